@@ -128,7 +128,9 @@ pub const READERS: &[Reader] = &[
         NameMap::read(lines(bytes)?).map(drop)
     }),
     ("opensm_conf", "qos TRUE\nqos_sl2vl 0,1,15\nrouting_engine updn\n", |bytes| {
-        OpensmConf::read(lines(bytes)?)?.lanes(&OAK.fabric).map(drop)
+        let conf = OpensmConf::read(lines(bytes)?)?;
+        _ = (conf.lanes(&OAK.fabric), conf.arbitration(), conf.engines());
+        Ok(())
     }),
     (
         "opensm_log",
@@ -136,7 +138,7 @@ pub const READERS: &[Reader] = &[
         |bytes| EngineRun::read(lines(bytes)?).map(drop),
     ),
     ("partitions", "Default=0x7fff,defmember=full : ALL=limited,\n0x21 ;\n", |bytes| {
-        Partitions::read(lines(bytes)?).map(|read| drop(read.on(&OAK.fabric)))
+        Partitions::read(lines(bytes)?).map(|read| drop(read.on(&OAK.fabric, None)))
     }),
     (
         "qos_policy",

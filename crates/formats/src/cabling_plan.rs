@@ -63,6 +63,7 @@ pub fn read_cabling_plan(
         &mut lines,
         COLUMNS,
         4,
+        &[],
         |line, [from, from_port, to, to_port, link, from_guid, to_guid]| {
             let end = |node: &str, port: &str, guid: &str| {
                 let node = node
@@ -101,6 +102,7 @@ pub fn read_cabling_plan(
             Ok(())
         },
     );
+    // A plan has columns for people too, such as racks and lengths.
     read.map_err(|error| error.in_file(lines.name()))?;
     if cables.is_empty() {
         let (message, help) = ("the plan has no row with both ends", "give each cable a row");

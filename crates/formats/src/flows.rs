@@ -34,46 +34,60 @@ fn weight(text: &str) -> Result<f64, Diagnostic> {
     }
 }
 
-/// Reads flows in the file's order. Those of weight 0 or from a host to itself use no link, and
-/// are left out. The second list has the SL of each, where it is given.
-pub fn read_flows(
-    mut lines: Lines,
-    fabric: &Fabric,
-) -> Result<(Vec<Flow>, Vec<Option<Sl>>), Diagnostic> {
+/// What a file of traffic holds.
+#[derive(Clone, Debug)]
+pub struct Flows {
+    /// In the file's order. Those of weight 0 or from a host to itself use no link, and are left out.
+    pub flows: Vec<Flow>,
+    /// The SL of each flow, where it is given.
+    pub sls: Vec<Option<Sl>>,
+    /// Columns that were not read.
+    pub warning: Option<Diagnostic>,
+}
+
+/// Reads flows.
+pub fn read_flows(mut lines: Lines, fabric: &Fabric) -> Result<Flows, Diagnostic> {
     let hosts = Directory::new(fabric, fabric.hosts());
     let (mut flows, mut sls) = (Vec::new(), Vec::new());
-    let read = sheet::read(&mut lines, COLUMNS, 2, |_, [source, destination, share, sl, load]| {
-        if !load.is_empty() {
-            return Err(Diagnostic::error(
-                "traffic::load",
-                "a flow has no load of its own",
-                "share a sender's --load by weight, or give each flow a job in a scenario",
-            ));
-        }
-        let (source, destination) = (hosts.find(source, "host")?, hosts.find(destination, "host")?);
-        let weight = weight(share)?;
-        if source != destination && weight > 0.0 {
-            flows.push(Flow { source, destination, weight });
-            let wrong = || {
-                Diagnostic::error(
-                    "traffic::sl",
-                    format!("there is no SL \"{sl}\""),
-                    "give one from 0 to 15",
-                )
-            };
-            sls.push(
-                (!sl.is_empty())
-                    .then(|| sl.parse().ok().filter(|&sl| sl < 16).map(Sl).ok_or_else(wrong))
-                    .transpose()?,
-            );
-        }
-        Ok(())
-    });
-    read.map_err(|error| error.in_file(lines.name()))?;
+    let read = sheet::read(
+        &mut lines,
+        COLUMNS,
+        2,
+        &["weight"],
+        |_, [source, destination, share, sl, load]| {
+            if !load.is_empty() {
+                return Err(Diagnostic::error(
+                    "traffic::load",
+                    "a flow has no load of its own",
+                    "share a sender's --load by weight, or give each flow a job in a scenario",
+                ));
+            }
+            let (source, destination) =
+                (hosts.find(source, "host")?, hosts.find(destination, "host")?);
+            let weight = weight(share)?;
+            if source != destination && weight > 0.0 {
+                flows.push(Flow { source, destination, weight });
+                let wrong = || {
+                    Diagnostic::error(
+                        "traffic::sl",
+                        format!("there is no SL \"{sl}\""),
+                        "give one from 0 to 15",
+                    )
+                };
+                sls.push(
+                    (!sl.is_empty())
+                        .then(|| sl.parse().ok().filter(|&sl| sl < 16).map(Sl).ok_or_else(wrong))
+                        .transpose()?,
+                );
+            }
+            Ok(())
+        },
+    );
+    let warning = read.map_err(|error| error.in_file(lines.name()))?;
     if flows.is_empty() {
         let help = "add a row for each pair of hosts that talk";
         let error = Diagnostic::error("traffic::empty", "the file has no flows", help);
         return Err(error.at(lines.number()).in_file(lines.name()));
     }
-    Ok((flows, sls))
+    Ok(Flows { flows, sls, warning })
 }

@@ -15,6 +15,9 @@ use crate::{Format, Lines, OpensmConf};
 /// The most path SLs that are held, at one byte each.
 const MAX_PATHS: usize = 1 << 31;
 
+/// The code of the warning that a file covers only some ports or paths. The others get the defaults.
+pub const INCOMPLETE_LANES: &str = "lanes::incomplete";
+
 /// How a block or row names its node.
 #[derive(Clone, Copy)]
 enum Owner {
@@ -85,7 +88,8 @@ pub fn read_sl2vl(
 ) -> Result<(Sl2Vl, Vec<Diagnostic>), Diagnostic> {
     let formats = [Format::Sl2Vl, Format::OpensmConf];
     if lines.expect(&formats, "SL-to-VL tables", "opensm -Q -D 0x43")? == Format::OpensmConf {
-        return Ok((OpensmConf::read(lines)?.lanes(fabric)?, Vec::new()));
+        let conf = OpensmConf::read(lines)?;
+        return Ok((conf.lanes(fabric), conf.warnings));
     }
     let (file, by_guid, by_lid) = (lines.name().to_owned(), fabric.by_guid(), lids.owners());
     let (mut sl2vl, mut current, mut given) =
@@ -130,13 +134,9 @@ pub fn read_sl2vl(
             counted(missing.len(), "port"),
             fabric.port_name(first)
         );
-        Diagnostic::warning(
-            "lanes::incomplete",
-            message,
-            "they are taken to map SL n to VL n; give the whole dump",
-        )
-        .at(lines.number())
-        .in_file(&file)
+        Diagnostic::warning(INCOMPLETE_LANES, message, "give the whole dump")
+            .at(lines.number())
+            .in_file(&file)
     });
     Ok((sl2vl, warning.into_iter().collect()))
 }
@@ -234,13 +234,9 @@ pub fn read_path_sls(
     let missing: usize = fabric.hosts().map(unset).sum();
     let warning = (missing > 0).then(|| {
         let message = format!("no SL for {} between hosts", counted(missing, "path"));
-        Diagnostic::warning(
-            "lanes::incomplete",
-            message,
-            "they are taken to use SL 0; give the whole file",
-        )
-        .at(lines.number())
-        .in_file(&file)
+        Diagnostic::warning(INCOMPLETE_LANES, message, "give the whole file")
+            .at(lines.number())
+            .in_file(&file)
     });
     sls.iter_mut().filter(|sl| **sl == UNSET).for_each(|sl| *sl = Sl(0));
     Ok((

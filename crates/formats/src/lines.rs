@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
+use std::rc::Rc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
@@ -19,6 +20,15 @@ pub const MAX_BYTES: u64 = 1024 * MIB;
 /// The most text to pass over in search of something known.
 const MAX_PREAMBLE: u64 = 16 * MIB;
 
+/// The most bytes that [`Lines::verbatim`] gives.
+const MAX_VERBATIM: u64 = MIB;
+
+/// The most lines that are blank, comments or next to empty, beyond one for each other line.
+const MAX_IDLE: i64 = 2_000_000;
+
+/// The least that a line counts against a limit of bytes. That bounds the time spent on short ones.
+const LINE_COST: u64 = 16;
+
 /// One input, read line by line in bounded memory.
 pub struct Lines<'a> {
     name: String,
@@ -31,6 +41,10 @@ pub struct Lines<'a> {
     exhausted: bool,
     total: u64,
     limit: u64,
+    /// Lines that say nothing, less those that do.
+    idle: i64,
+    /// The first bytes after gunzip.
+    start: Rc<[u8]>,
 }
 
 /// One line, without its end.
@@ -85,15 +99,36 @@ impl<'a> Lines<'a> {
         let name = name.to_string();
         let mut source = BufReader::new(source);
         let start = source.fill_buf().map_err(|error| unreadable(&error).in_file(&name))?;
-        let source: Box<dyn Read> = match start {
+        let mut source: Box<dyn Read> = match start {
             [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(source)),
             _ => Box::new(source),
         };
+        let mut start = Vec::new();
+        if let Err(error) = source.by_ref().take(MAX_VERBATIM + 1).read_to_end(&mut start) {
+            let line = memchr::memchr_iter(b'\n', &start).count() as u32 + 1;
+            return Err(unreadable(&error).at(line).in_file(&name));
+        }
+        let start = Rc::<[u8]>::from(start);
+        let source = io::Cursor::new(start.clone()).chain(source);
         let mut decoder = DecodeReaderBytesBuilder::new();
-        let source = Box::new(decoder.utf8_passthru(true).strip_bom(true).build(source));
-        let (buffer, unread) = (vec![0; 1 << 17], 0..0);
-        let (last_start, number, exhausted, total, limit) = (0, 0, false, 0, MAX_BYTES);
-        Ok(Self { name, source, buffer, unread, last_start, number, exhausted, total, limit })
+        Ok(Self {
+            name,
+            source: Box::new(decoder.utf8_passthru(true).strip_bom(true).build(source)),
+            buffer: vec![0; 1 << 17],
+            unread: 0..0,
+            last_start: 0,
+            number: 0,
+            exhausted: false,
+            total: 0,
+            limit: MAX_BYTES,
+            idle: 0,
+            start,
+        })
+    }
+
+    /// The whole input with nothing tidied, if it is small enough.
+    pub(crate) fn verbatim(&self) -> Option<&[u8]> {
+        (self.start.len() as u64 <= MAX_VERBATIM).then_some(&self.start)
     }
 
     /// What messages call this input.
@@ -128,6 +163,10 @@ impl<'a> Lines<'a> {
         self.unread.start += length + end;
         self.number = self.number.saturating_add(1).min(u32::MAX - 1);
         let bytes = &self.buffer[self.last_start..][..length];
+        self.idle += match bytes.trim_ascii_start() {
+            [] | [_] | [b'#', ..] => 1,
+            _ => -1,
+        };
         Ok(Some(Line { number: self.number, bytes, ended: end > 0 }))
     }
 
@@ -160,11 +199,16 @@ impl<'a> Lines<'a> {
         self.unread.end = without_colours(&mut self.buffer[self.unread.clone()]);
         self.exhausted = read == 0;
         self.total += read as u64;
-        if self.total > self.limit {
-            let message = format!("the file is larger than the limit of {} MiB", self.limit / MIB);
-            return Err(Diagnostic::error("input::too-large", message, "give one capture only"));
-        }
-        Ok(())
+        let message = if self.total > self.limit {
+            format!("the file is larger than the limit of {} MiB", self.limit / MIB)
+        } else if u64::from(self.number) > self.limit / LINE_COST {
+            format!("the file has more than the limit of {} lines", self.limit / LINE_COST)
+        } else if self.idle > MAX_IDLE {
+            format!("the file has more than the limit of {MAX_IDLE} blank lines and comments")
+        } else {
+            return Ok(());
+        };
+        Err(Diagnostic::error("input::too-large", message, "give one capture only"))
     }
 
     /// The first lines that are still unread, without reading past them.
@@ -185,8 +229,7 @@ impl<'a> Lines<'a> {
         while skipped < MAX_PREAMBLE
             && let Some(line) = self.next()?
         {
-            // A floor on each line's cost bounds the time spent on empty lines too.
-            skipped += line.bytes.len().max(16) as u64;
+            skipped += LINE_COST.max(line.bytes.len() as u64);
             if let Some(found) = recognise(line.text().trim()) {
                 self.unread.start = self.last_start;
                 self.number -= 1;
@@ -228,6 +271,17 @@ mod tests {
     fn a_line_end_split_between_reads_counts_once() {
         assert_eq!(all("ab\r\n".repeat(100_001).as_bytes()).unwrap().len(), 100_001);
         assert_eq!(all("abc\r\n".repeat(100_001).as_bytes()).unwrap().len(), 100_001);
+    }
+
+    #[test]
+    fn endless_lines_that_say_nothing_are_refused_early() {
+        for line in ["\n", " \r\n", "# comment\n", "x\n"] {
+            let text = line.repeat(2 * MAX_IDLE as usize);
+            let mut lines = Lines::new("test", text.as_bytes()).unwrap();
+            let error = std::iter::repeat_with(|| lines.next().map(|line| line.is_some()))
+                .find(|read| *read != Ok(true));
+            assert_eq!(error.unwrap().unwrap_err().code, "input::too-large", "{line:?}");
+        }
     }
 
     #[test]

@@ -167,13 +167,14 @@ impl Item {
     }
 }
 
-/// Reads the parts.
-pub fn read_prices(mut lines: Lines) -> Result<Vec<Item>, Diagnostic> {
+/// Reads the parts, and warns of columns that were not read.
+pub fn read_prices(mut lines: Lines) -> Result<(Vec<Item>, Option<Diagnostic>), Diagnostic> {
     let mut items = Vec::new();
     let read = sheet::read(
         &mut lines,
         COLUMNS,
         2,
+        &["price"],
         |_, [kind, price, name, ports, length, per_port, per_metre, watts, watts_per_port]| {
             let cells = [
                 ("ports", ports),
@@ -198,7 +199,7 @@ pub fn read_prices(mut lines: Lines) -> Result<Vec<Item>, Diagnostic> {
             Item::new(kind, name, numbers).map(|item| items.push(item))
         },
     );
-    read.map(|()| items).map_err(|error| error.in_file(lines.name()))
+    read.map(|warning| (items, warning)).map_err(|error| error.in_file(lines.name()))
 }
 
 #[cfg(test)]

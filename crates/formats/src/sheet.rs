@@ -1,6 +1,6 @@
 //! CSV as people and spreadsheets save it: any separator, a title above the header, empty rows.
 
-use hopweave_model::Diagnostic;
+use hopweave_model::{Diagnostic, listed};
 
 use crate::Lines;
 
@@ -40,13 +40,26 @@ pub(crate) fn header<const N: usize>(
     })
 }
 
-/// Calls `each` with the line and cells of every row. An absent column gives empty cells.
+/// Whether two cells may be one number, cut at a comma between its thousands.
+fn may_be_one_number(left: &str, right: &str) -> bool {
+    let thousands = left.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
+    let units = right.split('.').next().unwrap_or_default();
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    (1..=3).contains(&thousands.len())
+        && units.len() == 3
+        && is_digits(thousands)
+        && is_digits(units)
+}
+
+/// Calls `each` with the line and cells of every row. An absent column gives empty cells. `large` are the
+/// columns whose numbers may run into thousands. Returns a warning of any columns that were not read.
 pub(crate) fn read<const N: usize>(
     lines: &mut Lines,
     columns: [Column; N],
     required: usize,
+    large: &[&str],
     mut each: impl FnMut(u32, [&str; N]) -> Result<(), Diagnostic>,
-) -> Result<(), Diagnostic> {
+) -> Result<Option<Diagnostic>, Diagnostic> {
     let usual = columns.map(|names| names[0]).join(",");
     lines.seek(|text| header(text, columns, required))?;
     let first = lines.next()?.map(|line| (line.number, line.text().into_owned()));
@@ -98,6 +111,17 @@ pub(crate) fn read<const N: usize>(
         numbers.push(line.number);
         text.extend(row.as_bytes().iter().chain(b"\n"));
     }
+    // Where all rows have every cell, one that has slipped is too long. Elsewhere it looks whole.
+    let mut reader = parser(separator, &text);
+    let lengths = reader.records().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()));
+    let is_ragged = separator == b','
+        && !large.is_empty()
+        && lengths.map(|row| row.len()).any(|cells| cells < width);
+    let is_large =
+        |(names, _): &(&Column, Option<usize>)| separator == b',' && large.contains(&names[0]);
+    let large: Vec<_> =
+        columns.iter().zip(positions).filter(is_large).filter_map(|(_, at)| at).collect();
+    let mut is_unread = vec![false; width];
     for record in parser(separator, &text).records() {
         let record = record.expect("the text is UTF-8, and rows may differ in length");
         let row = record.position().map_or(0, |position| position.line() as usize - 1);
@@ -107,10 +131,33 @@ pub(crate) fn read<const N: usize>(
             let help = "put quotes around a cell that holds the separator, and write 0.5, not 0,5";
             return Err(Diagnostic::error("csv::long-row", message, help).at(line));
         }
+        for &at in &large {
+            let [left, right] = [at, at + 1].map(|at| record.get(at).unwrap_or_default());
+            if may_be_one_number(left, right) && (is_ragged || left.len() < right.len()) {
+                let message = format!("\"{left},{right}\" may be one number or two cells");
+                let help =
+                    format!("write {left}{right} for one number, or {left}.0,{right} for two");
+                return Err(Diagnostic::error("csv::slipped", message, help).at(line));
+            }
+        }
+        for (at, cell) in record.iter().enumerate().take(width) {
+            is_unread[at] |= !cell.is_empty() && !positions.contains(&Some(at));
+        }
         let cells = positions.map(|at| bare(at.and_then(|at| record.get(at)).unwrap_or_default()));
         if cells.iter().any(|cell| !cell.is_empty()) {
             each(line, cells).map_err(|error| error.at(line))?;
         }
     }
-    Ok(())
+    let headings = heading.split(char::from(separator)).map(bare).zip(is_unread);
+    let unread: Vec<_> = headings
+        .filter(|(name, is_unread)| *is_unread && !name.is_empty())
+        .map(|(name, _)| format!("\"{name}\""))
+        .collect();
+    Ok((!unread.is_empty()).then(|| {
+        let message = format!("nothing was read from the column {}", listed(unread, 5));
+        let help = format!("if it should count, give it one of these names: {usual}");
+        Diagnostic::warning("csv::unused-column", message, help)
+            .at(header_line)
+            .in_file(lines.name())
+    }))
 }

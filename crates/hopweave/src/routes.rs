@@ -32,6 +32,8 @@ pub struct Verdict {
     pub max_routes: u64,
     /// Whether that proof is of tables with SLs or SL-to-VL tables of their own.
     pub has_lanes: bool,
+    /// Whether the input leaves routes or lanes open, so that finding no fault proves nothing.
+    pub is_unknown: bool,
 }
 
 impl Routes {
@@ -51,11 +53,12 @@ impl Routes {
             credit_loop: verdict.hosts.cycle.is_some(),
             max_routes: verdict.max_routes(),
             has_lanes: !self.routing().is_plain(),
+            is_unknown: !self.installed.is_whole() && !self.assess().missing.is_empty(),
         }
     }
 
     fn assess(&self) -> Assessment {
-        Scorer::new(&self.subnet.fabric, None, self.subnet.seed).assess(&self.installed)
+        Scorer::new(&self.subnet, None).assess(&self.installed)
     }
 
     fn figures(&self, assessment: &Assessment) -> serde_json::Value {
@@ -81,7 +84,9 @@ impl Routes {
     /// # Ok::<(), hopweave::Diagnostic>(())
     /// ```
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        let Verdict { undelivered: 0, credit_loop: false, has_lanes: false, .. } = self.check()
+        let Verdict {
+            undelivered: 0, credit_loop: false, has_lanes: false, is_unknown: false, ..
+        } = self.check()
         else {
             return Err(io::Error::other(
                 "these tables are not safe by themselves: use write_plan",
@@ -104,9 +109,9 @@ impl Routes {
         let assessment = self.assess();
         let draft = Draft {
             routing: self.routing(),
-            is_proved: assessment.hosts.is_safe(),
+            is_proved: assessment.is_safe(),
             change: None,
-            fallback: self.subnet.fallback()?,
+            fallback: &self.subnet.fallback(),
         };
         Plan::write(
             Plan::prepare(folder.as_ref())?,

@@ -11,8 +11,9 @@ use hopweave_route::{NewFlow, OpenFlows, SlPolicy};
 use rustc_hash::FxHashMap;
 
 use crate::log::{FORMAT, Grant, Log, Record};
-use crate::owner::{Owner, slurm_jobs};
+use crate::owner::Owner;
 use crate::paths_file::read_paths;
+use crate::slurm::{Queue, this_user};
 
 /// How often a process that opens flows looks for owners that have died.
 const PATROL: Duration = Duration::from_secs(1);
@@ -49,7 +50,7 @@ pub struct Lanes {
 }
 
 fn unusable(folder: &Path, error: &io::Error) -> Diagnostic {
-    let help = "name a folder that every user of these SLs may write, with --state";
+    let help = "name a folder that every user of these SLs may write, with --leases";
     Diagnostic::error("sl::state", format!("cannot keep the leases there: {error}"), help)
         .in_file(folder.display())
 }
@@ -149,11 +150,11 @@ impl Lanes {
         self.require_hosts(&[source, destination])?;
         self.locked(|lanes| {
             if lanes.patrolled.is_none_or(|last| last.elapsed() > PATROL) {
-                lanes.patrol(false)?;
+                lanes.patrol(None)?;
             }
             lanes.open.set_opened(lanes.next);
             let class = lanes.open.ask(policy, &NewFlow::new(&lanes.paths, source, destination));
-            lanes.grant(class, false, &[source, destination])
+            lanes.grant(class, false, &[source, destination], None)
         })
     }
 
@@ -177,10 +178,11 @@ impl Lanes {
             if let Some(&Grant { id, sl, .. }) = lanes.grants.values().find(is_own) {
                 return Ok(Lease { id, sl });
             }
-            lanes.patrol(true)?;
+            let queue = lanes.queue();
+            lanes.patrol(queue.as_ref())?;
             let class =
                 lanes.open.least_used(OpenFlows::links_of_job(&lanes.paths, ports).into_iter());
-            lanes.grant(class, true, ports)
+            lanes.grant(class, true, ports, queue.as_ref())
         })
     }
 
@@ -198,7 +200,7 @@ impl Lanes {
     /// The open leases.
     #[doc(hidden)]
     pub fn list(&mut self) -> Result<Vec<Holding>, Diagnostic> {
-        self.locked(|lanes| lanes.patrol(true))?;
+        self.locked(|lanes| lanes.patrol(lanes.queue().as_ref()))?;
         let name = |guid: &u64| {
             self.by_guid.get(guid).map_or(format!("{guid:#018x}"), |host| {
                 self.paths.seats()[host.index()].name.clone()
@@ -252,11 +254,23 @@ impl Lanes {
         })
     }
 
-    fn grant(&mut self, class: usize, is_job: bool, hosts: &[EndpointId]) -> io::Result<Lease> {
-        let (id, Sl(sl)) = (self.next, self.sls[class]);
+    fn grant(
+        &mut self,
+        class: usize,
+        is_job: bool,
+        hosts: &[EndpointId],
+        queue: Option<&Queue>,
+    ) -> io::Result<Lease> {
+        let lease = Lease { id: self.next, sl: self.sls[class].0 };
         let ports = hosts.iter().map(|host| self.paths.seats()[host.index()].guid).collect();
-        self.write(Record::Open(Grant { id, sl, owner: self.owner.clone(), is_job, ports }))
-            .map(|()| Lease { id, sl })
+        let owner = self.owner.clone();
+        let mut grant =
+            Grant { id: lease.id, sl: lease.sl, owner, is_job, ports, user: None, ends: None };
+        if let Some(Owner::SlurmJob(job)) = self.owner {
+            grant.user = Some(this_user());
+            grant.ends = queue.and_then(|queue| queue.end_of(job));
+        }
+        self.write(Record::Open(grant)).map(|()| lease)
     }
 
     fn write(&mut self, record: Record) -> io::Result<()> {
@@ -304,23 +318,24 @@ impl Lanes {
         }
     }
 
+    /// Slurm's jobs, if any lease is or will be one of theirs.
+    fn queue(&self) -> Option<Queue> {
+        let mut owners = self.grants.values().map(|grant| &grant.owner).chain([&self.owner]);
+        owners.any(|owner| matches!(owner, Some(Owner::SlurmJob(_)))).then(Queue::ask)?
+    }
+
     /// Releases the leases of owners that are gone.
-    fn patrol(&mut self, asks_slurm: bool) -> io::Result<()> {
+    fn patrol(&mut self, queue: Option<&Queue>) -> io::Result<()> {
         self.patrolled = Some(Instant::now());
         let Some(folder) = self.log.as_ref().map(|log| log.folder.clone()) else { return Ok(()) };
         let mut owners: BTreeSet<_> =
             self.grants.values().filter_map(|grant| grant.owner.clone()).collect();
-        let jobs = (asks_slurm && owners.iter().any(|owner| matches!(owner, Owner::SlurmJob(_))))
-            .then(slurm_jobs)
-            .flatten();
-        let is_gone = Owner::undertaker(&folder, jobs);
-        owners.retain(|owner| is_gone(owner));
-        let ended: Vec<_> = self
-            .grants
-            .values()
-            .filter(|grant| grant.owner.as_ref().is_some_and(|owner| owners.contains(owner)))
-            .map(|grant| grant.id)
-            .collect();
+        owners.retain(Owner::undertaker(&folder));
+        let has_ended = |grant: &&Grant| {
+            grant.owner.as_ref().is_some_and(|owner| owners.contains(owner))
+                || queue.is_some_and(|queue| queue.has_ended(grant))
+        };
+        let ended: Vec<_> = self.grants.values().filter(has_ended).map(|grant| grant.id).collect();
         ended.into_iter().try_for_each(|id| self.write(Record::Close(id)))?;
         owners
             .iter()

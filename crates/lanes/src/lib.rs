@@ -7,10 +7,12 @@ mod book;
 mod log;
 mod owner;
 mod paths_file;
+mod slurm;
 
 pub use book::{Lanes, Lease};
 pub use owner::Owner;
 pub use paths_file::{PATHS_FILE, write_paths};
+pub use slurm::squeue;
 
 /// The variables from which UCX, NCCL, Open MPI up to 4, and MVAPICH2 take their SL.
 pub const VARIABLES: [(&str, &str); 4] = [

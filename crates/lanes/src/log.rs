@@ -20,6 +20,12 @@ pub(crate) struct Grant {
     pub is_job: bool,
     /// Port GUIDs: all of a job, or a flow's sender and receiver.
     pub ports: Vec<u64>,
+    /// Of a job of Slurm: who runs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<u32>,
+    /// Of a job of Slurm: the end of its time limit, in seconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ends: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +51,21 @@ pub(crate) fn open_shared(path: &Path) -> io::Result<File> {
     }
 }
 
+/// Makes a folder with this mode whatever the umask, in folders that all users can enter. One that is
+/// there keeps the mode that the site gave it.
+fn make_shared_folder(folder: &Path, mode: u32) -> io::Result<()> {
+    if let Some(parent) =
+        folder.parent().filter(|parent| *parent != Path::new("") && !parent.exists())
+    {
+        make_shared_folder(parent, 0o755)?;
+    }
+    match fs::create_dir(folder) {
+        Ok(()) => fs::set_permissions(folder, Permissions::from_mode(mode)),
+        Err(_) if folder.is_dir() => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
 pub(crate) struct Log {
     pub folder: PathBuf,
     file: File,
@@ -64,7 +85,7 @@ fn encode<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<u8> {
 
 impl Log {
     pub fn open(folder: &Path) -> io::Result<Self> {
-        fs::create_dir_all(folder)?;
+        make_shared_folder(folder, 0o777)?;
         Ok(Self {
             folder: folder.to_owned(),
             file: open_shared(&folder.join("leases.jsonl"))?,
@@ -122,8 +143,11 @@ impl Log {
         let file = open_shared(&path)?;
         file.lock()?;
         file.write_all_at(&bytes, 0)?;
+        file.sync_data()?;
         fs::rename(path, self.folder.join("leases.jsonl"))?;
-        (self.file, self.length, self.records) = (file, bytes.len() as u64, records.len());
-        Ok(())
+        self.file = file;
+        self.length = bytes.len() as u64;
+        self.records = records.len();
+        File::open(&self.folder)?.sync_all()
     }
 }

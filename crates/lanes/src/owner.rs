@@ -1,10 +1,8 @@
 //! Who holds a lease, and whether they still live.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
@@ -45,15 +43,6 @@ fn status(pid: u32) -> Option<(bool, u64)> {
     Some((fields.next()? == "Z", fields.nth(18)?.parse().ok()?))
 }
 
-/// The jobs that Slurm runs, if it answers.
-pub(crate) fn slurm_jobs() -> Option<BTreeSet<u64>> {
-    let mut squeue = Command::new("squeue");
-    squeue.args(["--all", "--noheader", "--format=%A", "--states=running,suspended,configuring"]);
-    let output =
-        squeue.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
-    String::from_utf8_lossy(&output.stdout).split_whitespace().map(|id| id.parse().ok()).collect()
-}
-
 impl Owner {
     /// A process of this machine.
     pub fn process(pid: u32) -> Self {
@@ -76,11 +65,11 @@ impl Owner {
             .transpose()
     }
 
-    /// Makes the test of whether an owner is gone. One of which nothing can be learnt is not.
-    pub(crate) fn undertaker(folder: &Path, jobs: Option<BTreeSet<u64>>) -> impl Fn(&Self) -> bool {
+    /// Makes the test of whether a process is gone. One of which nothing can be learnt is not.
+    pub(crate) fn undertaker(folder: &Path) -> impl Fn(&Self) -> bool {
         let here = this_machine();
         move |owner| match *owner {
-            Self::SlurmJob(id) => jobs.as_ref().is_some_and(|jobs| !jobs.contains(&id)),
+            Self::SlurmJob(_) => false,
             Self::Process { machine, pid, started } if machine == here => match status(pid) {
                 Some((has_ended, since)) => has_ended || since != started,
                 // Another user's processes may be hidden.

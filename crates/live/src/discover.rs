@@ -1,7 +1,7 @@
 //! Finds the cabling by directed routes, which work whatever the tables hold.
 
 use hopweave_formats::NameMap;
-use hopweave_mad::{Attribute, Errand, Failure, Mads, NodeInfo, PortInfo, Target, description_of};
+use hopweave_mad::{Attribute, Errand, Mads, NodeInfo, PortInfo, Target, description_of, is_fdr10};
 use hopweave_model::{
     Builder, Diagnostic, End, EndpointId, Fabric, Guid, Lids, LinkType, NodeKind, NodeRef, PortId,
     Speed, counted, listed,
@@ -112,9 +112,12 @@ impl Survey {
                 (Ok(data), visit) => {
                     visit.ports[errands[nth].queries[query].1 as usize] = PortInfo::new(data)
                 }
-                (Err(Failure::Silent), visit) => silent.push(visit.route.clone()),
                 // Some switches refuse to speak of the ports that a split cable leaves unused.
-                (Err(Failure::Refused(_)), _) => {}
+                (Err(failure), visit)
+                    if failure.is_unsupported()
+                        && visit.info.kind == NodeKind::Switch
+                        && errands[nth].queries[query].1 > 0 => {}
+                (Err(_), visit) => silent.push(visit.route.clone()),
             });
             for Visit { route, node, info, ports } in visits {
                 let is_switch = info.kind == NodeKind::Switch;
@@ -149,7 +152,7 @@ impl Survey {
         mads.run(&doubts.0, |nth, _, answer| {
             let link = &mut links[doubts.1[nth]].1;
             *link = link.map(|link| {
-                if answer.is_ok_and(|data| data[15] & 1 == 1) {
+                if answer.is_ok_and(is_fdr10) {
                     LinkType { speed: Speed::Fdr10, ..link }
                 } else {
                     link
@@ -173,6 +176,7 @@ impl Survey {
             )
             .in_file("live"));
         }
+        silent.dedup();
         let gap = (!silent.is_empty()).then(|| {
             let message = format!("{} did not answer, by directed route: {}", counted(silent.len(), "node"), listed(silent.iter().map(|route| route_name(route)), 3).replace(", ", "; "));
             Diagnostic::warning("topology::no-answer", message, "it and what is behind it may be missing; try again, or give --m-key or a longer --mad-timeout").in_file("live")
@@ -223,15 +227,34 @@ impl Survey {
         Ok(new)
     }
 
-    /// The port that this machine asks through, and that of the master subnet manager.
-    pub(crate) fn own_and_master(&self) -> [Option<EndpointId>; 2] {
-        let own = self.found.iter().find(|(_, (route, _))| route.is_empty());
-        let master = own
-            .and_then(|(_, (_, ports))| ports.iter().map(|port| port.master).find(|&lid| lid != 0));
-        [
-            own.and_then(|(guid, _)| self.fabric.by_guid().get(guid).copied()),
-            self.lids.all().find(|(lid, ..)| Some(lid.get()) == master).map(|found| found.1),
-        ]
+    /// The port that this machine asks through.
+    pub fn own_port(&self) -> Option<EndpointId> {
+        let (guid, _) = self.found.iter().find(|(_, (route, _))| route.is_empty())?;
+        self.fabric.by_guid().get(guid).copied()
+    }
+
+    /// The subnet administrator, as this machine's port knows it.
+    pub(crate) fn administrator(&self) -> Option<Target> {
+        let info = self.port_info(self.fabric.endpoint(self.own_port()?).port)?;
+        (info.master != 0).then_some(Target::Administrator { lid: info.master, sl: info.master_sl })
+    }
+
+    /// The port of the master subnet manager.
+    pub fn master_port(&self) -> Option<EndpointId> {
+        let Target::Administrator { lid: master, .. } = self.administrator()? else { return None };
+        self.lids.all().find(|(lid, ..)| lid.get() == master).map(|(_, endpoint, _)| endpoint)
+    }
+
+    /// The fewest data VLs that any cabled port has in operation. SHARP nodes carry no job's traffic.
+    pub fn operational_vls(&self) -> Option<usize> {
+        let ends = self.fabric.cables().flat_map(|(near, far)| [near, far]);
+        ends.filter_map(|port| self.port_info(port)).map(|info| usize::from(info.vls)).min()
+    }
+
+    /// A port's state as it was found.
+    pub(crate) fn port_info(&self, port: PortId) -> Option<&PortInfo> {
+        let (_, ports) = self.found.get(&self.fabric.port_guid(port))?;
+        ports.get(usize::from(self.fabric.port(port).number))
     }
 
     /// Asks the node of this port.
@@ -245,10 +268,7 @@ impl Survey {
 
     /// Whether this port is still as it was found.
     pub(crate) fn is_unchanged(&self, port: PortId, now: PortInfo) -> bool {
-        let then = self
-            .found
-            .get(&self.fabric.port_guid(port))
-            .and_then(|(_, ports)| ports.get(usize::from(self.fabric.port(port).number)));
+        let then = self.port_info(port);
         then.is_some_and(|then| *then == now || !(then.is_up || now.is_up))
     }
 }

@@ -1,12 +1,11 @@
 //! The jobs that run, from Slurm or from a file.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use hopweave_formats::expand_hosts;
-use hopweave_model::{Diagnostic, EndpointId, as_text};
+use hopweave_model::{Diagnostic, EndpointId, as_text, counted, listed};
 
 use crate::Topology;
 
@@ -24,10 +23,8 @@ pub enum JobList {
 }
 
 fn squeue() -> Result<String, String> {
-    let mut squeue = Command::new("squeue");
-    let output = squeue
+    let output = hopweave_lanes::squeue()
         .args(["--all", "--noheader", "--states=running", "--format=%A|%N|%j"])
-        .stdin(Stdio::null())
         .output()
         .map_err(|error| error.to_string())?;
     let [out, err] = [output.stdout, output.stderr]
@@ -50,43 +47,61 @@ impl JobList {
         Self::Slurm(latest)
     }
 
-    /// Each job's name and host ports.
+    /// Each job's name and host ports. What is not understood goes to `warnings`.
     pub(crate) fn read(
         &self,
         topology: &Topology,
-    ) -> Result<Vec<(String, Vec<EndpointId>)>, Diagnostic> {
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Vec<(String, Vec<EndpointId>)> {
         let text = match self {
             Self::None => Ok(String::new()),
             Self::File(path) => std::fs::read_to_string(path)
                 .map_err(|error| format!("{}: {error}", path.display())),
             Self::Slurm(latest) => latest.lock().unwrap_or_else(PoisonError::into_inner).clone(),
         };
-        let text = text.map_err(|why| {
-            Diagnostic::warning(
+        let text = text.unwrap_or_else(|why| {
+            let message = format!("the jobs are not known: {why}");
+            warnings.push(Diagnostic::warning(
                 "jobs::unknown",
-                format!("the jobs are not known: {why}"),
+                message,
                 "findings then name only hosts; see --jobs",
-            )
-        })?;
-        let job = |line: &str| {
-            let mut fields = line.trim_start_matches('\u{feff}').splitn(3, '|').map(str::trim);
-            let (id, hosts) = (fields.next()?, expand_hosts(fields.next()?, 100_000)?);
-            let name = format!("{id} {}", fields.next().unwrap_or_default());
-            Some((
-                as_text(name.trim()).into_owned(),
-                hosts.iter().flat_map(|host| topology.hosts(host)).copied().collect(),
-            ))
-        };
-        let mut jobs: Vec<(String, Vec<EndpointId>)> = text.lines().filter_map(job).collect();
-        // A header is no job, and neither is one on another fabric.
-        jobs.retain(|(_, hosts)| !hosts.is_empty());
-        if jobs.is_empty() && !text.trim().is_empty() {
-            return Err(Diagnostic::warning(
-                "jobs::no-hosts",
-                "no line of the jobs names a host of this fabric",
-                "write ID|HOSTS|NAME, with the names of the node descriptions or of --node-name-map",
             ));
+            String::new()
+        });
+        let mut jobs = Vec::new();
+        let mut unknown = Vec::new();
+        for (line, number) in text.lines().zip(1..) {
+            let mut fields = line.trim_start_matches('\u{feff}').splitn(3, '|').map(str::trim);
+            let (Some(id), Some(list)) = (fields.next(), fields.next()) else { continue };
+            let mut ports = Vec::new();
+            // A header is no job.
+            let is_header = ["hosts", "nodelist", "nodes"].contains(&&*list.to_lowercase());
+            for host in expand_hosts(list, 100_000).unwrap_or_else(|| vec![list.to_owned()]) {
+                match topology.hosts(&host) {
+                    [] if !is_header => unknown.push((host, number)),
+                    own => ports.extend(own),
+                }
+            }
+            let name = format!("{id} {}", fields.next().unwrap_or_default());
+            if !ports.is_empty() {
+                jobs.push((as_text(name.trim()).into_owned(), ports));
+            }
         }
-        Ok(jobs)
+        let help =
+            "write ID|HOSTS|NAME, with the names of the node descriptions or of --node-name-map";
+        if jobs.is_empty() && !text.trim().is_empty() {
+            let message = "no line of the jobs names a host of this fabric";
+            warnings.push(Diagnostic::warning("jobs::no-hosts", message, help));
+        } else if let Some(&(_, line)) = unknown.first() {
+            let names = listed(unknown.iter().map(|(host, _)| host), 8);
+            let message =
+                format!("the fabric lacks {} of the jobs: {names}", counted(unknown.len(), "host"));
+            let warning = Diagnostic::warning("jobs::unknown-host", message, help);
+            warnings.push(match self {
+                Self::File(path) => warning.at(line).in_file(path.display()),
+                _ => warning,
+            });
+        }
+        jobs
     }
 }

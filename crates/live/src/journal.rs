@@ -68,7 +68,8 @@ impl Journal {
             file.write_all(
                 format!("{}{entry}\n", if last == [b'\n'] { "" } else { "\n" }).as_bytes(),
             )?;
-            file.sync_data()
+            file.sync_data()?;
+            if length == 0 { crate::sync_folder(&path) } else { Ok(()) }
         };
         append().map_err(|error| self.unwritable(error))
     }

@@ -116,7 +116,7 @@ impl Monitor {
                     .filter(|ends| ends[0] < ends[1]),
             )
         });
-        let jobs = self.jobs.read(&old).unwrap_or_default();
+        let jobs = self.jobs.read(&old, &mut Vec::new());
         let scene = Scene {
             topology: &old,
             frame: &self.frame,
@@ -281,8 +281,7 @@ impl Monitor {
                 self.sources.iter_mut().find_map(|source| source.tables()).or(self.lfts.take());
             self.tables_due = time + TABLES_AGE;
         }
-        let jobs =
-            self.jobs.read(&topology).map_err(|warning| warnings.push(warning)).unwrap_or_default();
+        let jobs = self.jobs.read(&topology, &mut warnings);
         let (mut frame, lfts) = (self.frame.clone(), self.lfts.take());
         frame
             .ports

@@ -118,7 +118,9 @@ impl<'a> LivePlant<'a> {
             return Ok(false);
         }
         let (start, Poller { survey, mads, .. }) = (Instant::now(), &mut *poller);
-        let read = survey.tables(mads)?;
+        // The pilot routes physical ports. Virtual ones follow theirs as each change is installed.
+        let mut read = survey.tables(mads)?;
+        read.set_aliases(Vec::new());
         // After a change, the subnet manager may still be at work.
         self.tables_due = Instant::now()
             + if same.is_some() {
@@ -166,7 +168,7 @@ impl<'a> LivePlant<'a> {
         };
         let (loads, jobs) = (
             fabric.ports().map(load).collect(),
-            self.monitor.jobs.read(&snapshot.topology).unwrap_or_default(),
+            self.monitor.jobs.read(&snapshot.topology, &mut Vec::new()),
         );
         let is_held = self.helm.as_ref().is_some_and(Helm::is_held);
         Some(Sample {
@@ -197,6 +199,12 @@ impl Plant for LivePlant<'_> {
             }
             self.poller.borrow_mut().has_changed |=
                 self.helm.as_mut().is_some_and(Helm::has_swept) || self.blind > 0;
+            if let Some(helm) = &mut self.helm
+                && helm.is_shared()
+            {
+                helm.release("another OpenSM has started on the same file")?;
+                helm.manager.require_own_file(helm.file())?;
+            }
             let snapshot = self.monitor.sample();
             let looked = self.look(&snapshot);
             self.blind = if looked.is_ok() { 0 } else { self.blind + 1 };

@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use hopweave_model::{Counter, Guid, LinkType, NodeKind, PortLid, Reading, Speed};
+use hopweave_model::{
+    Counter, Guid, Lid, LinkType, NodeKind, PortLid, Reading, Sl, Speed, Vl, VlMap,
+};
 
 /// What can be asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,12 +16,14 @@ pub enum Attribute {
     PortInfo,
     SlToVl,
     LinearForwarding,
+    MulticastForwarding,
     /// Mellanox's own, which alone tells FDR10 from QDR.
     VendorPortInfo,
     ClassPortInfo,
     PortSamplesControl,
     PortCounters,
     PortCountersExtended,
+    PathRecord,
 }
 
 impl Attribute {
@@ -32,7 +36,9 @@ impl Attribute {
             Self::PortInfo => 0x15,
             Self::SlToVl => 0x17,
             Self::LinearForwarding => 0x19,
+            Self::MulticastForwarding => 0x1B,
             Self::PortCountersExtended => 0x1D,
+            Self::PathRecord => 0x35,
             Self::VendorPortInfo => 0xFF90,
         }
     }
@@ -49,6 +55,58 @@ fn field(data: &[u8], bit: usize, width: usize) -> u64 {
 pub fn description_of(data: &[u8]) -> String {
     String::from_utf8_lossy(data[..64].split(|&byte| byte == 0).next().unwrap_or_default())
         .into_owned()
+}
+
+/// An SL-to-VL table.
+pub fn sl2vl_of(data: &[u8]) -> VlMap {
+    VlMap::from_fn(|sl| Vl(field(data, 4 * usize::from(sl.0), 4) as u8))
+}
+
+/// A block of a multicast table: for each of 32 groups, which of 16 ports belong to it.
+pub fn multicast_masks(data: &[u8]) -> impl Iterator<Item = u16> {
+    (0..32).map(|group| field(data, 16 * group, 16) as u16)
+}
+
+/// The modifier that asks for the path record between two LIDs.
+pub fn path_between(source: Lid, destination: Lid) -> u32 {
+    u32::from(destination.get()) << 16 | u32::from(source.get())
+}
+
+/// The SL of a path record.
+pub fn sl_of_path(data: &[u8]) -> Sl {
+    Sl(field(data, 428, 4) as u8)
+}
+
+/// Whether [`Attribute::VendorPortInfo`] says that a link which seems to be QDR is FDR10.
+pub fn is_fdr10(data: &[u8]) -> bool {
+    field(data, 127, 1) == 1
+}
+
+/// The unit of PortXmitWait, from PortSamplesControl.
+pub fn tick_of(data: &[u8]) -> u8 {
+    field(data, 16, 8) as u8
+}
+
+/// How far a switch's tables reach.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SwitchInfo {
+    /// The highest unicast LID that it forwards.
+    pub linear_top: u16,
+    /// How many multicast LIDs may be in use, counted from the first.
+    pub multicast_lids: u16,
+}
+
+impl SwitchInfo {
+    /// From the attribute's bytes.
+    pub fn new(data: &[u8]) -> Self {
+        let capacity = field(data, 32, 16).min(0x3FFF) as u16;
+        // A top of 0 is one that the subnet manager does not keep.
+        let multicast_lids = match field(data, 144, 16) as u16 {
+            0 => capacity,
+            top => top.saturating_sub(0xBFFF).min(capacity),
+        };
+        Self { linear_top: field(data, 48, 16) as u16, multicast_lids }
+    }
 }
 
 /// A node, as seen through one of its ports.
@@ -94,6 +152,12 @@ pub struct PortInfo {
     pub lid: Option<PortLid>,
     /// The LID of the master subnet manager, or 0.
     pub master: u16,
+    /// The SL on which to reach the master.
+    pub master_sl: u8,
+    /// The data VLs in operation.
+    pub vls: u8,
+    /// Whether it has SL-to-VL tables, which are optional. On a switch, port 0 says so for all.
+    pub has_sl2vl: bool,
     /// Whether the physical link is up.
     pub is_up: bool,
     /// Whether a subnet manager has let it carry data.
@@ -111,6 +175,13 @@ impl PortInfo {
         Self {
             lid: PortLid::new(field(data, 128, 16), field(data, 277, 3)),
             master: field(data, 144, 16) as u16,
+            master_sl: field(data, 292, 4) as u8,
+            vls: match field(data, 344, 4) {
+                code @ 2..=4 => 1 << (code - 1),
+                5 => 15,
+                _ => 1,
+            },
+            has_sl2vl: mask & 0x40 != 0,
             is_up: field(data, 264, 4) == 5 && field(data, 260, 4) > 1,
             is_active: field(data, 260, 4) == 4,
             extensions: [mask & 0x4000 != 0, mask & 0x8000 != 0 && mask2 & 0x800 != 0],

@@ -5,11 +5,21 @@ use std::time::{Duration, Instant};
 
 use hopweave_model::Diagnostic;
 
-use crate::Attribute;
-use crate::umad::{DIRECTED, MAD, PERFORMANCE, Umad};
+use crate::packet::{data, is_of_transaction, status};
+use crate::umad::Umad;
+use crate::{Attribute, Envelope, Reply, Target, Transport};
 
 /// Queries for counters that may be outstanding. They travel on data lanes, which drop nothing.
 const COUNTER_WINDOW: usize = 32;
+
+/// Queries for path records that may be outstanding. Every job's connections wait in the same queue.
+const RECORD_WINDOW: usize = 8;
+
+/// The bit of a status that says "not now".
+const BUSY: u16 = 1;
+
+/// The longest rest before a busy node is asked again.
+const LONGEST_REST: Duration = Duration::from_millis(64);
 
 /// How to reach the fabric. The defaults are those of ibnetdiscover.
 #[derive(Clone, Debug)]
@@ -44,21 +54,12 @@ impl Default for Access {
     }
 }
 
-/// Who is asked.
-#[derive(Clone, Debug)]
-pub enum Target {
-    /// The node at the end of these exit ports, up to 63, which needs no tables. It answers subnet management.
-    Route(Vec<u8>),
-    /// The performance agent at this LID.
-    Lid(u16),
-}
-
 /// Questions for one node, which gets one at a time.
 #[derive(Clone, Debug)]
 pub struct Errand {
     /// The node.
     pub target: Target,
-    /// Each with its modifier, or for counters its port.
+    /// Each with its modifier: for counters the port, and for a path record [`crate::path_between`].
     pub queries: Vec<(Attribute, u32)>,
 }
 
@@ -67,13 +68,28 @@ pub struct Errand {
 pub enum Failure {
     /// None came. The rest of the errand is given up.
     Silent,
-    /// The node gave this status.
+    /// The node said that it was busy for as long as an answer may take. The rest of the errand is given up.
+    Busy,
+    /// The node gave this status, and would give it again.
     Refused(u16),
+}
+
+impl Failure {
+    /// Whether the node says that it has no such attribute, or none for this port.
+    pub fn is_unsupported(self) -> bool {
+        // Bits 2 to 4: method not supported, attribute not supported, and invalid value.
+        matches!(self, Self::Refused(status) if matches!(status >> 2 & 7, 2 | 3 | 7))
+    }
+
+    /// Whether asking again would change nothing.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Refused(_))
+    }
 }
 
 /// An open port.
 pub struct Mads {
-    umad: Umad,
+    transport: Box<dyn Transport>,
     /// May change between exchanges.
     pub access: Access,
     transaction: u32,
@@ -83,18 +99,31 @@ pub struct Mads {
     pub sent: u64,
 }
 
-struct Pending {
-    transaction: u32,
+/// One query of one errand.
+#[derive(Clone, Copy)]
+struct Step {
     errand: usize,
     query: usize,
+    /// When its node first said that it was busy.
+    busy_since: Option<Instant>,
+}
+
+struct Pending {
+    step: Step,
+    transaction: u32,
     expires: Instant,
 }
 
 impl Mads {
     /// Opens the port.
     pub fn open(access: &Access) -> Result<Self, Diagnostic> {
-        let umad = Umad::open(access.adapter.as_deref(), access.port)?;
-        Ok(Self { umad, access: access.clone(), transaction: 0, free_at: Instant::now(), sent: 0 })
+        Ok(Self::over(Umad::open(access.adapter.as_deref(), access.port)?, access))
+    }
+
+    /// Takes a port that is open.
+    pub fn over(transport: impl Transport + 'static, access: &Access) -> Self {
+        let transport = Box::new(transport);
+        Self { transport, access: access.clone(), transaction: 0, free_at: Instant::now(), sent: 0 }
     }
 
     fn send(
@@ -110,33 +139,12 @@ impl Mads {
                 std::thread::sleep(self.free_at - now - Duration::from_millis(1));
             }
         }
-        (self.transaction, self.sent) = (self.transaction.wrapping_add(1), self.sent + 1);
-        let mut mad = [0; MAD];
-        // Version 1 of the base and of the class, and the method Get.
-        mad[..4].copy_from_slice(&[1, PERFORMANCE, 1, 1]);
-        mad[12..16].copy_from_slice(&self.transaction.to_be_bytes());
-        mad[16..18].copy_from_slice(&attribute.id().to_be_bytes());
-        let lid = match target {
-            Target::Lid(lid) => {
-                mad[65] = modifier as u8;
-                *lid
-            }
-            Target::Route(ports) => {
-                (mad[1], mad[7]) = (DIRECTED, ports.len() as u8);
-                mad[20..24].copy_from_slice(&modifier.to_be_bytes());
-                mad[24..32].copy_from_slice(&self.access.m_key.to_be_bytes());
-                // The permissive LID at both ends: the whole way is directed.
-                mad[32..36].fill(0xFF);
-                mad[129..][..ports.len()].copy_from_slice(ports);
-                0xFFFF
-            }
-        };
-        self.umad.send(
-            &mad,
-            lid,
-            self.access.timeout.as_millis().clamp(1, 60_000) as u32,
-            self.access.retries,
-        )
+        self.transaction = self.transaction.wrapping_add(1);
+        self.sent += 1;
+        let mad = target.query(attribute, modifier, self.transaction, self.access.m_key);
+        let (lid, sl) = target.address();
+        let timeout_ms = self.access.timeout.as_millis().clamp(1, 60_000) as u32;
+        self.transport.send(&mad, Envelope { lid, sl, timeout_ms, retries: self.access.retries })
     }
 
     /// Runs errands of one kind of target, the earlier ones first. `each` gets the numbers of the
@@ -146,57 +154,83 @@ impl Mads {
         errands: &[Errand],
         mut each: impl FnMut(usize, usize, Result<&[u8], Failure>),
     ) {
-        let is_directed =
-            errands.first().is_some_and(|errand| matches!(errand.target, Target::Route(_)));
-        let window = if is_directed { self.access.outstanding.max(1) } else { COUNTER_WINDOW };
+        let window = match errands.first().map(|errand| &errand.target) {
+            Some(Target::Route(_)) => self.access.outstanding.max(1),
+            Some(Target::Administrator { .. }) => RECORD_WINDOW,
+            _ => COUNTER_WINDOW,
+        };
         // The kernel should have handed a query back by then.
         let patience = self.access.timeout * (self.access.retries + 1) + Duration::from_millis(100);
         let mut ready: VecDeque<_> = (0..errands.len())
             .filter(|&errand| !errands[errand].queries.is_empty())
-            .map(|errand| (errand, 0))
+            .map(|errand| Step { errand, query: 0, busy_since: None })
             .collect();
         let mut pending = VecDeque::<Pending>::new();
+        // Steps whose node was busy, with the time to ask again.
+        let mut resting = Vec::<(Instant, Step)>::new();
         loop {
             let now = Instant::now();
+            for (_, step) in resting.extract_if(.., |(due, _)| *due <= now) {
+                ready.push_front(step);
+            }
             while pending.len() < window
-                && let Some((errand, query)) = ready.pop_front()
+                && let Some(step) = ready.pop_front()
             {
-                match self.send(&errands[errand].target, errands[errand].queries[query], now) {
-                    true => pending.push_back(Pending {
-                        transaction: self.transaction,
-                        errand,
-                        query,
-                        expires: self.free_at.max(now) + patience,
-                    }),
-                    false => each(errand, query, Err(Failure::Silent)),
+                let errand = &errands[step.errand];
+                if self.send(&errand.target, errand.queries[step.query], now) {
+                    let expires = self.free_at.max(now) + patience;
+                    pending.push_back(Pending { step, transaction: self.transaction, expires });
+                } else {
+                    each(step.errand, step.query, Err(Failure::Silent));
                 }
             }
-            let Some(oldest) = pending.front() else { return };
-            let Some((is_answer, mad)) = self
-                .umad
-                .receive(oldest.expires.saturating_duration_since(now).as_millis() as u32 + 1)
-            else {
+            let times = resting
+                .iter()
+                .map(|(due, _)| *due)
+                .chain(pending.front().map(|oldest| oldest.expires));
+            let Some(next) = times.min() else { return };
+            let wait_ms = next.saturating_duration_since(now).as_millis() as u32 + 1;
+            let Some(reply) = self.transport.receive(wait_ms) else {
                 while let Some(lost) =
                     pending.pop_front_if(|oldest| oldest.expires <= Instant::now())
                 {
-                    each(lost.errand, lost.query, Err(Failure::Silent));
+                    each(lost.step.errand, lost.step.query, Err(Failure::Silent));
                 }
                 continue;
             };
-            // The kernel owns the high half of the transaction id.
-            let Some(at) =
-                pending.iter().position(|own| mad[12..16] == own.transaction.to_be_bytes())
-            else {
+            let (Reply::Answer(mad) | Reply::TimedOut(mad)) = reply;
+            // An answer that comes after its query was given up matches nothing.
+            let place = pending.iter().position(|own| is_of_transaction(mad, own.transaction));
+            let Some(Pending { step, .. }) = place.and_then(|place| pending.remove(place)) else {
                 continue;
             };
-            let Pending { errand, query, .. } = pending.remove(at).expect("it was just found");
-            match (is_answer, u16::from_be_bytes([mad[4], mad[5]]) & 0x7FFF) {
-                (false, _) => each(errand, query, Err(Failure::Silent)),
-                (true, 0) => each(errand, query, Ok(&mad[64..])),
-                (true, status) => each(errand, query, Err(Failure::Refused(status))),
-            }
-            if is_answer && query + 1 < errands[errand].queries.len() {
-                ready.push_front((errand, query + 1));
+            let answer = match (reply, status(mad)) {
+                (Reply::TimedOut(_), _) => Err(Failure::Silent),
+                (_, 0) => Ok(data(mad)),
+                (_, status) if status & BUSY == 0 => Err(Failure::Refused(status)),
+                _ => {
+                    let since = step.busy_since.unwrap_or(now);
+                    if since.elapsed() < patience {
+                        // Each rest is as long as all before it.
+                        let rest = since.elapsed().clamp(Duration::from_millis(1), LONGEST_REST);
+                        resting.push((
+                            Instant::now() + rest,
+                            Step { busy_since: Some(since), ..step },
+                        ));
+                        continue;
+                    }
+                    Err(Failure::Busy)
+                }
+            };
+            each(step.errand, step.query, answer);
+            if answer.err().is_none_or(Failure::is_final)
+                && step.query + 1 < errands[step.errand].queries.len()
+            {
+                ready.push_front(Step {
+                    errand: step.errand,
+                    query: step.query + 1,
+                    busy_since: None,
+                });
             }
         }
     }

@@ -5,7 +5,14 @@
 
 mod attributes;
 mod exchange;
+mod packet;
+mod transport;
 mod umad;
 
-pub use attributes::{Abilities, Attribute, NodeInfo, PortInfo, counters_of, description_of};
-pub use exchange::{Access, Errand, Failure, Mads, Target};
+pub use attributes::{
+    Abilities, Attribute, NodeInfo, PortInfo, SwitchInfo, counters_of, description_of, is_fdr10,
+    multicast_masks, path_between, sl_of_path, sl2vl_of, tick_of,
+};
+pub use exchange::{Access, Errand, Failure, Mads};
+pub use packet::Target;
+pub use transport::{Envelope, MAD, Reply, Transport};

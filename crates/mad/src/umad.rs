@@ -1,25 +1,73 @@
 //! libibumad, loaded at run time, so that the program also starts on a machine without it.
 
-use std::ffi::{CString, c_char, c_int, c_long, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_uint, c_void};
+use std::ptr;
 
 use hopweave_model::Diagnostic;
 use libloading::Library;
+use rustix::io::Errno;
 
-/// The bytes of one MAD.
-pub(crate) const MAD: usize = 256;
+use crate::packet::{ADMINISTRATION, CLASS, DIRECTED, PERFORMANCE, class_version};
+use crate::{Envelope, MAD, Reply, Transport};
 
-pub(crate) const DIRECTED: u8 = 0x81;
-pub(crate) const PERFORMANCE: u8 = 0x04;
+/// The Q_Key of general services.
+const Q_KEY: c_int = 0x8001_0000_u32 as c_int;
 
-/// The kernel's header, of 56 or 64 bytes, and then a MAD.
+/// The kernel's header has 56 or 64 bytes.
+const MAX_HEADER: usize = 64;
+
+/// The kernel's header, and then a MAD.
 #[repr(align(8))]
-struct Buffer([u8; 64 + MAD]);
+struct Buffer([u8; MAX_HEADER + MAD]);
+
+/// `struct umad_ca_pair`. A planarized adapter has subnet management on one device, and general
+/// services on another.
+#[repr(C)]
+#[derive(Default)]
+struct Pair {
+    smi_name: [u8; 20],
+    smi_port: u32,
+    gsi_name: [u8; 20],
+    gsi_port: u32,
+}
+
+/// A device and its port. The library chooses what is left open.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Device {
+    name: Option<CString>,
+    port: c_int,
+}
+
+impl Device {
+    fn name(&self) -> *const c_char {
+        self.name.as_ref().map_or(ptr::null(), |name| name.as_ptr())
+    }
+}
+
+impl Pair {
+    /// The device for subnet management, and the one for general services.
+    fn devices(&self) -> Option<[Device; 2]> {
+        let device = |name: &[u8], port: u32| {
+            let name = CStr::from_bytes_until_nul(name).ok().filter(|name| !name.is_empty())?;
+            Some(Device { name: Some(name.to_owned()), port: port as c_int })
+        };
+        Some([device(&self.smi_name, self.smi_port)?, device(&self.gsi_name, self.gsi_port)?])
+    }
+}
+
+/// A class of MADs, registered on an open device.
+struct Agent {
+    class: u8,
+    descriptor: c_int,
+    id: c_int,
+}
 
 /// An open port. The types are those of `infiniband/umad.h`.
 pub(crate) struct Umad {
-    port: c_int,
-    /// For directed routes, and for performance management.
-    agents: [c_int; 2],
+    descriptors: Vec<c_int>,
+    agents: Vec<Agent>,
+    /// The device of the last MAD sent. One exchange keeps to one class, so its answers come there.
+    listening: c_int,
     header: usize,
     buffer: Buffer,
     set_addr: unsafe extern "C" fn(*mut c_void, c_int, c_int, c_int, c_int) -> c_int,
@@ -28,7 +76,7 @@ pub(crate) struct Umad {
     status: unsafe extern "C" fn(*mut c_void) -> c_int,
     close: unsafe extern "C" fn(c_int) -> c_int,
     /// Keeps the functions above loaded.
-    _library: Library,
+    library: Library,
 }
 
 fn no_library(error: libloading::Error) -> Diagnostic {
@@ -40,28 +88,38 @@ fn no_library(error: libloading::Error) -> Diagnostic {
     )
 }
 
-fn no_port(errno: c_int) -> Diagnostic {
+fn no_port(errno: Errno, is_root: bool) -> Diagnostic {
     let help = match errno {
-        1 | 5 | 13 => {
+        Errno::PERM | Errno::IO | Errno::ACCESS if is_root => {
+            "load the module ib_umad; in a container, pass /dev/infiniband in"
+        }
+        Errno::PERM | Errno::IO | Errno::ACCESS => {
             "run as root, or get read and write access to /dev/infiniband/umad*; the module ib_umad must be loaded"
         }
         _ => {
             "see that ibstat shows an InfiniBand port that is up, and name it with --ca and --ca-port; without hardware, try hopweave lab example"
         }
     };
+    let message = format!("cannot open an InfiniBand port: {}", std::io::Error::from(errno));
+    Diagnostic::error("live::no-port", message, help)
+}
+
+fn no_management() -> Diagnostic {
     Diagnostic::error(
         "live::no-port",
-        format!("cannot open an InfiniBand port: {}", std::io::Error::from_raw_os_error(errno)),
-        help,
+        "this port has no subnet management",
+        "name a physical InfiniBand port with --ca and --ca-port; a planarized adapter, such as ConnectX-8, needs libibumad from rdma-core 56 or later",
     )
 }
 
 impl Umad {
     /// Without a name or with port 0, the library takes the first that is active.
     pub fn open(adapter: Option<&str>, number: u8) -> Result<Self, Diagnostic> {
-        let adapter = adapter.map(CString::new).transpose().map_err(|_| no_port(22))?;
-        // SAFETY: each symbol is given its type in the library's header, the name is null or a C
-        // string that outlives the call, and a null mask of methods is allowed.
+        let no_port = |errno| no_port(errno, rustix::process::geteuid().is_root());
+        let name = adapter.map(CString::new).transpose().map_err(|_| no_port(Errno::INVAL))?;
+        let named = Device { name, port: number.into() };
+        // SAFETY: each symbol is given its type in the library's header, a name is null or a C string
+        // that outlives the call, `Pair` has the header's layout, and a null mask of methods is allowed.
         unsafe {
             let library = Library::new("libibumad.so.3").map_err(no_library)?;
             macro_rules! symbol {
@@ -75,58 +133,80 @@ impl Umad {
             let register: unsafe extern "C" fn(c_int, c_int, c_int, u8, *mut c_long) -> c_int =
                 symbol!("umad_register");
             let size: unsafe extern "C" fn() -> usize = symbol!("umad_size");
-            let (set_addr, send, recv, status, close) = (
-                symbol!("umad_set_addr"),
-                symbol!("umad_send"),
-                symbol!("umad_recv"),
-                symbol!("umad_status"),
-                symbol!("umad_close_port"),
-            );
-            init();
-            let port = open(
-                adapter.as_ref().map_or(std::ptr::null(), |name| name.as_ptr()),
-                number.into(),
-            );
-            if port < 0 {
-                return Err(no_port(-port));
-            }
-            let agents = [DIRECTED, PERFORMANCE]
-                .map(|class| register(port, class.into(), 1, 0, std::ptr::null_mut()));
-            // The header's size is known only once a port is open.
-            let umad = Self {
-                port,
-                agents,
-                header: size(),
+            let mut umad = Self {
+                descriptors: Vec::new(),
+                agents: Vec::new(),
+                listening: -1,
+                header: 0,
                 buffer: Buffer([0; _]),
-                set_addr,
-                send,
-                recv,
-                status,
-                close,
-                _library: library,
+                set_addr: symbol!("umad_set_addr"),
+                send: symbol!("umad_send"),
+                recv: symbol!("umad_recv"),
+                status: symbol!("umad_status"),
+                close: symbol!("umad_close_port"),
+                library,
             };
-            if agents.iter().any(|&agent| agent < 0) || umad.header > 64 {
-                Err(no_port(1))
-            } else {
-                Ok(umad)
+            init();
+
+            type FindPair = unsafe extern "C" fn(*const c_char, u8, *mut Pair, c_uint) -> c_int;
+            let mut pair = Pair::default();
+            // Older libraries lack this, and know only adapters that have one device.
+            let find_pair = umad.library.get::<FindPair>("umad_get_smi_gsi_pair_by_ca_name");
+            let is_paired =
+                find_pair.is_ok_and(|find| find(named.name(), number, &raw mut pair, 1) == 0);
+            let mut devices = pair.devices().filter(|_| is_paired).map_or(vec![named], Vec::from);
+            devices.dedup();
+            for device in &devices {
+                let descriptor = open(device.name(), device.port);
+                if descriptor < 0 {
+                    return Err(no_port(Errno::from_raw_os_error(-descriptor)));
+                }
+                umad.descriptors.push(descriptor);
             }
+            let general = umad.descriptors[devices.len() - 1];
+            for (class, descriptor) in
+                [(DIRECTED, umad.descriptors[0]), (PERFORMANCE, general), (ADMINISTRATION, general)]
+            {
+                let id = register(
+                    descriptor,
+                    class.into(),
+                    class_version(class).into(),
+                    0,
+                    ptr::null_mut(),
+                );
+                if id >= 0 {
+                    umad.agents.push(Agent { class, descriptor, id });
+                } else if class == DIRECTED {
+                    return Err(no_management());
+                }
+            }
+            // The header's size is known only once a port is open.
+            umad.header = size();
+            if umad.header > MAX_HEADER { Err(no_port(Errno::PROTO)) } else { Ok(umad) }
         }
     }
+}
 
-    /// The kernel sends it again up to `retries` times, and then hands it back with a status.
-    pub fn send(&mut self, mad: &[u8; MAD], lid: u16, timeout_ms: u32, retries: u32) -> bool {
-        let is_directed = mad[1] == DIRECTED;
-        let (qp, q_key) = if is_directed { (0, 0) } else { (1, 0x8001_0000_u32 as c_int) };
+impl Transport for Umad {
+    fn send(
+        &mut self,
+        mad: &[u8; MAD],
+        Envelope { lid, sl, timeout_ms, retries }: Envelope,
+    ) -> bool {
+        let Some(agent) = self.agents.iter().find(|agent| agent.class == mad[CLASS]) else {
+            return false;
+        };
+        let (queue_pair, q_key) = if agent.class == DIRECTED { (0, 0) } else { (1, Q_KEY) };
+        self.listening = agent.descriptor;
         self.buffer.0[..self.header].fill(0);
         self.buffer.0[self.header..][..MAD].copy_from_slice(mad);
-        let (buffer, agent) =
-            (self.buffer.0.as_mut_ptr().cast(), self.agents[usize::from(!is_directed)]);
+        let buffer = self.buffer.0.as_mut_ptr().cast();
         // SAFETY: the buffer is aligned, and holds a header and one MAD.
         unsafe {
-            (self.set_addr)(buffer, lid.into(), qp, 0, q_key);
+            (self.set_addr)(buffer, lid.into(), queue_pair, sl.into(), q_key);
             (self.send)(
-                self.port,
-                agent,
+                agent.descriptor,
+                agent.id,
                 buffer,
                 MAD as c_int,
                 timeout_ms as c_int,
@@ -135,21 +215,54 @@ impl Umad {
         }
     }
 
-    /// The next MAD within this time, above 0, and whether it is an answer and not a query that timed out.
-    pub fn receive(&mut self, timeout_ms: u32) -> Option<(bool, &[u8])> {
-        let (buffer, mut length) = (self.buffer.0.as_mut_ptr().cast(), MAD as c_int);
+    fn receive(&mut self, timeout_ms: u32) -> Option<Reply<'_>> {
+        let buffer = self.buffer.0.as_mut_ptr().cast();
+        let mut length = MAD as c_int;
         // SAFETY: the buffer has room for a header and `length` bytes.
         let status = unsafe {
-            ((self.recv)(self.port, buffer, &raw mut length, timeout_ms as c_int) >= 0)
-                .then(|| (self.status)(buffer))
-        }?;
-        Some((status == 0, &self.buffer.0[self.header..][..MAD]))
+            if (self.recv)(self.listening, buffer, &raw mut length, timeout_ms as c_int) < 0 {
+                return None;
+            }
+            (self.status)(buffer)
+        };
+        let mad = &self.buffer.0[self.header..][..MAD];
+        Some(if status == 0 { Reply::Answer(mad) } else { Reply::TimedOut(mad) })
     }
 }
 
 impl Drop for Umad {
     fn drop(&mut self) {
-        // SAFETY: the port is open, and nothing uses it afterwards.
-        unsafe { (self.close)(self.port) };
+        for &descriptor in &self.descriptors {
+            // SAFETY: the device is open, and nothing uses it afterwards.
+            unsafe { (self.close)(descriptor) };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_planarized_adapter_is_two_devices_and_a_virtual_function_is_no_pair() {
+        let name =
+            |text: &str| std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0));
+        let pair =
+            Pair { smi_name: name("smi0"), smi_port: 2, gsi_name: name("mlx5_0"), gsi_port: 1 };
+        let expected = [(c"smi0", 2), (c"mlx5_0", 1)]
+            .map(|(name, port)| Device { name: Some(name.into()), port });
+        assert_eq!(pair.devices(), Some(expected));
+        assert_eq!(Pair { smi_name: name(""), ..pair }.devices(), None);
+        assert_eq!((size_of::<Pair>(), std::mem::offset_of!(Pair, gsi_name)), (48, 24));
+    }
+
+    #[test]
+    fn root_is_not_told_to_run_as_root() {
+        for errno in [Errno::PERM, Errno::IO, Errno::ACCESS] {
+            assert!(
+                !no_port(errno, true).help.contains("root")
+                    && no_port(errno, false).help.contains("root")
+            );
+        }
     }
 }

@@ -82,11 +82,12 @@ impl Builder {
 
     /// Gives other descriptions to the nodes that `name_of` knows by node or port GUID.
     pub fn rename<'a>(&mut self, name_of: impl Fn(Guid) -> Option<&'a str>) {
+        // A new name may no longer tell what a node is.
+        self.mark_sharp_nodes();
         for DraftNode { node, ports } in &mut self.drafts {
             let mut guids =
                 std::iter::once(node.guid).chain(ports.iter().filter_map(|port| port.guid));
             if let Some(name) = guids.find_map(&name_of) {
-                node.kind = node.kind_by_name();
                 name.clone_into(&mut node.name);
             }
         }
@@ -162,6 +163,32 @@ impl Builder {
         self.labels.push((end, as_text(label).into_owned()));
     }
 
+    /// Whether an adapter is the aggregation node inside a switch. Root on any host can claim its
+    /// description, so it must also sit where no cable can: on the extra port after the front panel's.
+    fn is_sharp(&self, DraftNode { node, ports }: &DraftNode) -> bool {
+        /// Switch-IB 2, the smallest switch with SHARP, has 36 ports on its panel.
+        const FIRST_INNER_PORT: u8 = 37;
+        if node.kind != NodeKind::Adapter || !node.name.contains("Aggregation Node") {
+            return false;
+        }
+        ports.iter().filter_map(|port| port.peer).any(|(peer, number)| {
+            let switch = &self.drafts[peer.index()].node;
+            let is_extra_port = number == switch.ports && number % 2 == 1;
+            let has_guid_of_switch = matches!(node.guid.0.wrapping_sub(switch.guid.0), 8 | 16);
+            switch.kind == NodeKind::Switch
+                && number >= FIRST_INNER_PORT
+                && (is_extra_port || has_guid_of_switch)
+        })
+    }
+
+    fn mark_sharp_nodes(&mut self) {
+        for draft in 0..self.drafts.len() {
+            if self.is_sharp(&self.drafts[draft]) {
+                self.drafts[draft].node.kind = NodeKind::Sharp;
+            }
+        }
+    }
+
     /// The fabric, and the LIDs that were set.
     pub fn build(mut self) -> (Fabric, Lids) {
         for DraftNode { node, .. } in &mut self.drafts {
@@ -169,8 +196,8 @@ impl Builder {
                 name if name.is_empty() => node.guid.to_string(),
                 name => name.into_owned(),
             };
-            node.kind = node.kind_by_name();
         }
+        self.mark_sharp_nodes();
         let mut order: Vec<usize> = (0..self.drafts.len()).collect();
         order.sort_by(|&a, &b| {
             let (a, b) = (&self.drafts[a].node, &self.drafts[b].node);

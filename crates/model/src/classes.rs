@@ -29,4 +29,34 @@ impl Classes {
         let joins = |p: &Partition| matches!((p.members[a.index()], p.members[b.index()]), (Some(a), Some(b)) if a || b);
         self.partitions.as_ref().is_none_or(|partitions| partitions.iter().any(joins))
     }
+
+    /// The ordered pairs of hosts that share no such partition.
+    pub fn partitioned_pairs(&self, hosts: usize) -> u64 {
+        let Some(partitions) = &self.partitions else { return 0 };
+        let bits_of = |partition: &Partition, least: bool| {
+            let mut bits = vec![0_u64; hosts.div_ceil(64)];
+            for (host, &is_full) in partition.members.iter().enumerate() {
+                bits[host / 64] |= u64::from(is_full >= Some(least)) << (host % 64);
+            }
+            bits
+        };
+        // By partition: whom a limited member reaches, and whom a full one does.
+        let reach: Vec<_> =
+            partitions.iter().map(|p| [bits_of(p, true), bits_of(p, false)]).collect();
+        let mut partitioned = 0;
+        let mut reached = vec![0_u64; hosts.div_ceil(64)];
+        for host in 0..hosts {
+            reached.fill(0);
+            reached[host / 64] = 1 << (host % 64);
+            for (partition, reach) in partitions.iter().zip(&reach) {
+                let Some(is_full) = partition.members[host] else { continue };
+                for (word, more) in reached.iter_mut().zip(&reach[usize::from(is_full)]) {
+                    *word |= more;
+                }
+            }
+            partitioned +=
+                hosts as u64 - reached.iter().map(|word| u64::from(word.count_ones())).sum::<u64>();
+        }
+        partitioned
+    }
 }

@@ -123,6 +123,19 @@ impl fmt::Display for Lid {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Sl(pub u8);
 
+impl Sl {
+    /// Every service level.
+    pub const ALL: [Self; 16] = {
+        let mut all = [Self(0); 16];
+        let mut sl = 0;
+        while sl < all.len() {
+            all[sl] = Self(sl as u8);
+            sl += 1;
+        }
+        all
+    };
+}
+
 /// A virtual lane, 0 to 15.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Vl(pub u8);

@@ -129,6 +129,20 @@ impl Sl2Vl {
         own.copied().unwrap_or(self.shared)
     }
 
+    /// Whether lanes between switches depend on both the turn and the SL, as torus-2QoS sets them.
+    /// Such tables make sense only with an SL for each path.
+    pub fn implies_path_sls(&self, fabric: &Fabric) -> bool {
+        let is_by_sl = |map: &VlMap| (1..16).any(|sl| map.get(Sl(sl)) != map.get(Sl(0)));
+        !self.own.is_empty()
+            && fabric.trunks().any(|output| {
+                let inputs = fabric.ports_of(fabric.port(output).node);
+                let inputs = inputs.filter(|&input| fabric.port(input).peer.is_some());
+                let maps = inputs.map(|input| self.map(fabric.port(input).number, output));
+                let mut maps = maps.filter(is_by_sl);
+                maps.next().is_some_and(|first| maps.any(|map| map != first))
+            })
+    }
+
     /// Whether any port drops any of these SLs.
     pub fn drops(&self, sls: &[Sl]) -> bool {
         let mut maps = self.own.iter().flatten().chain([&self.shared]);

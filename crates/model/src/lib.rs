@@ -6,6 +6,7 @@
 //!
 //! This crate is internal to hopweave and has no stable interface.
 
+mod aliases;
 mod arbitration;
 mod builder;
 mod choices;
@@ -31,6 +32,7 @@ mod shape;
 mod units;
 mod walk;
 
+pub use aliases::Alias;
 pub use arbitration::Arbitration;
 pub use builder::{BuildError, Builder, End, MAX_NODES, NodeRef};
 pub use choices::Choices;

@@ -135,13 +135,6 @@ impl crate::Node {
         }
     }
 
-    /// Only its description tells a SHARP node from an adapter.
-    pub(crate) fn kind_by_name(&self) -> crate::NodeKind {
-        let is_sharp =
-            self.kind == crate::NodeKind::Adapter && self.name.contains("Aggregation Node");
-        if is_sharp { crate::NodeKind::Sharp } else { self.kind }
-    }
-
     /// Whether the description is the maker's default, which says nothing of the host.
     pub fn has_factory_name(&self) -> bool {
         ["Mellanox Technologies", "QLogic Infiniband HCA", "InfiniPath_"]

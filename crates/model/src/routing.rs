@@ -1,7 +1,7 @@
 //! What the hardware holds. The verifier, flow model and simulator read this and never an
 //! engine, so what they judge is what would be installed.
 
-use crate::{Address, Diagnostic, EndpointId, Fabric, PathSls, Sl, Sl2Vl, SwitchId};
+use crate::{Address, Alias, Diagnostic, EndpointId, Fabric, PathSls, Sl, Sl2Vl, SwitchId};
 
 /// The table entry that means "no route".
 pub const NO_ROUTE: u8 = 255;
@@ -67,8 +67,10 @@ impl Addresses {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lfts {
     addresses: Addresses,
-    switches: usize,
-    ports: Vec<u8>,
+    /// In order of owner and LID.
+    pub(crate) aliases: Vec<Alias>,
+    pub(crate) switches: usize,
+    pub(crate) ports: Vec<u8>,
 }
 
 impl Lfts {
@@ -78,7 +80,8 @@ impl Lfts {
     /// Tables with no routes.
     pub fn new(fabric: &Fabric, addresses: Addresses) -> Self {
         let switches = fabric.switches().len();
-        Self { ports: vec![NO_ROUTE; switches * addresses.all().len()], addresses, switches }
+        let ports = vec![NO_ROUTE; switches * addresses.all().len()];
+        Self { addresses, aliases: Vec::new(), switches, ports }
     }
 
     /// Tables with no routes, or a refusal if they would pass [`Self::MAX_ENTRIES`].
@@ -142,7 +145,9 @@ impl Lfts {
 
     /// How many entries differ from those of other tables for the same fabric and LIDs.
     pub fn changes_from(&self, other: &Self) -> usize {
-        self.ports.iter().zip(&other.ports).filter(|(a, b)| a != b).count()
+        let own = &self.ports[..self.addresses.all().len() * self.switches];
+        let changes = own.iter().zip(&other.ports).filter(|(a, b)| a != b).count();
+        changes + self.alias_changes_from(other).iter().sum::<usize>()
     }
 }
 

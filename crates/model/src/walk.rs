@@ -50,6 +50,8 @@ pub enum Stop {
     DroppedSl,
     /// The sender is cabled to no switch.
     Detached,
+    /// The two hosts share no partition in which they can talk.
+    Partition,
 }
 
 impl std::fmt::Display for Stop {
@@ -61,6 +63,7 @@ impl std::fmt::Display for Stop {
             Self::ForwardingLoop => "forwarding loop",
             Self::DroppedSl => "the SL is mapped to VL15",
             Self::Detached => "not cabled to a switch",
+            Self::Partition => "no partition lets the two talk",
         })
     }
 }

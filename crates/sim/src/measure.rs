@@ -203,6 +203,7 @@ pub fn measure<S: Scheduler>(
     let is_program = |job: &hopweave_traffic::Job| matches!(job.work, Work::Program(_));
     let (has_programs, only_programs) =
         (sim.setup.jobs.iter().any(is_program), sim.setup.jobs.iter().all(is_program));
+    sim.setup.require_room(sim.vls, duration.map(|duration| warmup + duration))?;
     sim.run_in_steps(warmup, 20);
     sim.start_measuring();
     let (before, mut middle, mut batches, mut outcome) =

@@ -7,12 +7,34 @@ use hopweave_flow::{
     Bound, CollectiveRate, Forwarding, collective_rates, lower_bound, permutation_rate, rates,
 };
 use hopweave_model::{
-    Adaptivity, Diagnostic, Fabric, Graph, Guid, PathSls, Routing, Sl, Stop, counted,
+    Adaptivity, Classes, Diagnostic, Fabric, Graph, Guid, Lid, PathSls, Routing, Sl, Stop, counted,
 };
 use hopweave_verify::{Channel, Faults, check, check_with};
 use serde::Serialize;
 
-use crate::{Installed, LinkReport, Prediction, Workload};
+use crate::{Installed, LinkReport, Prediction, Subnet, Workload, unknowns};
+
+/// What the proof came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// Every pair was followed on the routing that really runs, and nothing is wrong.
+    Safe,
+    /// Nothing was found wrong, but the input cannot settle it.
+    Unknown,
+    /// A pair is not delivered, or the routes can deadlock.
+    Unsafe,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Safe => "safe",
+            Self::Unknown => "unknown",
+            Self::Unsafe => "NOT SAFE",
+        })
+    }
+}
 
 /// Pairs that stop at one switch for one reason.
 #[derive(Clone, Debug, Serialize)]
@@ -31,6 +53,9 @@ pub struct StopReport {
     pub destination: String,
     /// Which of the receiver's LIDs, counted from its base LID.
     pub lid_offset: usize,
+    /// The LID, where it is that of a virtual port on the receiver.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub virtual_lid: Option<Lid>,
 }
 
 impl fmt::Display for StopReport {
@@ -42,7 +67,11 @@ impl fmt::Display for StopReport {
             "{} at {at} ({reason}), such as {source} to {destination}",
             counted(self.pairs, "pair")
         )?;
-        if *lid_offset > 0 { write!(f, " on base LID + {lid_offset}") } else { Ok(()) }
+        match self.virtual_lid {
+            Some(lid) => write!(f, " on LID {lid}"),
+            None if *lid_offset > 0 => write!(f, " on base LID + {lid_offset}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -80,7 +109,10 @@ pub struct MulticastReport {
 impl FaultReport {
     fn new(fabric: &Fabric, routing: &Routing, faults: &Faults) -> Self {
         let stops = faults.blockages.iter().map(|blockage| {
-            let (destination, lid_offset) = routing.lfts.addresses().owner(blockage.example.0);
+            let (to, _) = blockage.example;
+            let alias = routing.lfts.alias(to);
+            let (destination, lid_offset) =
+                alias.map_or_else(|| routing.lfts.addresses().owner(to), |alias| (alias.owner, 0));
             StopReport {
                 switch: blockage.switch.map(|switch| fabric.node(switch).name.clone()),
                 guid: blockage.switch.map(|switch| fabric.node(switch).guid),
@@ -89,6 +121,7 @@ impl FaultReport {
                 source: fabric.endpoint_name(blockage.example.1),
                 destination: fabric.endpoint_name(destination),
                 lid_offset,
+                virtual_lid: alias.map(|alias| alias.lid),
             }
         });
         let cycle = named_cycle(fabric, faults.cycle.as_deref());
@@ -149,8 +182,16 @@ impl TrafficReport {
 /// All that is known of one routing.
 #[derive(Clone, Debug, Serialize)]
 pub struct Assessment {
+    /// What the proof came to.
+    pub verdict: Verdict,
+    /// What the input leaves open, and how to supply it.
+    pub missing: Vec<Diagnostic>,
     /// Ordered pairs of host ports.
     pub pairs: u64,
+    /// Those whose routes the dump leaves out.
+    pub unknown_pairs: u64,
+    /// Those that share no partition, and so cannot talk whatever the tables hold.
+    pub partitioned_pairs: u64,
     /// Faults of the paths between hosts.
     #[serde(flatten)]
     pub hosts: FaultReport,
@@ -168,7 +209,7 @@ pub struct Assessment {
     pub management: FaultReport,
     /// Faults that arise only with multicast.
     pub multicast: MulticastReport,
-    /// Whether it would have a credit loop if every path used SL 0, and has none as it is.
+    /// Whether it would have a credit loop if every path used SL 0, and none is known as it is.
     pub needs_path_sls: bool,
     /// The mean max-min rate under random permutations, as a fraction of line rate.
     pub permutation_rate: f64,
@@ -186,6 +227,16 @@ pub struct Assessment {
 }
 
 impl Assessment {
+    /// Whether the verdict is `safe`.
+    pub fn is_safe(&self) -> bool {
+        self.verdict == Verdict::Safe
+    }
+
+    /// Whether the verdict is `unsafe`.
+    pub fn is_broken(&self) -> bool {
+        self.verdict == Verdict::Unsafe
+    }
+
     /// Faults that do not break traffic between hosts.
     pub fn warnings(&self) -> Vec<Diagnostic> {
         let message =
@@ -212,24 +263,54 @@ pub struct Scorer<'a> {
     pub links: usize,
     seed: u64,
     bound: Bound,
+    partitioned_pairs: u64,
 }
 
 impl<'a> Scorer<'a> {
+    /// For the subnet's fabric, partitions and seed.
+    pub fn new(subnet: &'a Subnet, workload: Option<&'a Workload>) -> Self {
+        Self { workload, ..Self::on(&subnet.fabric, &subnet.classes, subnet.seed) }
+    }
+
     /// `seed` picks the random permutations.
-    pub fn new(fabric: &'a Fabric, workload: Option<&'a Workload>, seed: u64) -> Self {
-        Self { fabric, workload, links: 10, seed, bound: lower_bound(fabric, &Graph::new(fabric)) }
+    pub fn on(fabric: &'a Fabric, classes: &Classes, seed: u64) -> Self {
+        let bound = lower_bound(fabric, &Graph::new(fabric));
+        let partitioned_pairs = classes.partitioned_pairs(fabric.hosts().len());
+        Self { fabric, workload: None, links: 10, seed, bound, partitioned_pairs }
     }
 
     /// Proves and scores a routing.
-    pub fn assess(&self, Installed { routing, unknown, multicast, .. }: &Installed) -> Assessment {
-        let (fabric, tables) = (self.fabric, Forwarding::Tables(&routing.lfts));
-        let verdict = check_with(fabric, routing, unknown, multicast.as_ref());
+    pub fn assess(&self, installed: &Installed) -> Assessment {
+        let Installed { routing, unknown, multicast, .. } = installed;
+        let fabric = self.fabric;
+        let tables = Forwarding::Tables(&routing.lfts);
+        let mut verdict = check_with(fabric, routing, unknown, multicast.as_ref());
         let is_acyclic = verdict.hosts.cycle.is_none();
-        let needs_path_sls = is_acyclic && !matches!(routing.sls, PathSls::Constant(_)) && {
+        let mut needs_path_sls = is_acyclic && !matches!(routing.sls, PathSls::Constant(_)) && {
             let mut on_one_sl = routing.clone();
             on_one_sl.sls = PathSls::Constant(Sl(0));
             check(fabric, &on_one_sl, unknown).hosts.cycle.is_some()
         };
+        let mut missing = Vec::from_iter(installed.unknown_groups.clone());
+        if installed.is_estimate && !missing.is_empty() {
+            // Minhop's faults are not those of the engine that it stands in for.
+            verdict.hosts = Faults::default();
+        }
+        // Where all SLs share one VL, no choice of them could undo a loop.
+        let has_lanes = routing.sl2vl.lanes_used(&Sl::ALL).count_ones() > 1;
+        if let Some(lanes) = installed.unknown_lanes.as_ref().filter(|_| has_lanes) {
+            // Tables that cannot deadlock on one lane cannot on any.
+            let may_loop = !is_acyclic
+                || check(fabric, &routing.lfts.clone().into(), unknown).hosts.cycle.is_some();
+            if may_loop || routing.sl2vl.drops(&Sl::ALL) {
+                missing.push(lanes.clone());
+                needs_path_sls |= !is_acyclic;
+                verdict.hosts.cycle = None;
+            }
+        }
+        let omitted = unknown.iter().map(|&to| routing.lfts.addresses().owner(to).0);
+        let omitted: Vec<_> = omitted.filter(|&owner| fabric.is_host(owner)).collect();
+        missing.extend(omitted.iter().map(|&host| unknowns::top_lid(&fabric.endpoint_name(host))));
         let mut trunks: Vec<_> = fabric.trunks().collect();
         trunks.sort_by_key(|port| Reverse(verdict.routes[port.index()]));
         let busiest = trunks.iter().take(self.links).map(|&port| LinkReport {
@@ -237,7 +318,15 @@ impl<'a> Scorer<'a> {
             ..LinkReport::new(fabric, port)
         });
         Assessment {
+            verdict: match (verdict.hosts.is_empty(), missing.is_empty()) {
+                (false, _) => Verdict::Unsafe,
+                (true, false) => Verdict::Unknown,
+                (true, true) => Verdict::Safe,
+            },
+            missing,
             pairs: verdict.pairs,
+            unknown_pairs: (omitted.len() * fabric.hosts().len().saturating_sub(1)) as u64,
+            partitioned_pairs: self.partitioned_pairs,
             hosts: FaultReport::new(fabric, routing, &verdict.hosts),
             adaptive: routing.adaptivity,
             max_routes: verdict.max_routes(),

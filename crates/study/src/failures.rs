@@ -130,8 +130,9 @@ impl Loss {
                 .collect(),
             undelivered_until_rerouted: check(&part.fabric, &stale, &[]).hosts.undelivered,
             changed_entries: routing.lfts.changes_from(&stale.lfts),
-            before: Scorer::new(fabric, None, subnet.seed).assess(installed),
-            after: Scorer::new(&part.fabric, None, subnet.seed).assess(&routing.into()),
+            before: Scorer::new(subnet, None).assess(installed),
+            after: Scorer::on(&part.fabric, &part.classes(&subnet.classes), subnet.seed)
+                .assess(&routing.into()),
         })
     }
 }

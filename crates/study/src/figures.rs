@@ -109,8 +109,8 @@ pub fn figures(assessment: &Assessment) -> Vec<Figure> {
 /// One row of a table of before and after.
 #[derive(Clone, Debug)]
 pub struct Comparison {
-    /// Before.
-    pub before: Figure,
+    /// Before, where that is known.
+    pub before: Option<Figure>,
     /// After.
     pub after: Figure,
     /// Under an even split over the minimal ports, where that was worked out.
@@ -118,12 +118,27 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// Whether the figure gets worse.
+    pub fn is_worse(&self) -> bool {
+        self.before.as_ref().is_some_and(|before| self.after.trend(before) == Trend::Worse)
+    }
+
+    /// The figure before, as reports print it.
+    pub fn before_text(&self) -> String {
+        self.before.as_ref().map_or("unknown".into(), Figure::text)
+    }
+
+    /// The change, as reports print it.
+    pub fn change(&self) -> String {
+        self.before.as_ref().map(|before| self.after.change(before)).unwrap_or_default()
+    }
+
     /// The figures that both routings have.
     pub fn all(before: &Assessment, after: &Assessment) -> Vec<Self> {
         let earlier = figures(before);
         let row = |after: Figure| {
             let before = earlier.iter().find(|before| before.label == after.label)?.clone();
-            Some(Self { before, after, even: None })
+            Some(Self { before: Some(before), after, even: None })
         };
         figures(after).into_iter().filter_map(row).collect()
     }

@@ -6,8 +6,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hopweave_formats::{Age, Format, Lines, Tables, TablesReader, read_flows, read_topology};
-use hopweave_live::{Frame, Mads, Poller, Source, Survey, Topology};
+use hopweave_formats::{
+    Age, Engines, Format, Lines, OpensmConf, Tables, TablesReader, read_flows, read_topology,
+};
+use hopweave_live::{Frame, Mads, Manager, Poller, Source, Survey, Topology};
 use hopweave_model::{Classes, Diagnostic, Fabric, Flow, Lid, Lids, Part, Sample, counted, listed};
 use hopweave_route::Request;
 use hopweave_traffic::Pattern;
@@ -92,7 +94,10 @@ impl Input {
                 survey.fabric.clone(),
                 survey.lids.clone(),
             );
+            let master =
+                Manager::running(None).and_then(|all| Manager::master_among(&all, &survey));
             Subnet {
+                conf: master.ok().map(|master| master.conf),
                 warnings: survey.warnings.clone(),
                 gaps: survey.gaps.clone(),
                 survey: Some(survey.into()),
@@ -114,12 +119,20 @@ impl Input {
             let name = lines.name().to_owned();
             let capture = read_topology(lines, &site.names)?;
             let (warnings, gaps, sample) = (capture.warnings, capture.gaps, capture.sample);
+            let is_adaptive = capture.is_adaptive;
             let bare = Subnet::new(name, capture.format.to_string(), capture.fabric, capture.lids);
-            let lmc = site.conf.as_ref().and_then(|conf| conf.get("lmc")?.parse().ok());
+            let lmc = site.conf.as_ref().and_then(OpensmConf::lmc);
             let lids = lmc.and_then(|lmc| bare.lids.with_lmc(&bare.fabric, lmc));
-            Subnet { warnings, gaps, sample, lids: lids.unwrap_or(bare.lids), ..bare }
+            Subnet { warnings, gaps, sample, is_adaptive, lids: lids.unwrap_or(bare.lids), ..bare }
         };
-        subnet.classes = site.classes(&subnet.fabric, &mut subnet.warnings)?;
+        subnet.conf = site.conf.clone().or(subnet.conf);
+        if let Some(conf) = &subnet.conf {
+            let master = subnet.survey.as_ref().and_then(|survey| survey.master_port());
+            let master = master.map(|master| subnet.fabric.endpoint(master).guid);
+            subnet.warnings.extend(conf.warnings.iter().cloned());
+            subnet.classes = Site::classes(conf, &subnet.fabric, master, &mut subnet.warnings)?;
+            subnet.engines = conf.engines();
+        }
         subnet.seed = site.seed;
         Ok(Self::Cabling(subnet.into()))
     }
@@ -138,6 +151,12 @@ pub struct Subnet {
     pub lids: Lids,
     /// Which hosts serve storage, and which may talk.
     pub classes: Classes,
+    /// The options of its OpenSM: those given, or else those of a master that runs on this machine.
+    pub conf: Option<OpensmConf>,
+    /// What routes it, by those options or by OpenSM's log.
+    pub engines: Engines,
+    /// Whether the capture says that its switches route adaptively.
+    pub is_adaptive: bool,
     /// Counters and cable data that came with the cabling.
     pub sample: Sample,
     /// For every random choice.
@@ -153,7 +172,21 @@ pub struct Subnet {
 impl Subnet {
     pub(crate) fn new(name: String, format: String, fabric: Fabric, lids: Lids) -> Self {
         let (classes, sample, warnings, gaps) = Default::default();
-        Self { name, format, fabric, lids, classes, sample, seed: 0, warnings, gaps, survey: None }
+        Self {
+            name,
+            format,
+            fabric,
+            lids,
+            classes,
+            conf: None,
+            engines: Engines::default(),
+            is_adaptive: false,
+            sample,
+            seed: 0,
+            warnings,
+            gaps,
+            survey: None,
+        }
     }
 
     /// A fabric that a program has built. It gets LIDs in order.
@@ -303,20 +336,21 @@ pub struct Workload {
 
 impl Workload {
     /// Reads a CSV file, or lays out a pattern. `uniform` is all-to-all, and gives `None`.
-    pub fn load(name: Option<&Path>, subnet: &Subnet) -> Result<Option<Self>, Diagnostic> {
-        let (Some(name), fabric, seed) = (name, &subnet.fabric, subnet.seed) else {
-            return Ok(None);
-        };
+    pub fn load(name: Option<&Path>, subnet: &mut Subnet) -> Result<Option<Self>, Diagnostic> {
+        let Some(name) = name else { return Ok(None) };
+        let fabric = &subnet.fabric;
         let text = name.display().to_string();
         let flows = match Pattern::parse(&text).filter(|_| !name.is_file()) {
-            Some(pattern) => pattern.flows(fabric, seed)?,
+            Some(pattern) => pattern.flows(fabric, subnet.seed)?,
             None => {
                 let lines = open(name).map_err(|mut error| {
                     let patterns = Pattern::names().collect::<Vec<_>>().join(", ");
                     error.help += &format!(", or name a pattern: {patterns}");
                     error
                 })?;
-                Some(read_flows(lines, fabric)?.0)
+                let read = read_flows(lines, fabric)?;
+                subnet.warnings.extend(read.warning);
+                Some(read.flows)
             }
         };
         Ok(flows.map(|flows| Self { name: text, flows }))

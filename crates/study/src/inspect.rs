@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use hopweave_formats::{OpensmConf, read_counters};
+use hopweave_formats::{PortClass, read_counters};
 use hopweave_model::{
     Counter, Diagnostic, Fabric, Graph, Levels, Machines, NodeKind, PortId, PortKey, Rise, Sample,
     Shape, Sl, Speed, Vl, counted, listed, most_common,
@@ -12,7 +12,7 @@ use hopweave_verify::{Case, Finding, Rank, Samples, audit, audit_counters, count
 use serde::Serialize;
 
 use crate::input::files_of;
-use crate::{PortReport, Site, Subnet, open};
+use crate::{PortReport, Subnet, open};
 
 /// One case of a finding.
 #[derive(Clone, Debug, Serialize)]
@@ -181,16 +181,18 @@ impl Subnet {
     }
 }
 
-/// What OpenSM's options mean for the fabric.
-fn audit_options(conf: &OpensmConf) -> Result<Vec<Finding>, Diagnostic> {
-    let (map, is_on) = (conf.sl2vl("swe")?, conf.is_on("qos"));
-    let dropped: Vec<_> =
-        (0..16).filter(|&sl| is_on && map.is_some_and(|map| map.get(Sl(sl)) == Vl::DROP)).collect();
+/// What OpenSM's options, and the switches' own settings, mean for the fabric.
+fn audit_options(subnet: &Subnet) -> Vec<Finding> {
+    let conf = subnet.conf.as_ref();
+    let is_dropped =
+        |sl: &Sl| conf.is_some_and(|conf| conf.sl2vl(PortClass::Switch).get(*sl) == Vl::DROP);
+    let dropped: Vec<_> = Sl::ALL.into_iter().filter(is_dropped).map(|sl| sl.0).collect();
     let dropped = (!dropped.is_empty()).then(|| Case::plain(format!("SL {}", listed(dropped, 16))));
-    let ignored = (map.is_some() && !is_on)
+    let ignored = conf
+        .is_some_and(|conf| conf.has_sl2vl() && !conf.is_on("qos"))
         .then(|| Case::plain("an SL-to-VL table is set, but qos is not TRUE".into()));
-    let adaptive =
-        conf.engines().into_iter().filter(|name| name.starts_with("ar_") || *name == "dfp");
+    let by_engine = subnet.engines.adaptive().map(|name| format!("routing_engine {name}"));
+    let adaptive = by_engine.or(subnet.is_adaptive.then(|| "AR_INFO says so".into()));
     let findings = [
         Finding::new(
             ("dropped_sl", Rank::Warning),
@@ -208,10 +210,10 @@ fn audit_options(conf: &OpensmConf) -> Result<Vec<Finding>, Diagnostic> {
             ("adaptive_routing", Rank::Note),
             "Adaptive routing is on",
             "the tables do not show where packets go",
-            adaptive.map(|name| Case::plain(format!("routing_engine {name}"))),
+            adaptive.map(Case::plain),
         ),
     ];
-    Ok(findings.into_iter().flatten().collect())
+    findings.into_iter().flatten().collect()
 }
 
 /// A warning for fabrics on which upstream OpenSM is reported to fail.
@@ -259,7 +261,7 @@ fn busiest_ports(fabric: &Fabric, samples: &Samples) -> Vec<Sent> {
 }
 
 /// Sums a fabric up and audits it. A partial capture is audited too, and says so first.
-pub fn inspect(subnet: &Subnet, samples: &Samples, site: &Site) -> Result<Inspection, Diagnostic> {
+pub fn inspect(subnet: &Subnet, samples: &Samples) -> Inspection {
     let (fabric, graph) = (&subnet.fabric, Graph::new(&subnet.fabric));
     let (shape, machines) = (Shape::recognise(&graph), Machines::new(fabric));
     let gaps = subnet
@@ -275,7 +277,7 @@ pub fn inspect(subnet: &Subnet, samples: &Samples, site: &Site) -> Result<Inspec
     ));
     findings.extend(audit_counters(fabric, samples));
     findings.extend(audit(fabric, &subnet.lids, &graph, &shape));
-    findings.extend(site.conf.as_ref().map(audit_options).transpose()?.into_iter().flatten());
+    findings.extend(audit_options(subnet));
     findings.extend(too_new_for_opensm(fabric).and_then(|note| {
         Finding::new(
             ("ndr_and_opensm", Rank::Note),
@@ -322,7 +324,7 @@ pub fn inspect(subnet: &Subnet, samples: &Samples, site: &Site) -> Result<Inspec
             .collect::<std::collections::BTreeSet<_>>()
             .len()
     };
-    Ok(Inspection {
+    Inspection {
         format: subnet.format.clone(),
         family: shape.family(),
         shape: shape.to_string(),
@@ -342,7 +344,7 @@ pub fn inspect(subnet: &Subnet, samples: &Samples, site: &Site) -> Result<Inspec
         partitions: subnet.classes.partitions.as_ref().map(Vec::len),
         busiest_ports: busiest_ports(fabric, samples),
         findings: findings.into_iter().map(report).collect(),
-    })
+    }
 }
 
 impl Inspection {

@@ -32,9 +32,10 @@ mod studies;
 mod sweep;
 mod table_diff;
 mod tune;
+mod unknowns;
 
 pub use apply::{Attached, Fallback, Preview, Trial, TrialRun};
-pub use assess::{Assessment, FaultReport, Scorer, TrafficReport};
+pub use assess::{Assessment, FaultReport, Scorer, TrafficReport, Verdict};
 pub use congestion::{Objective, TunedCongestion};
 pub use design::{
     Brief, CATALOGUES, Candidate, Catalogue, Depth, Designs, Pricing, largest_fabrics,
@@ -46,7 +47,7 @@ pub use figures::{Comparison, Figure, Trend, Unit, figures};
 pub use hopweave_verify::Rank;
 pub use input::{Input, LIVE, Subnet, Workload, open};
 pub use inspect::{FindingReport, Inspection, Sent, inspect};
-pub use installed::{Installed, Sources, engine_that_ran};
+pub use installed::{Installed, Sources};
 pub use lab::{Lab, LabOptions};
 pub use loading::{HAZARD, Step, loading_steps};
 pub use model_plant::{ModelOptions, ModelPlant, Truth};
@@ -55,7 +56,7 @@ pub use output::{Folder, write_file};
 pub use path::PathReport;
 pub use plan::{Draft, Plan};
 pub use predict::Prediction;
-pub use qos::{LaneCheck, LanePlan, LaneSources, PolicyScore, rank_policies};
+pub use qos::{LaneCheck, LanePlan, LaneSources, LaneUpdate, PolicyScore, job_sls, rank_policies};
 pub use route::{Entrant, Ranking, Routed, Wishes, engine_named};
 pub use scenario::{Experiment, KEYS, Key, Scenario, Section};
 pub use simulate::{Custom, FlowRate, Network, SimReport, simulate};

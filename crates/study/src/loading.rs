@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use hopweave_live::LFTS_FILE;
 use hopweave_model::as_text;
 
 use crate::Draft;
@@ -30,7 +29,7 @@ pub(crate) fn quoted(path: &Path) -> String {
 
 /// The steps, to be run on the host of the master OpenSM. The last is the way back.
 pub fn loading_steps(plan: &Path, draft: &Draft) -> Vec<Step> {
-    let (fallback, folder) = (draft.fallback, quoted(plan));
+    let folder = quoted(plan);
     let timing = draft.change.map_or_else(
         || "The change is proved from the tables that the switches hold.".to_owned(),
         |change| change.sentence(),
@@ -40,10 +39,9 @@ pub fn loading_steps(plan: &Path, draft: &Draft) -> Vec<Step> {
     let step = |text: String, command: String| Step { text, commands: vec![command] };
     vec![
         step(
-            format!("Once only: set \"routing_engine file,{fallback}\" and \"lfts_file {LFTS_FILE}\" in opensm.conf, with your present engine in place of {fallback} if it is safe. A reload does not take these."),
-            "systemctl restart opensm".into(),
+            format!("{timing} Preview it. If OpenSM is not yet set up, this names the options to set, once only, and the command that restarts it."),
+            format!("hopweave apply {folder}{drained} --dry-run"),
         ),
-        step(format!("{timing} Preview it."), format!("hopweave apply {folder}{drained} --dry-run")),
         step("Install it. The tables are read back, and the file is removed. They last until the fabric next changes, when OpenSM routes it.".into(), format!("hopweave apply {folder}{drained}")),
         step("To go back, return to the earlier tables; or hand routing to OpenSM with hopweave release.".into(), "hopweave rollback".into()),
     ]

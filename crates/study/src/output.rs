@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use hopweave_live::sync_folder;
 use hopweave_model::Diagnostic;
 use tempfile::TempDir;
 
@@ -89,7 +90,7 @@ impl Folder {
             drop(staged);
             let mut out = BufWriter::with_capacity(1 << 16, file);
             content(&mut out)?;
-            out.flush()
+            out.into_inner()?.sync_data()
         };
         write().map_err(|error| unwritable(&self.path.join(name), &error))?;
         self.names.push(name.to_owned());
@@ -110,12 +111,17 @@ impl Folder {
         }
         let commit = || {
             let _whole = staged();
+            let absolute = std::path::absolute(&self.path)?;
+            let new_folders: Vec<_> =
+                absolute.ancestors().take_while(|folder| !folder.exists()).collect();
             fs::create_dir_all(&self.path)?;
+            new_folders.into_iter().try_for_each(sync_folder)?;
             places().next_back().filter(|last| last.exists()).map_or(Ok(()), fs::remove_file)?;
             let stale = stale.map(|name| self.path.join(name));
             stale.filter(|file| file.is_file()).try_for_each(fs::remove_file)?;
             let staged = self.names.iter().map(|name| self.staging.path().join(name));
-            staged.zip(places()).try_for_each(|(from, to)| fs::rename(from, to))
+            staged.zip(places()).try_for_each(|(from, to)| fs::rename(from, to))?;
+            places().next().map_or(Ok(()), |file| sync_folder(&file))
         };
         commit().map_err(|error| unwritable(&self.path, &error))
     }

@@ -1,9 +1,9 @@
 //! One route, hop by hop, with who else uses its links.
 
-use hopweave_model::{EndpointId, Fabric, PortId, Stop, Vl};
+use hopweave_model::{Diagnostic, EndpointId, PortId, Stop, Vl};
 use serde::Serialize;
 
-use crate::{Installed, LinkReport, Workload};
+use crate::{Installed, LinkReport, Subnet, Workload};
 
 /// One link of a route.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +28,8 @@ pub struct PathReport {
     pub destination: String,
     /// Whether minhop stands in for tables that were not given.
     pub is_estimate: bool,
+    /// What the input leaves open about the route or its lanes.
+    pub missing: Vec<Diagnostic>,
     /// Its SL.
     pub sl: u8,
     /// Why the packet gets no further than the last hop, if it does not arrive.
@@ -44,11 +46,12 @@ type Marks = [bool; 2];
 impl PathReport {
     /// Follows a packet to the base LID of `to`.
     pub fn new(
-        fabric: &Fabric,
-        &Installed { ref routing, is_estimate, .. }: &Installed,
+        Subnet { fabric, classes, .. }: &Subnet,
+        installed: &Installed,
         [from, to]: [EndpointId; 2],
         workload: Option<&Workload>,
     ) -> Self {
+        let &Installed { ref routing, is_estimate, .. } = installed;
         let (mut ports, sl) = (Vec::new(), routing.sls.get(from, to.into()));
         let mut stop = routing.lfts.walk(fabric, from, to.into(), &mut ports).err();
         let inputs = std::iter::once(0).chain(
@@ -63,6 +66,9 @@ impl PathReport {
         if let Some(at) = vls.iter().position(|&vl| vl == Vl::DROP) {
             ports.truncate(at);
             stop = Some(Stop::DroppedSl);
+        }
+        if !classes.talk(from, to) {
+            stop.get_or_insert(Stop::Partition);
         }
         let (hosts, name) = (fabric.hosts_by_switch(), |host| fabric.endpoint_name(host));
         let crosses = |path: &mut Vec<PortId>, source, destination: EndpointId| {
@@ -119,6 +125,17 @@ impl PathReport {
             .reduce(f64::min)
             .filter(|_| stop.is_none())
             .unwrap_or(0.0);
-        Self { source: name(from), destination: name(to), is_estimate, sl: sl.0, stop, gbps, hops }
+        let missing =
+            installed.unknown_groups.iter().chain(&installed.unknown_lanes).cloned().collect();
+        Self {
+            source: name(from),
+            destination: name(to),
+            is_estimate,
+            missing,
+            sl: sl.0,
+            stop,
+            gbps,
+            hops,
+        }
     }
 }

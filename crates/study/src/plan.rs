@@ -7,7 +7,9 @@ use hopweave_control::{Cabling, Decision, Sample};
 use hopweave_formats::{Age, Tables, write_path_sls, write_sl2vl, write_tables, write_topology};
 use hopweave_lanes::{PATHS_FILE, write_paths};
 use hopweave_live::LFTS_FILE;
-use hopweave_model::{Adaptivity, Diagnostic, Lfts, Lids, PathSls, Paths, Routing, Sl, Sl2Vl};
+use hopweave_model::{
+    Adaptivity, Diagnostic, Fabric, Guid, Lfts, Lids, PathSls, Paths, PortId, Routing, Sl, Sl2Vl,
+};
 use hopweave_verify::{Change, prove_change};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +37,20 @@ struct Header {
     options: Option<Adaptivity>,
     /// The files of the routing, in the order of loading.
     files: Vec<String>,
+    /// The cables that it drains. They are written with the figures.
+    #[serde(default, skip_serializing)]
+    avoided: Vec<AvoidedCable>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct AvoidedCable {
+    from: AvoidedPort,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct AvoidedPort {
+    guid: String,
+    port: u8,
 }
 
 fn is_routing_file(name: &str) -> bool {
@@ -59,7 +75,7 @@ pub struct Draft<'a> {
     pub is_proved: bool,
     /// How to get there from the installed tables, where those are known.
     pub change: Option<&'a ChangeReport>,
-    /// The engine that OpenSM will use once the table file is gone.
+    /// The engines that OpenSM will use once the table file is gone.
     pub fallback: &'a str,
 }
 
@@ -93,6 +109,7 @@ impl Draft<'_> {
         format!(
             "\n# hopweave: remove the table file once it is loaded. While it is there,\n\
              # OpenSM will not route around a failed cable.\n\
+             # After file, name the engine that routes now; NVIDIA's default is ar_updn.\n\
              lmc {lmc}\nrouting_engine file,{}\nlfts_file {LFTS_FILE}\n",
             self.fallback
         )
@@ -153,6 +170,7 @@ impl Plan {
             lmc: lids.lmc(),
             options: draft.routing.adaptivity,
             files: folder.names().iter().filter(|name| is_routing_file(name)).cloned().collect(),
+            avoided: Vec::new(),
         };
         folder.write("fabric.topo", |out| write_topology(fabric, lids, out))?;
         folder.write("opensm.conf", |out| out.write_all(draft.options(header.lmc).as_bytes()))?;
@@ -253,6 +271,16 @@ impl Plan {
             return Ok(());
         };
         Err(Diagnostic::error(code, message, help).in_file(self.folder.display()))
+    }
+
+    /// The ports whose cables it drains.
+    pub fn avoided(&self, fabric: &Fabric) -> Vec<PortId> {
+        let by_guid = fabric.by_guid();
+        let port = |AvoidedCable { from }: &AvoidedCable| {
+            let endpoint = by_guid.get(&Guid::parse(&from.guid)?)?;
+            fabric.port_at(fabric.node_of(*endpoint), from.port)
+        };
+        self.header.avoided.iter().filter_map(port).collect()
     }
 
     /// How switches must read its entries.

@@ -3,17 +3,16 @@
 use std::time::Instant;
 
 use hopweave_model::{
-    Adaptivity, Diagnostic, Flow, Graph, Grid, Lfts, Lid, Lids, Line, PortId, Routing, Shape,
-    listed,
+    Adaptivity, Diagnostic, Fabric, Flow, Graph, Grid, Lfts, Lid, Lids, Line, Multicast, PortId,
+    Routing, Shape, counted, listed,
 };
 use hopweave_route::{
-    Dor, ENGINES, Ftree, MinHop, RoutingEngine, UpDn, Weave, encode_options, route_around,
+    Dor, ENGINES, Ftree, RoutingEngine, UpDn, Weave, encode_options, minhop_trees, route_around,
 };
-use hopweave_verify::check;
 use serde::Serialize;
 
 use crate::inspect::too_new_for_opensm;
-use crate::{Assessment, ChangeReport, Installed, LinkReport, Progress, Scorer, Subnet};
+use crate::{Assessment, ChangeReport, Installed, LinkReport, Progress, Scorer, Subnet, Verdict};
 
 /// The built-in engine of this name.
 pub fn engine_named(name: &str) -> Result<&'static dyn RoutingEngine, Diagnostic> {
@@ -39,6 +38,8 @@ pub struct Wishes<'a> {
     pub previous: Option<&'a Lfts>,
     /// The ports whose cables are to carry no traffic between hosts.
     pub avoid: &'a [PortId],
+    /// The multicast groups that hosts have joined, where those are known.
+    pub multicast: Option<&'a Multicast>,
     /// Fill the entries of further LIDs with options, and not with routes of their own.
     pub adaptivity: Option<Adaptivity>,
 }
@@ -68,11 +69,17 @@ impl Subnet {
             return self
                 .with_options(&bare.route(engine, Wishes { adaptivity: None, ..wishes })?, level);
         }
+        let previous = wishes.previous.map(Lfts::without_aliases);
         let mut request = self.request()?;
-        (request.vls, request.traffic, request.previous) =
-            (wishes.vls, wishes.traffic, wishes.previous);
-        route_around(engine, &request, &self.lids, wishes.avoid)
-            .map_err(|error| error.in_file(&self.name))
+        request.vls = wishes.vls;
+        request.traffic = wishes.traffic;
+        request.previous = previous.as_deref();
+        let mut routing = route_around(engine, &request, &self.lids, wishes.avoid)
+            .map_err(|error| error.in_file(&self.name))?;
+        if let Some(previous) = wishes.previous {
+            routing.lfts.adopt_aliases(previous);
+        }
+        Ok(routing)
     }
 
     /// Gives hosts LIDs for options: `2^lmc` each, or by default those that they have or else four.
@@ -114,9 +121,22 @@ impl Subnet {
         }
     }
 
-    /// The engine for OpenSM to fall back on: its default, where that is safe.
-    pub fn fallback(&self) -> Result<&'static str, Diagnostic> {
-        Ok(fallback_beside(self, &MinHop.route(&self.request()?)?))
+    /// The engines for OpenSM to fall back on: the site's own where they are known, and otherwise ones
+    /// that cannot deadlock, whatever cable is lost later.
+    pub fn fallback(&self) -> String {
+        match (self.engines.listed(), self.engines.adaptive()) {
+            (listed, _) if !listed.is_empty() => listed.join(","),
+            (_, Some(default)) => default.to_owned(),
+            _ => self.safe_engines().to_owned(),
+        }
+    }
+
+    /// OpenSM's ftree takes only a whole tree, and then leaves the fabric to nue.
+    pub(crate) fn safe_engines(&self) -> &'static str {
+        match Shape::recognise(&Graph::new(&self.fabric)) {
+            Shape::Tree(_) => "ftree,nue",
+            _ => "nue",
+        }
     }
 }
 
@@ -126,10 +146,6 @@ pub(crate) fn no_lids_for_options() -> Diagnostic {
         "with LMC 0 a host has one LID, and so no entries for options",
         "give --lmc 1 or more, or tables that were made with it",
     )
-}
-
-pub(crate) fn fallback_beside(subnet: &Subnet, minhop: &Routing) -> &'static str {
-    if check(&subnet.fabric, minhop, &[]).hosts.is_empty() { "minhop" } else { "nue" }
 }
 
 /// What a user must know before loading a routing.
@@ -170,6 +186,22 @@ pub(crate) fn cautions(
         .collect()
 }
 
+/// A warning if these multicast trees cross cables that are to be drained.
+pub(crate) fn multicast_left_on(
+    fabric: &Fabric,
+    trees: &Multicast,
+    avoided: &[PortId],
+) -> Option<Diagnostic> {
+    let groups = trees.groups_over(fabric, avoided);
+    (groups > 0).then(|| {
+        Diagnostic::warning(
+            "refused::multicast-left",
+            format!("the drain is not whole: OpenSM routes {} over what is avoided, and a file of tables cannot move those", counted(groups, "multicast group")),
+            "multicast, such as IPoIB's broadcasts, is lost from when the cable is pulled until OpenSM has swept; to accept that, give --leave-multicast with apply or pilot",
+        )
+    })
+}
+
 /// One engine's routing, proved and scored.
 #[derive(Clone, Debug, Serialize)]
 pub struct Routed {
@@ -202,7 +234,11 @@ impl Routed {
         progress: Progress,
     ) -> Result<Self, Diagnostic> {
         progress("routing");
-        let installed = Installed::from(subnet.route(engine, wishes)?);
+        let multicast = wishes.multicast.map(|groups| minhop_trees(&subnet.fabric, groups));
+        let left = multicast
+            .as_ref()
+            .and_then(|trees| multicast_left_on(&subnet.fabric, trees, wishes.avoid));
+        let installed = Installed { multicast, ..subnet.route(engine, wishes)?.into() };
         progress("proving and scoring");
         let (assessment, routing) = (scorer.assess(&installed), installed.routing);
         Ok(Self {
@@ -210,14 +246,14 @@ impl Routed {
             changed_entries: wishes.previous.map(|old| routing.lfts.changes_from(old)),
             change: wishes
                 .previous
-                .filter(|_| assessment.hosts.is_safe() && routing.is_plain())
+                .filter(|_| assessment.is_safe() && routing.is_plain())
                 .map(|old| ChangeReport::new(&subnet.fabric, old, &routing.lfts)),
             avoided: wishes
                 .avoid
                 .iter()
                 .map(|&port| LinkReport::new(&subnet.fabric, port))
                 .collect(),
-            warnings: cautions(subnet, &routing, &assessment),
+            warnings: cautions(subnet, &routing, &assessment).into_iter().chain(left).collect(),
             assessment,
             routing,
         })
@@ -243,6 +279,7 @@ impl Entrant {
     pub fn verdict(&self) -> String {
         match &self.assessment {
             Assessment { hosts, .. } if !hosts.is_safe() => format!("NOT SAFE: {}", hosts.phrase()),
+            Assessment { verdict: Verdict::Unknown, .. } => Verdict::Unknown.to_string(),
             Assessment { needs_path_sls: true, .. } => "safe with path SLs".into(),
             Assessment { vls: 2.., .. } => "safe with its SL-to-VL tables".into(),
             _ => "safe".into(),
@@ -304,7 +341,7 @@ impl Ranking {
             assessment: scorer.assess(earlier),
         }));
         let key = |Entrant { assessment: a, .. }: &Entrant| {
-            (!a.hosts.is_safe(), a.max_routes, (-1000.0 * a.permutation_rate).round() as i64, a.vls)
+            (a.verdict, a.max_routes, (-1000.0 * a.permutation_rate).round() as i64, a.vls)
         };
         ranking.engines.sort_by_key(key);
         Ok(ranking)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hopweave_formats::{Lines, NameMap, OpensmConf, Partitions, read_guids};
 use hopweave_live::Access;
-use hopweave_model::{Classes, Diagnostic, Fabric, counted};
+use hopweave_model::{Classes, Diagnostic, Fabric, Guid, counted};
 
 use crate::open;
 
@@ -35,20 +35,17 @@ impl Site {
 
     /// Reaches the attached fabric in this way. Without a key of its own, that takes the options' `m_key`.
     pub fn with_access(self, access: &Access) -> Self {
-        let of_conf =
-            self.conf.as_ref().and_then(|conf| hopweave_model::Guid::parse(conf.get("m_key")?));
-        Self {
-            access: Access {
-                m_key: of_conf.filter(|_| access.m_key == 0).map_or(access.m_key, |key| key.0),
-                ..access.clone()
-            },
-            ..self
-        }
+        let of_conf = self.conf.as_ref().and_then(|conf| conf.number("m_key"));
+        let m_key = of_conf.filter(|_| access.m_key == 0).unwrap_or(access.m_key);
+        Self { access: Access { m_key, ..access.clone() }, ..self }
     }
 
     /// The file that an option names. A copy beside the options comes first, since both may have been
     /// taken from another host.
     pub(crate) fn find(conf: &OpensmConf, key: &str) -> Option<PathBuf> {
+        if conf.is_in_use {
+            return conf.get(key).map(PathBuf::from).filter(|path| path.is_file());
+        }
         let (path, beside) =
             (Path::new(conf.get(key)?), |name: &Path| Path::new(&conf.file).with_file_name(name));
         let places = [path.file_name().map(|name| beside(name.as_ref())), Some(beside(path))];
@@ -64,7 +61,7 @@ impl Site {
         let (Some(path), found) = (conf.get(key).map(Path::new), Self::find(conf, key)) else {
             return Ok(None);
         };
-        if found.is_none() {
+        if found.is_none() && !conf.is_in_use {
             let message = format!("{key} names {}, which is not here", path.display());
             let help = "if OpenSM has that file, put a copy beside this one";
             warnings.push(
@@ -77,14 +74,14 @@ impl Site {
     }
 
     /// The classes of a fabric's hosts. With a list of compute nodes, every other host is storage.
+    /// `manager` is the subnet manager's port, where that is known.
     pub(crate) fn classes(
-        &self,
+        conf: &OpensmConf,
         fabric: &Fabric,
+        manager: Option<Guid>,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Classes, Diagnostic> {
-        let (Some(conf), mut classes) = (&self.conf, Classes::default()) else {
-            return Ok(Classes::default());
-        };
+        let mut classes = Classes::default();
         let by_guid = fabric.by_guid();
         for (key, is_storage) in [("cn_guid_file", false), ("io_guid_file", true)] {
             let Some(lines) = Self::named(conf, key, warnings)? else { continue };
@@ -114,9 +111,7 @@ impl Site {
         let partitions = Self::named(conf, "partition_config_file", warnings)?
             .map(Partitions::read)
             .transpose()?;
-        classes.partitions = partitions
-            .filter(|partitions| partitions.count() > 0)
-            .map(|partitions| partitions.on(fabric));
+        classes.partitions = partitions.map(|partitions| partitions.on(fabric, manager));
         Ok(classes)
     }
 }

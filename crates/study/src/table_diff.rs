@@ -89,8 +89,9 @@ impl TableDiff {
         let (fabric, before, after) = (scorer.fabric, scorer.assess(old), scorer.assess(new));
         let (unknown, old, new) =
             ([&old.unknown[..], &new.unknown].concat(), &old.routing.lfts, &new.routing.lfts);
-        let (hosts, mut counts, mut moved_pairs) =
-            (fabric.hosts_by_switch(), vec![0; fabric.switches().len()], 0);
+        let hosts = fabric.hosts_by_switch();
+        let mut counts = new.alias_changes_from(old);
+        let mut moved_pairs = 0;
         for to in old
             .addresses()
             .all()
@@ -136,7 +137,8 @@ impl TableDiff {
             after: loads(port).1,
         };
         let links = ports.into_iter().take(scorer.links).map(shift).collect();
-        let change = after.hosts.is_safe().then(|| ChangeReport::new(fabric, old, new));
+        let change = (after.is_safe() && before.missing.is_empty())
+            .then(|| ChangeReport::new(fabric, old, new));
         Self {
             changed_entries: switches.iter().map(|changed| changed.entries).sum(),
             moved_pairs,

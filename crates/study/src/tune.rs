@@ -2,15 +2,15 @@
 
 use hopweave_flow::{EvenSplit, Forwarding, permutation_rate, rates};
 use hopweave_model::{Diagnostic, Routing, Speed, counted};
-use hopweave_route::{Request, Weave, patch};
+use hopweave_route::{Request, Weave, minhop_trees, patch};
 use hopweave_verify::check;
 use serde::Serialize;
 
 use crate::predict::predict;
-use crate::route::{cautions, fallback_beside};
+use crate::route::cautions;
 use crate::{
     Assessment, ChangeReport, Comparison, Draft, Figure, Installed, Progress, Scorer, Subnet,
-    Trend, Wishes, Workload, figures,
+    Trend, Verdict, Wishes, Workload, figures,
 };
 
 /// The choices of a run of [`tune`].
@@ -32,8 +32,10 @@ pub enum Outcome {
     Repaired,
     /// The plan is faster.
     Improved,
-    /// The tables before are safe, and nothing better was found.
+    /// No fault was found in the tables before, and nothing better.
     NoGain,
+    /// The fabric routes adaptively, so what the plan would gain or lose is not known.
+    Unknown,
 }
 
 /// The flow model's figures for an even split over the minimal ports. A rate is missing where the
@@ -53,6 +55,9 @@ pub struct Tuning {
     pub outcome: Outcome,
     /// Whether `before` is minhop standing in for tables that were not given.
     pub before_is_estimate: bool,
+    /// Whether the fabric routes adaptively, so that `before` holds only its static routes.
+    #[serde(rename = "before_is_adaptive")]
+    pub is_adaptive: bool,
     /// The tables before.
     pub before: Assessment,
     /// The plan.
@@ -73,7 +78,7 @@ pub struct Tuning {
     pub routing: Routing,
     /// The engine for OpenSM to fall back on.
     #[serde(skip)]
-    pub fallback: &'static str,
+    pub fallback: String,
 }
 
 /// Whether `new` is worth installing in place of the safe `old`.
@@ -109,15 +114,23 @@ pub fn tune(
     let traffic = workload.map_or(&[][..], |workload| &workload.flows);
     progress("routing");
     let weave = || subnet.route(&Weave, Wishes { vls, traffic, ..Wishes::default() });
-    let (woven, minhop) = rayon::join(weave, || Installed::estimate(subnet));
-    let (mut new, minhop) = (Installed::from(woven?), minhop?);
+    let (woven, old) =
+        rayon::join(weave, || installed.map_or_else(|| Installed::estimate(subnet), Ok));
+    let old = old?;
+    // OpenSM builds its trees anew beside our tables.
+    let multicast = old.multicast.as_ref().map(|groups| minhop_trees(fabric, groups));
+    let as_plan = |mut routing: Routing| {
+        routing.lfts.adopt_aliases(&old.routing.lfts);
+        Installed { multicast: multicast.clone(), ..routing.into() }
+    };
+    let mut new = as_plan(woven?);
 
     progress("proving and scoring");
-    let fallback = fallback_beside(subnet, &minhop.routing);
-    let old = installed.unwrap_or(minhop);
-    let (before_is_estimate, scorer) = (old.is_estimate, Scorer::new(fabric, workload, seed));
+    let before_is_estimate = old.is_estimate;
+    let is_adaptive = old.unknown_groups.is_some();
+    let scorer = Scorer::new(subnet, workload);
     let (mut before, mut after) = (scorer.assess(&old), scorer.assess(&new));
-    if !after.hosts.is_safe() {
+    if !after.is_safe() {
         let message =
             format!("the new tables have {}, so no plan was written", after.hosts.phrase());
         let help = "this is a fault in hopweave: please report it with the fabric's file";
@@ -135,38 +148,51 @@ pub fn tune(
             return Err(Diagnostic::error("tune::dropped-sl", message, help).in_file(&subnet.name));
         }
     }
-    let mut outcome = if before.hosts.is_safe() { Outcome::Improved } else { Outcome::Repaired };
+    let mut outcome = match before.verdict {
+        Verdict::Unsafe => Outcome::Repaired,
+        _ if is_adaptive => Outcome::Unknown,
+        _ => Outcome::Improved,
+    };
     if outcome == Outcome::Improved && !gains(&after, &before) {
         outcome = Outcome::NoGain;
         // A mere guess at what is installed is kept only if it is the better of the two.
         if !before_is_estimate || gains(&before, &after) {
-            let plain = Routing::from(patch(&request, &old.routing.lfts, &new.routing.lfts));
+            let mut patched = patch(&request, &old.routing.lfts, &new.routing.lfts);
+            let aliases = old.routing.lfts.aliases();
+            patched.set_aliases(
+                aliases.map(|(to, alias)| (alias, old.routing.lfts.column(to).to_vec())).collect(),
+            );
+            let plain = Routing::from(patched);
             let with_lanes = Routing::new(
                 plain.lfts.clone(),
                 old.routing.sls.clone(),
                 old.routing.sl2vl.clone(),
             );
-            let mut kept = [plain, with_lanes]
-                .into_iter()
-                .map(Installed::from)
+            let mut kept = std::iter::once(plain)
+                .chain(old.unknown_lanes.is_none().then_some(with_lanes))
+                .map(as_plan)
                 .map(|kept| (scorer.assess(&kept), kept));
             (after, new) =
-                kept.find(|(assessment, _)| assessment.hosts.is_safe()).unwrap_or((after, new));
+                kept.find(|(assessment, _)| assessment.is_safe()).unwrap_or((after, new));
         }
     }
     let (old, routing) = (old.routing, new.routing);
-    let change = (!before_is_estimate && routing.is_plain())
+    // A change can be proved only from tables that are known.
+    let change = (!before_is_estimate && before.missing.is_empty() && routing.is_plain())
         .then(|| ChangeReport::new(fabric, &old.lfts, &routing.lfts));
     let even_split = even_split(&request, workload);
     if options.simulate {
         progress("simulating packets");
-        before.simulated = predict(fabric, &old, workload, seed)?;
+        if before.missing.is_empty() {
+            before.simulated = predict(fabric, &old, workload, seed)?;
+        }
         after.simulated = predict(fabric, &routing, workload, seed)?;
     }
 
     let mut warnings = cautions(subnet, &routing, &after);
     let speed = fabric.trunks().map(|port| fabric.port(port).link.speed).max();
-    if let Some(speed) = speed.filter(|&speed| speed >= Speed::Hdr) {
+    let may_adapt = outcome != Outcome::Unknown && subnet.engines.first().is_none();
+    if let Some(speed) = speed.filter(|&speed| may_adapt && speed >= Speed::Hdr) {
         let message = format!(
             "{speed} switches often route adaptively, and static tables may be slower than that"
         );
@@ -179,6 +205,7 @@ pub fn tune(
     let mut tuning = Tuning {
         outcome,
         before_is_estimate,
+        is_adaptive,
         before,
         after,
         even_split,
@@ -187,10 +214,9 @@ pub fn tune(
         change,
         warnings,
         routing,
-        fallback,
+        fallback: subnet.fallback(),
     };
-    let rows =
-        tuning.comparisons().into_iter().filter(|row| row.after.trend(&row.before) == Trend::Worse);
+    let rows = tuning.comparisons().into_iter().filter(Comparison::is_worse);
     tuning.worse = rows.map(|row| row.after.label).collect();
     Ok(tuning)
 }
@@ -213,13 +239,14 @@ impl Tuning {
             routing: &self.routing,
             is_proved: true,
             change: self.change.as_ref(),
-            fallback: self.fallback,
+            fallback: &self.fallback,
         }
     }
 
     /// Every figure, before and after.
     pub fn comparisons(&self) -> Vec<Comparison> {
-        let row = |Comparison { before, after, .. }| {
+        let earlier = figures(&self.before);
+        let row = |after: Figure| {
             let even = match &*after.label {
                 Figure::MAX_ROUTES => Some(self.even_split.max_routes),
                 Figure::PERMUTATIONS => self.even_split.permutation_rate,
@@ -227,9 +254,16 @@ impl Tuning {
                 Figure::GIVEN_SLOWEST => self.even_split.traffic_slowest_rate,
                 _ => None,
             };
-            Comparison { even: even.map(|value| Figure { value, ..after.clone() }), before, after }
+            // Static routes are not what an adaptive fabric runs on, and so are nothing to gain over.
+            let before =
+                earlier.iter().find(|before| before.label == after.label && !self.is_adaptive);
+            Comparison {
+                before: before.cloned(),
+                even: even.map(|value| Figure { value, ..after.clone() }),
+                after,
+            }
         };
-        Comparison::all(&self.before, &self.after).into_iter().map(row).collect()
+        figures(&self.after).into_iter().map(row).collect()
     }
 
     /// The verdict in a sentence.
@@ -239,6 +273,12 @@ impl Tuning {
         match (self.outcome, &before.traffic, &after.traffic) {
             (Outcome::Repaired, ..) => {
                 format!("The plan is safe, and {old} are not: they have {}.", before.hosts.phrase())
+            }
+            (Outcome::Unknown, ..) => {
+                "The plan is safe, but no gain is promised: this fabric routes adaptively, and may be faster as it is.".into()
+            }
+            (Outcome::NoGain, ..) if !before.is_safe() => {
+                format!("No gain: no fault was found in {old}, and hopweave cannot beat them.")
             }
             (Outcome::NoGain, ..) => {
                 format!("No gain: {old} are safe, and hopweave cannot beat them.")
@@ -255,8 +295,13 @@ impl Tuning {
         }
     }
 
-    /// What "before" stands for, where that needs saying.
-    pub fn estimate_note(&self) -> Option<String> {
-        self.before_is_estimate.then(|| format!("\"Before\" is {}", Installed::ESTIMATE))
+    /// What "before" stands for, and what is not known of it.
+    pub fn notes(&self) -> Vec<String> {
+        let estimate = (self.before_is_estimate && !self.is_adaptive)
+            .then(|| format!("\"Before\" is {}", Installed::ESTIMATE));
+        let unknown = |missing: &Diagnostic| {
+            format!("Not known of the fabric as it is: {}; {}.", missing.message, missing.help)
+        };
+        estimate.into_iter().chain(self.before.missing.iter().map(unknown)).collect()
     }
 }

@@ -4,7 +4,7 @@
 //! The proof lets every entry be old or new at every moment, which also covers a packet that came
 //! by an old hop and goes on by a new one. It is made on one VL, and so holds on any number.
 
-use hopweave_model::{Address, EndpointId, Fabric, Lfts, PortId, SwitchId, Vl};
+use hopweave_model::{Address, EndpointId, Fabric, Lfts, Multicast, PortId, Sl2Vl, SwitchId, Vl};
 use rayon::prelude::*;
 
 use crate::waits::{Channel, Waits};
@@ -38,6 +38,15 @@ fn channel(port: PortId) -> Channel {
 }
 
 impl<'a> Prover<'a> {
+    fn new(fabric: &'a Fabric, lfts: &Lfts) -> Self {
+        let hosts = fabric.hosts_by_switch();
+        let senders = fabric.switches().filter(|switch| !hosts[switch.index()].is_empty());
+        let lids = fabric
+            .hosts()
+            .flat_map(|host| lfts.addresses_of(host).map(move |address| (address, host)));
+        Self { fabric, senders: senders.collect(), lids: lids.collect() }
+    }
+
     fn step(&self, lfts: &Lfts, at: SwitchId, (to, owner): (Address, EndpointId)) -> Step {
         lfts.step(self.fabric, at, to, owner)
             .map(|(port, next)| next.map(|next| (port, next)))
@@ -152,14 +161,25 @@ impl<'a> Prover<'a> {
     }
 }
 
-/// `new` must deliver every pair without a credit loop. Both have the same LIDs.
+/// A credit loop that multicast can form with a mixture of two tables, which have the same LIDs and aliases.
+pub(crate) fn cycle_with_multicast(
+    fabric: &Fabric,
+    [old, new]: [&Lfts; 2],
+    groups: &Multicast,
+) -> Option<Vec<Channel>> {
+    let (waits, _) = Prover::new(fabric, new).mixture(old, new);
+    waits.add_multicast(&Sl2Vl::default(), groups);
+    waits.cycle()
+}
+
+/// `new` must deliver every pair without a credit loop. Both have the same LIDs, and the aliases are those of `old`.
 pub fn prove_change(fabric: &Fabric, old: &Lfts, new: &Lfts) -> Change {
-    let hosts = fabric.hosts_by_switch();
-    let senders = fabric.switches().filter(|switch| !hosts[switch.index()].is_empty()).collect();
-    let lids = fabric
-        .hosts()
-        .flat_map(|host| new.addresses().of(host).map(move |address| (address, host)));
-    let prover = Prover { fabric, senders, lids: lids.collect() };
+    if !new.has_aliases_of(old) {
+        let mut new = new.clone();
+        new.adopt_aliases(old);
+        return prove_change(fabric, old, &new);
+    }
+    let prover = Prover::new(fabric, new);
     let (waits, loses) = prover.mixture(old, new);
     let cycle = waits.cycle();
     if !loses && cycle.is_none() {

@@ -163,7 +163,7 @@ pub fn check_with(
         of_all.merge(&of_hosts);
         management.cycle = of_all.cycle();
         multicast_cycle = multicast.and_then(|groups| {
-            of_hosts.add_multicast(routing, groups);
+            of_hosts.add_multicast(&routing.sl2vl, groups);
             of_hosts.cycle()
         });
     }
@@ -184,7 +184,7 @@ impl Proof<'_> {
         let own_group = self.senders.group_of[owner.index()];
         let has_options = tally.spread.is_some() && fabric.is_host(owner);
         let addresses =
-            routing.lfts.addresses().of(owner).take(if has_options { 1 } else { usize::MAX });
+            routing.lfts.addresses_of(owner).take(if has_options { 1 } else { usize::MAX });
         for to in addresses.filter(|to| !self.unknown.contains(to)) {
             tally.trace.follow(&routing.lfts, to, owner);
             if let Some(spread) = tally.spread.as_mut().filter(|_| has_options) {
@@ -214,7 +214,7 @@ impl Proof<'_> {
                 };
                 let class = usize::from(!(group.is_host && fabric.is_host(owner)));
                 if let Some(switch) = group.switch {
-                    let sl = routing.sls.get(from, to);
+                    let sl = self.sl(from, to);
                     tally.trace.add_waits(routing, switch, group.input, sl, &self.waits[class]);
                     tally.trace.through[switch.index()] +=
                         if class == 0 { senders as u32 } else { 0 };
@@ -233,6 +233,13 @@ impl Proof<'_> {
         }
     }
 
+    /// A path to an alias is taken to have the SL of the path to its port's base LID.
+    #[inline]
+    fn sl(&self, from: EndpointId, to: Address) -> Sl {
+        let to = self.routing.lfts.alias(to).map_or(to, |alias| alias.owner.into());
+        self.routing.sls.get(from, to)
+    }
+
     #[inline]
     fn fault(
         &self,
@@ -244,7 +251,7 @@ impl Proof<'_> {
         let from = group.members[0];
         match group.switch.map(|switch| trace.outcome(switch)) {
             Some(Ok(())) if self.drops => {
-                let switch = trace.dropped(self.routing, group, to, self.routing.sls.get(from, to));
+                let switch = trace.dropped(self.routing, group, to, self.sl(from, to));
                 switch.map(|switch| (Some(switch), Stop::DroppedSl))
             }
             Some(Ok(())) => None,

@@ -1,8 +1,9 @@
 //! The only thing that a fabric may be given: a proved, ordered change of its tables.
 
-use hopweave_model::{Diagnostic, EndpointId, Fabric, Lfts, Routing, counted, listed};
+use hopweave_model::{Diagnostic, EndpointId, Fabric, Lfts, Multicast, Routing, counted, listed};
 
-use crate::{Change, check, prove_change};
+use crate::change::cycle_with_multicast;
+use crate::{Change, check, check_with, prove_change};
 
 /// Settings beside the tables. Tables that are safe on one VL are safe under any of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,16 +22,18 @@ pub struct VerifiedPlan {
     from: Lfts,
     earlier: Vec<Lfts>,
     to: Routing,
+    is_drained: bool,
     /// Needs no proof of its own.
     pub qos: Qos,
 }
 
 impl VerifiedPlan {
-    /// Proves the routing, and the way to it under traffic unless the fabric `is_drained`.
+    /// Proves the routing, and the way to it under traffic unless the fabric `is_drained`. The
+    /// routing takes on the aliases of `from`, so that no virtual port is cut off.
     pub fn new(
         fabric: &Fabric,
         from: &Lfts,
-        to: Routing,
+        mut to: Routing,
         is_drained: bool,
     ) -> Result<Self, Diagnostic> {
         if from.addresses() != to.lfts.addresses() {
@@ -41,6 +44,7 @@ impl VerifiedPlan {
                 help,
             ));
         }
+        to.lfts.adopt_aliases(from);
         let faults = check(fabric, &to, &[]).hosts;
         if !faults.is_empty() {
             let message = match faults.undelivered {
@@ -81,8 +85,48 @@ impl VerifiedPlan {
             from: from.clone(),
             earlier,
             to,
+            is_drained,
             qos: Qos::default(),
         })
+    }
+
+    /// The same change, proved from tables that differ from its own start only in their aliases.
+    pub fn with_aliases_of(&self, fabric: &Fabric, from: &Lfts) -> Result<Self, Diagnostic> {
+        let plan = Self::new(fabric, from, self.to.clone(), self.is_drained)?;
+        Ok(Self { qos: self.qos.clone(), ..plan })
+    }
+
+    /// Refuses a change that adds a credit loop with multicast. The switches hold the `present` trees,
+    /// and the sweep that installs the tables replaces those by the `coming` ones.
+    pub fn prove_multicast(
+        &self,
+        fabric: &Fabric,
+        present: &Multicast,
+        coming: &Multicast,
+    ) -> Result<(), Diagnostic> {
+        if present.0.is_empty() && coming.0.is_empty() {
+            return Ok(());
+        }
+        let mut cycle = check_with(fabric, &self.to, &[], Some(coming)).multicast_cycle;
+        if !self.is_drained {
+            let steps = std::iter::once(&self.from).chain(self.stages()).zip(self.stages());
+            let mut mixtures =
+                steps.flat_map(|(old, new)| [present, coming].map(|trees| ([old, new], trees)));
+            cycle = cycle.or_else(|| {
+                mixtures.find_map(|(tables, trees)| cycle_with_multicast(fabric, tables, trees))
+            });
+        }
+        let Some(cycle) = cycle else { return Ok(()) };
+        if cycle_with_multicast(fabric, [&self.from; 2], present).is_some() {
+            // The fabric has such a loop already, so the change adds none.
+            return Ok(());
+        }
+        let links = listed(cycle.iter().map(|channel| fabric.port_name(channel.port)), 4);
+        Err(Diagnostic::error(
+            "refused::multicast",
+            format!("this change would add a credit loop with multicast, as through {links}"),
+            "keep the present tables, or try a plan from route live --engine updn: a file of tables cannot move the multicast trees",
+        ))
     }
 
     /// The cabling on which it holds.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hopweave_model::{Fabric, Far, Multicast, PortId, Routing, Sl, Vl};
+use hopweave_model::{Fabric, Far, Multicast, PortId, Sl, Sl2Vl, Vl};
 
 /// One lane of one direction of a link between switches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,10 +96,9 @@ impl<'a> Waits<'a> {
 
     /// Adds the waits of multicast packets on SL 0. One that comes in by a port waits for all the
     /// other ports of its group.
-    pub fn add_multicast(&self, routing: &Routing, groups: &Multicast) {
+    pub fn add_multicast(&self, sl2vl: &Sl2Vl, groups: &Multicast) {
         let fabric = self.fabric;
-        let vl =
-            |input: PortId, output| routing.sl2vl.map(fabric.port(input).number, output).get(Sl(0));
+        let vl = |input: PortId, output| sl2vl.map(fabric.port(input).number, output).get(Sl(0));
         for ports in groups.0.values() {
             let members = |node| {
                 let start = ports.partition_point(|&port| fabric.port(port).node < node);

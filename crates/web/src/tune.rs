@@ -5,7 +5,7 @@ use std::path::Path;
 
 use askama::Template;
 use hopweave_model::{Diagnostic, counted};
-use hopweave_study::{Assessment, HAZARD, Outcome, Subnet, Trend, Tuning, loading_steps};
+use hopweave_study::{Assessment, HAZARD, Outcome, Subnet, Tuning, loading_steps};
 
 use crate::histogram::{Histogram, histograms};
 use crate::map::{Layout, Map};
@@ -45,7 +45,8 @@ pub fn write_tune_report(
     let loads =
         [before, after].map(|side| fabric.trunks().map(|port| side.routes[port.index()]).collect());
     let [old, new] = histograms(loads, scale, after.lower_bound.routes);
-    let sides = [("Before", before, after, old), ("After", after, before, new)];
+    let first = if tuning.is_adaptive { "Static routes before" } else { "Before" };
+    let sides = [(first, before, after, old), ("After", after, before, new)];
     let sides = sides.map(|(name, assessment, other, histogram)| {
         let map = layout.paint(
             |port| assessment.routes[port.index()],

@@ -3,7 +3,6 @@
 use hopweave_model::{CongestionControl, Diagnostic, VictimMask, listed};
 
 use crate::OpensmConf;
-use crate::cursor::Cursor;
 
 /// The bits of a switch's control map that make its mask, threshold and marking rate valid.
 const MASK: u64 = 1;
@@ -25,10 +24,8 @@ impl OpensmConf {
                 .in_file(&self.file)
         };
         let number = |key: &str, most: u64, usual: u64| {
-            let Some(mut cursor) = self.get(key).map(Cursor) else { return Ok(usual) };
-            cursor
-                .number()
-                .filter(|&number| number <= most && cursor.rest().is_empty())
+            Some(self.number(key).unwrap_or(usual))
+                .filter(|&number| number <= most)
                 .ok_or_else(|| refuse(key, &format!("give a number from 0 to {most}")))
         };
         let valid =

@@ -21,6 +21,8 @@ pub(crate) fn recognise(text: &str) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Member {
     AllHosts,
+    /// The subnet manager's own port.
+    Manager,
     Port(Guid),
 }
 
@@ -89,7 +91,8 @@ impl Partitions {
                 item.split_once('=').map_or((&*item, usual), |(who, how)| (who, is_full(how)));
             match who {
                 "all" | "all_cas" => members.push((Member::AllHosts, full)),
-                "" | "self" | "all_switches" | "all_routers" | "all_vcas" => {}
+                "self" => members.push((Member::Manager, full)),
+                "" | "all_switches" | "all_routers" | "all_vcas" => {}
                 _ => members.push((
                     Member::Port(Guid(
                         Cursor(who).number().ok_or(format!("\"{who}\" is no port GUID"))?,
@@ -106,22 +109,30 @@ impl Partitions {
         self.0.len()
     }
 
-    /// The partitions among a fabric's hosts. Where the file does not define the default one,
-    /// OpenSM makes all hosts limited members, who cannot talk to each other.
-    pub fn on(&self, fabric: &Fabric) -> Vec<Partition> {
+    /// The partitions among a fabric's hosts. `manager` is the subnet manager's port, where that is known.
+    pub fn on(&self, fabric: &Fabric, manager: Option<Guid>) -> Vec<Partition> {
         let by_guid = fabric.by_guid();
-        let partition = |rules: &Vec<(Member, bool)>| {
+        // OpenSM starts the default partition so, whatever the file says of it.
+        let built_in = [(Member::AllHosts, false), (Member::Manager, true)];
+        let partition = |key: u64| {
+            let own = self.0.get(&key).map_or(&[][..], Vec::as_slice);
+            let rules = [if key == DEFAULT_KEY { &built_in[..] } else { &[] }, own].concat();
             let last_all = rules.iter().rposition(|rule| rule.0 == Member::AllHosts);
             let mut members = vec![last_all.map(|at| rules[at].1); fabric.hosts().len()];
-            for &(member, full) in &rules[last_all.unwrap_or(0)..] {
-                if let Member::Port(guid) = member
-                    && let Some(host) = by_guid.get(&guid).filter(|&&end| fabric.is_host(end))
-                {
-                    members[host.index()] = Some(full);
+            for &(member, is_full) in &rules[last_all.unwrap_or(0)..] {
+                let guid = match member {
+                    Member::AllHosts => None,
+                    Member::Manager => manager,
+                    Member::Port(guid) => Some(guid),
+                };
+                let endpoint = guid.and_then(|guid| by_guid.get(&guid));
+                if let Some(host) = endpoint.filter(|&&end| fabric.is_host(end)) {
+                    members[host.index()] = Some(is_full);
                 }
             }
             Partition { members }
         };
-        self.0.values().map(partition).collect()
+        let default = (!self.0.contains_key(&DEFAULT_KEY)).then_some(DEFAULT_KEY);
+        self.0.keys().copied().chain(default).map(partition).collect()
     }
 }

@@ -1,11 +1,12 @@
 //! Matches rows to a fabric's endpoints, and tells a bad dump from a bad fabric.
 
 use hopweave_model::{
-    Address, Diagnostic, EndpointId, Guid, Lfts, Lids, NO_ROUTE, PortLid, counted, listed,
+    Address, Alias, Diagnostic, EndpointId, Guid, Lfts, Lid, Lids, NO_ROUTE, PortLid, counted,
+    listed,
 };
 use rustc_hash::FxHashMap;
 
-use super::read::{Place, damaged};
+use super::read::{Dump, Place, damaged};
 use super::{Age, SAME_SWEEP, Tables, TablesReader};
 
 impl TablesReader<'_> {
@@ -21,7 +22,6 @@ impl TablesReader<'_> {
             columns.extend(lfts.addresses().of(endpoint).zip(dumped.map(|l| usize::from(l.get()))));
         }
         let unknown = self.check_whole(&columns)?;
-        self.note_unowned(&columns);
         // In bands of switches, so that both sides of the transposition stay in cache.
         for (band, dumps) in self.dumps.chunks(64).enumerate() {
             for &(address, lid) in &columns {
@@ -37,7 +37,15 @@ impl TablesReader<'_> {
             }
         }
         self.check_last_hops(&lfts)?;
-        Ok(Tables { lfts, lids, unknown, warnings: self.warnings })
+        self.match_aliases(&mut lfts, &lids, &columns, &by_guid);
+        Ok(Tables {
+            lfts,
+            lids,
+            unknown,
+            is_adaptive: self.is_adaptive,
+            has_private_tables: self.has_private_tables,
+            warnings: self.warnings,
+        })
     }
 
     fn placed(&self, diagnostic: Diagnostic, place: Place) -> Diagnostic {
@@ -56,22 +64,23 @@ impl TablesReader<'_> {
             let Some((guid, place)) = *owner else { continue };
             match by_guid.get(&guid) {
                 Some(end) => spans[end.index()].get_or_insert((lid, lid, place)).1 = lid,
-                None => strangers.push((guid, place)),
+                None => strangers.push((lid, guid, place)),
             }
         }
-        if let Some(&(guid, place)) = strangers.first() {
+        // A host may have many virtual ports, so only what leads to no host of the dump counts.
+        strangers.retain(|&(lid, ..)| {
+            Alias::owner_of(fabric, &self.column(lid))
+                .is_none_or(|host| spans[host.index()].is_none())
+        });
+        if let Some(&(_, guid, place)) = strangers.first()
+            && strangers.len() > spans.iter().flatten().count()
+        {
             let count = counted(strangers.len(), "LID");
-            let what = format!("they route {count} of ports that it lacks, such as {guid}");
-            if strangers.len() > spans.iter().flatten().count() {
-                let message = format!("these tables are of another fabric: {what}");
-                let error = Diagnostic::error("tables::other-fabric", message, SAME_SWEEP);
-                return Err(self.placed(error, place));
-            } else if self.age == Age::Current {
-                let message = format!("the tables differ from the cabling: {what}");
-                let help = "those rows are left out; the ports may have gone since the last sweep";
-                let warning = Diagnostic::warning("tables::unknown-port", message, help);
-                self.warnings.push(self.placed(warning, place));
-            }
+            let message = format!(
+                "these tables are of another fabric: they route {count} of ports that it lacks, such as {guid}"
+            );
+            let error = Diagnostic::error("tables::other-fabric", message, SAME_SWEEP);
+            return Err(self.placed(error, place));
         }
 
         let (mut lids, mut in_dump, mut moved) = (self.lids.clone(), Vec::new(), Vec::new());
@@ -107,30 +116,63 @@ impl TablesReader<'_> {
         Ok((lids, in_dump))
     }
 
-    /// Rows without GUIDs for LIDs that no port has are most often those of an LMC that the
-    /// cabling's format does not show.
-    fn note_unowned(&mut self, columns: &[(Address, usize)]) {
-        let Some(dump) = self.dumps.iter().flatten().next().filter(|_| self.age == Age::Current)
-        else {
+    /// Each switch's port for a LID.
+    fn column(&self, lid: usize) -> Vec<u8> {
+        let port = |dump: &Option<Dump>| dump.as_ref()?.ports.get(lid).copied();
+        self.dumps.iter().map(|dump| port(dump).unwrap_or(NO_ROUTE)).collect()
+    }
+
+    /// Keeps the routes to LIDs that no port reports, where they lead to a host: those of virtual
+    /// ports, or of an LMC that the cabling's format does not show. Warns of the others.
+    fn match_aliases(
+        &mut self,
+        lfts: &mut Lfts,
+        lids: &Lids,
+        columns: &[(Address, usize)],
+        by_guid: &FxHashMap<Guid, EndpointId>,
+    ) {
+        let fabric = self.fabric;
+        let longest = self.dumps.iter().flatten().map(|dump| dump.ports.len()).max();
+        let mut is_owned = vec![false; Lid::COUNT + 1];
+        for &(_, lid) in columns {
+            is_owned[lid] = true;
+        }
+        let owners_now = lids.owners();
+        let mut aliases = Vec::new();
+        let mut strays = Vec::new();
+        for number in (1..longest.unwrap_or(0)).filter(|&lid| !is_owned[lid]) {
+            let column = self.column(number);
+            if column.iter().all(|&port| port == NO_ROUTE) {
+                continue;
+            }
+            let guid = self.owners[number].map(|(guid, _)| guid);
+            // An adapter that took another's place has no routes of its own in earlier tables.
+            let has_routes = |host: &EndpointId| {
+                lfts.column((*host).into()).iter().any(|&port| port != NO_ROUTE)
+            };
+            let is_free = owners_now[number].is_empty()
+                && guid.is_none_or(|guid| !by_guid.contains_key(&guid));
+            match Alias::owner_of(fabric, &column).filter(has_routes).zip(Lid::new(number as u64)) {
+                Some((owner, lid)) if is_free => aliases.push((Alias { owner, lid, guid }, column)),
+                _ => strays.push((number, guid)),
+            }
+        }
+        lfts.set_aliases(aliases);
+        let Some(&(first, guid)) = strays.first().filter(|_| self.age == Age::Current) else {
             return;
         };
-        let mut routed: Vec<_> = dump
-            .ports
-            .iter()
-            .zip(&self.owners)
-            .map(|(&port, owner)| port != NO_ROUTE && owner.is_none())
-            .collect();
-        columns.iter().for_each(|&(_, lid)| _ = routed.get_mut(lid).map(std::mem::take));
-        if let Some(first) = routed.iter().position(|&is| is) {
-            let count = counted(routed.iter().filter(|&&is| is).count(), "LID");
-            let message = format!(
-                "the tables route {count} that no port has, such as {first:#x}, and those were not checked"
-            );
-            let help = "if the subnet has an LMC, give it with --opensm-conf, or use ibnetdiscover's output";
-            self.warnings.push(
-                self.placed(Diagnostic::warning("tables::unowned-lid", message, help), dump.last),
-            );
-        }
+        let count = counted(strays.len(), "LID");
+        let (code, example) = match guid {
+            Some(guid) => ("tables::unknown-port", guid.to_string()),
+            None => ("tables::unowned-lid", format!("{first:#x}")),
+        };
+        let message =
+            format!("the tables route {count} of ports that the cabling lacks, such as {example}");
+        let help = "those rows lead to no host and are left out; the ports may have gone since the last sweep";
+        let place = self.owners[first].map(|(_, place)| place);
+        let place = place.or(self.dumps.iter().flatten().next().map(|dump| dump.last));
+        self.warnings
+            .push(self.placed(Diagnostic::warning(code, message, help), place.unwrap_or_default()));
     }
 
     /// Refuses an incomplete dump, and returns the addresses that the dumping tool left out.
@@ -177,13 +219,6 @@ impl TablesReader<'_> {
                 help,
             );
             self.warnings.push(self.placed(warning, end));
-        }
-        if omitted && top > 0 {
-            let message = format!("the routes to LID {top:#x} are unknown and were not checked");
-            let help = "ibroute and dump_fts leave out a top LID that is a multiple of 64; \
-                opensm-lfts.dump has it";
-            let warning = Diagnostic::warning("tables::top-lid", message, help);
-            self.warnings.push(warning.in_file(&self.files[0]));
         }
         let unknown = columns.iter().filter(|&&(_, lid)| omitted && lid == top);
         Ok(unknown.map(|&(address, _)| address).collect())

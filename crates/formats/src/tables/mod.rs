@@ -1,5 +1,5 @@
 //! Unicast tables: `ibroute`, `dump_fts`, `opensm-lfts.dump`, `.fdbs`, and the files that OpenSM's
-//! `file` engine loads.
+//! `file` engine loads. Of ibdiagnet's `.far`, the static ports.
 //!
 //! Rows are read as a stream into one byte for each switch and LID. They are then matched to the
 //! fabric by port GUID, as OpenSM does, or by LID where they carry no GUID.
@@ -23,6 +23,10 @@ pub struct Tables {
     pub lids: Lids,
     /// Addresses that the dumping tool left out, whose routes are not known to be missing.
     pub unknown: Vec<Address>,
+    /// Whether switches may choose other ports than these static ones.
+    pub is_adaptive: bool,
+    /// Whether switches have further, private tables, which were passed over.
+    pub has_private_tables: bool,
     /// Oddities that leave the entries certain.
     pub warnings: Vec<Diagnostic>,
 }

@@ -42,6 +42,8 @@ pub struct TablesReader<'a> {
     /// By LID: the port GUID that rows give it, and the first such row.
     pub(super) owners: Vec<Option<(Guid, Place)>>,
     pub(super) warnings: Vec<Diagnostic>,
+    pub(super) is_adaptive: bool,
+    pub(super) has_private_tables: bool,
     switches: FxHashMap<Guid, SwitchId>,
 }
 
@@ -65,8 +67,19 @@ fn header(text: &str) -> Option<Header> {
     Some(Header { guid: cursor.guid()?, top: None, from_switch: false })
 }
 
+/// A `.far` starts each switch as multicast tables do, so only its later headings tell it apart.
+fn is_of_far(text: &str) -> bool {
+    ["Groups Definition", "LFT Definition"].iter().any(|words| Cursor(text).words(words).is_some())
+}
+
+fn far_header(text: &str) -> Option<Header> {
+    let mut cursor = Cursor(text);
+    cursor.words("Switch 0x")?;
+    Some(Header { guid: cursor.guid()?, top: None, from_switch: false })
+}
+
 pub(crate) fn recognise(text: &str) -> bool {
-    header(text).is_some()
+    header(text).is_some() || is_of_far(text)
 }
 
 /// Each byte's value as a hexadecimal digit, or 255.
@@ -149,6 +162,13 @@ fn trailer(text: &str) -> Option<Option<usize>> {
     cursor.words("lids dumped").map(|()| valid.map(|()| count))
 }
 
+/// The number in `PLFT_NUM: 1`.
+fn private_table(text: &str) -> Option<u64> {
+    let mut cursor = Cursor(text);
+    cursor.words("PLFT_NUM :")?;
+    cursor.number()
+}
+
 /// The switches and routed entries in tables, counted without their fabric.
 pub(crate) fn count(lines: &mut Lines) -> Result<[u64; 2], Diagnostic> {
     let mut counts = [0, 0];
@@ -158,7 +178,9 @@ pub(crate) fn count(lines: &mut Lines) -> Result<[u64; 2], Diagnostic> {
             [b'0', b'x' | b'X', rest @ ..] => {
                 counts[1] += u64::from(row(rest).is_some_and(|row| row.port != NO_ROUTE.into()))
             }
-            _ => counts[0] += u64::from(recognise(&line.text())),
+            _ => {
+                counts[0] += u64::from(header(&line.text()).or(far_header(&line.text())).is_some())
+            }
         }
     }
     Ok(counts)
@@ -169,28 +191,59 @@ impl<'a> TablesReader<'a> {
     pub fn new(fabric: &'a Fabric, lids: &'a Lids, age: Age) -> Self {
         let switches = fabric.switches().map(|switch| (fabric.node(switch).guid, switch)).collect();
         let (dumps, owners) = (vec![None; fabric.switches().len()], vec![None; Lid::COUNT + 1]);
-        Self { fabric, lids, age, files: Vec::new(), dumps, owners, warnings: Vec::new(), switches }
+        Self {
+            fabric,
+            lids,
+            age,
+            files: Vec::new(),
+            dumps,
+            owners,
+            warnings: Vec::new(),
+            is_adaptive: false,
+            has_private_tables: false,
+            switches,
+        }
     }
 
     /// Reads every table in one input.
     pub fn read(&mut self, mut lines: Lines) -> Result<(), Diagnostic> {
         let name = lines.name().to_owned();
-        lines.expect(&[Format::Tables], "forwarding tables", "dump_fts > tables.txt")?;
+        let is_far = lines.ahead()?.lines().take(200).any(is_of_far);
+        if is_far {
+            lines.seek(far_header)?;
+        } else {
+            lines.expect(&[Format::Tables], "forwarding tables", "dump_fts > tables.txt")?;
+        }
         // No tool prints 256 bytes for a row.
         lines.allow(self.dumps.len() as u64 * Lid::COUNT as u64 * 256);
         self.files.push(name.clone());
         let mut notes = Notes::default();
-        self.rows(&mut lines, &mut notes)
+        self.rows(&mut lines, is_far, &mut notes)
             .map_err(|error| error.at(lines.number()).in_file(&name))?;
         self.warnings.extend(notes.finish(&name));
         Ok(())
     }
 
-    fn rows(&mut self, lines: &mut Lines, notes: &mut Notes) -> Result<(), Diagnostic> {
+    fn rows(
+        &mut self,
+        lines: &mut Lines,
+        is_far: bool,
+        notes: &mut Notes,
+    ) -> Result<(), Diagnostic> {
+        let header = if is_far { far_header } else { header };
+        // Whether the rows are those of a switch's second or later table.
+        let mut is_private = false;
         let (mut switch, mut dump, mut highest_port) = (None, Dump::default(), 0);
         while let Some(line) = lines.next()? {
             let place = Place { file: self.files.len() - 1, line: line.number };
             if let [b'0', b'x' | b'X', rest @ ..] = line.bytes.trim_ascii_start() {
+                if is_private {
+                    continue;
+                }
+                if is_far {
+                    let state = line.text().split_whitespace().nth(2).map(str::to_lowercase);
+                    self.is_adaptive |= state.is_some_and(|state| state != "static");
+                }
                 let row = row(rest).filter(|row| row.whole || line.ended);
                 let row = row.ok_or_else(|| damaged("this row is cut off or damaged"))?;
                 if row.port > highest_port && row.port != u64::from(NO_ROUTE) {
@@ -205,6 +258,7 @@ impl<'a> TablesReader<'a> {
             }
             let text = line.text();
             if let Some(Header { guid, top, from_switch }) = header(&text) {
+                is_private = false;
                 dump.closed |= dump.top.is_none();
                 let next = Dump { top, from_switch, last: place, ..Dump::default() };
                 self.keep(switch, std::mem::replace(&mut dump, next), notes);
@@ -213,6 +267,9 @@ impl<'a> TablesReader<'a> {
             } else if Cursor(&text).words("Multicast mlids").is_some() {
                 self.keep(switch.take(), std::mem::take(&mut dump), notes);
                 lines.seek(|text| recognise(text).then_some(()))?;
+            } else if let Some(number) = private_table(&text) {
+                is_private = number > 0;
+                self.has_private_tables |= is_private;
             } else if let Some(count) = trailer(&text) {
                 dump.closed = true;
                 if let Some(count) = count.filter(|&count| count != dump.rows) {

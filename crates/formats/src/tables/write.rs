@@ -92,8 +92,9 @@ fn write_rows(
     lid_of: impl Fn(Address) -> usize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (addresses, top) =
-        (lfts.addresses(), order.iter().map(|&address| lid_of(address)).max().unwrap_or(0));
+    let addresses = lfts.addresses();
+    let of_aliases = lfts.aliases().map(|(_, alias)| usize::from(alias.lid.get()));
+    let top = order.iter().map(|&address| lid_of(address)).chain(of_aliases).max().unwrap_or(0);
     // All tables have the same rows but for the port, which is filled in for each.
     let mut text = Vec::with_capacity(ROW * order.len());
     for &address in order {
@@ -106,6 +107,19 @@ fn write_rows(
         for (&switch, ports) in band.iter().zip(rows.chunks(order.len())) {
             let (lid, guid) = (lid_of(fabric.endpoint_of(switch).into()), fabric.node(switch).guid);
             writeln!(out, "Unicast lids [0-{top}] of switch Lid {lid} guid {guid} :")?;
+            // Aliases come first, so that a physical port wins a LID that it has been given since.
+            for (address, alias) in lfts.aliases() {
+                let port = lfts.get(switch, address);
+                if port != NO_ROUTE {
+                    let owner = alias.guid.map(|guid| format!(" # portguid {guid}"));
+                    writeln!(
+                        out,
+                        "{:#06x} {port:03}{}",
+                        alias.lid.get(),
+                        owner.unwrap_or_default()
+                    )?;
+                }
+            }
             let mut written = 0;
             for (row, address) in order.iter().enumerate() {
                 let port = ports[address.index()];

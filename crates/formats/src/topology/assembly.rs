@@ -24,6 +24,8 @@ pub struct Capture {
     pub gaps: Vec<Diagnostic>,
     /// Counters and cable data, where the format has them.
     pub sample: Sample,
+    /// Whether the file says that any switch routes adaptively.
+    pub is_adaptive: bool,
 }
 
 /// One end of a link, as the formats with a line for each link give it.
@@ -56,6 +58,7 @@ pub(crate) struct Assembly {
     pub warnings: Notes,
     pub gaps: Notes,
     pub sample: Sample,
+    pub is_adaptive: bool,
     /// The line being read.
     pub line: u32,
     by_guid: FxHashMap<Guid, NodeRef>,
@@ -265,6 +268,7 @@ impl Assembly {
             warnings,
             gaps: self.gaps.finish(file),
             sample: self.sample,
+            is_adaptive: self.is_adaptive,
         })
     }
 }

@@ -91,7 +91,11 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
                 columns = Some((Columns::new(text.split(separator)), separator));
                 continue;
             };
-            if CABLING.contains(&name) || HEALTH.contains(&name) {
+            if name == "AR_INFO" {
+                let cells = cells(&text, columns, *separator);
+                assembly.is_adaptive |=
+                    columns.number(&cells, &["e"]).is_some_and(|is_on| is_on != 0);
+            } else if CABLING.contains(&name) || HEALTH.contains(&name) {
                 let cells = cells(&text, columns, *separator);
                 match reader.row(name, columns, &cells, assembly) {
                     Some(done) => done?,

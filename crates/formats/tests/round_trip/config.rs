@@ -40,12 +40,12 @@ fn options_come_back() {
         );
         let conf = OpensmConf::read(lines(&as_pasted(&text, random))).unwrap();
         assert_eq!(
-            (conf.engines(), conf.get("cn_guid_file"), conf.is_on("qos")),
+            (conf.engines().listed(), conf.get("cn_guid_file"), conf.is_on("qos")),
             (vec![engine, "updn"], None, true)
         );
         assert_eq!(
-            conf.sl2vl("swe").unwrap(),
-            Some(VlMap::from_fn(|sl| Vl(vls[usize::from(sl.0)])))
+            conf.sl2vl(hopweave_formats::PortClass::Switch),
+            VlMap::from_fn(|sl| Vl(vls[usize::from(sl.0)]))
         );
     });
 }
@@ -76,10 +76,15 @@ fn partitions_come_back() {
             )
         };
         let text: String = partitions.iter().zip(1..).map(rule).collect();
-        assert_eq!(
-            Partitions::read(lines(&as_pasted(&text, random))).unwrap().on(&fabric),
-            partitions
-        );
+        let mut read =
+            Partitions::read(lines(&as_pasted(&text, random))).unwrap().on(&fabric, None);
+        let default = read.pop().unwrap();
+        assert!(default.members.iter().all(|&member| member == Some(false)));
+        assert_eq!(read, partitions);
+        let classes = hopweave_model::Classes { storage: Vec::new(), partitions: Some(read) };
+        let pairs = fabric.hosts().flat_map(|a| fabric.hosts().map(move |b| (a, b)));
+        let apart = pairs.filter(|&(a, b)| a != b && !classes.talk(a, b)).count();
+        assert_eq!(classes.partitioned_pairs(fabric.hosts().len()), apart as u64);
     });
 }
 

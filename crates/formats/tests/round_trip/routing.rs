@@ -192,6 +192,6 @@ fn flows_come_back() {
         };
         let text = ["Source", "destination", "weight\n"].join(separator)
             + &flows.iter().map(row).collect::<String>();
-        assert_eq!(read_flows(lines(&text), &fabric).unwrap().0, flows);
+        assert_eq!(read_flows(lines(&text), &fabric).unwrap().flows, flows);
     });
 }

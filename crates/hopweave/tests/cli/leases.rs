@@ -136,3 +136,55 @@ fn paths_and_leases_of_format_1_still_open() {
     let lease = desk.json("sl open node2 node4 --plan data/plan-v1-paths --leases .", 0);
     assert_eq!((&lease["sl"], &lease["lease"]), (&3.into(), &42.into()));
 }
+
+#[test]
+fn jobs_never_get_the_lane_of_storage_or_management() {
+    let desk = planned();
+    let sls_of = |options: &str| {
+        let mut jobs: Vec<_> =
+            (0..5).map(|_| start(&desk, &format!("--hosts node[01-16]{options}"))).collect();
+        let sls = std::collections::BTreeSet::from_iter(jobs.iter_mut().map(sl_of));
+        jobs.iter_mut().for_each(|job| _ = job.wait());
+        Vec::from_iter(sls)
+    };
+    assert_eq!(sls_of(""), [0]);
+    desk.json("sl plan --plan plan --classes data/classes-v1.toml --out classes", 0);
+    assert_eq!(sls_of(" --opensm-conf classes/opensm.conf"), [0]);
+    // Without our comment, the policy tells which lanes are taken.
+    let options = desk.read("classes/opensm.conf").replace("# hopweave: jobs", "#");
+    desk.write(
+        "classes/opensm.conf",
+        options + "qos_sl2vl 0,1,0,3,0,2\nqos_vlarb_low 0:64,1:64,3:64\n",
+    );
+    assert_eq!(sls_of(" --opensm-conf classes/opensm.conf"), [0, 3]);
+
+    desk.write("two-vls.conf", "max_op_vls 2\n");
+    let plan = "sl plan --plan plan --sl-policy dbbm --opensm-conf two-vls.conf";
+    assert_eq!(desk.json(&format!("{plan} --out qos"), 0)["classes"].as_array().unwrap().len(), 2);
+    assert_eq!(desk.run(&format!("{plan} --vls 4")).code, 2);
+    assert_eq!(
+        desk.run("sl plan --plan plan --classes data/classes-v1.toml --opensm-conf two-vls.conf")
+            .code,
+        2
+    );
+    assert_eq!(sls_of(" --opensm-conf qos/opensm.conf"), [0, 1]);
+    desk.write("plan/lanes.json", desk.read("qos/lanes.json"));
+    assert_eq!(sls_of(""), [0, 1]);
+}
+
+#[test]
+fn the_folder_of_leases_lets_every_user_in_whatever_the_umask() {
+    use std::os::unix::fs::PermissionsExt;
+    let desk = planned();
+    let script = "umask 077; exec \"$0\" sl run --plan plan --leases new/leases --sls 0-3 -- true";
+    assert!(
+        Command::new("sh")
+            .args(["-c", script, BINARY])
+            .current_dir(desk.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mode = |name| desk.path(name).metadata().unwrap().permissions().mode() & 0o7777;
+    assert_eq!(["new", "new/leases", "new/leases/leases.jsonl"].map(mode), [0o755, 0o777, 0o666]);
+}

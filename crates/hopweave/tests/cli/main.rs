@@ -8,6 +8,7 @@ mod congestion;
 mod design;
 mod inspect;
 mod lanes;
+mod leaks;
 mod leases;
 mod manual;
 mod pilot;
@@ -22,6 +23,7 @@ mod serving;
 mod sim;
 mod sweep;
 mod tune;
+mod verdicts;
 mod watch;
 mod workspace;
 

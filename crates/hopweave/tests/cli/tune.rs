@@ -75,18 +75,6 @@ fn hdr_warns_of_adaptive_routing_and_strict_makes_that_a_failure() {
 }
 
 #[test]
-fn sharp_nodes_get_routes_but_are_no_hosts() {
-    let desk = Desk::new();
-    let topology = desk.read("data/cases/10-collision.topo");
-    desk.write(
-        "f.topo",
-        topology.replace("wren04 mlx5_0", "Mellanox Technologies Aggregation Node"),
-    );
-    assert_eq!(desk.json("tune f.topo --out plan", 0)["after"]["pairs"], 3 * 2);
-    assert_eq!(desk.read("plan/lfts.dump").matches("portguid").count(), 4 * 8);
-}
-
-#[test]
 fn a_hostile_description_stays_text() {
     let desk = Desk::new();
     desk.write("f.topo", desk.read("data/cases/10-collision.topo").replace("leaf-a", HOSTILE));

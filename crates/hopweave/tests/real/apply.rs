@@ -91,7 +91,11 @@ fn unfit() {
             "routing_engine ftree",
             "\"routing_engine file,ftree\", \"lfts_file /etc/opensm/hopweave-lfts.dump\"",
         ),
-        ("routing_engine file,no_fallback\nlfts_file lfts", "routing_engine file,nue"),
+        ("routing_engine file,no_fallback\nlfts_file lfts", "routing_engine file,ftree,nue"),
+        ("", "routing_engine file,ftree,nue"),
+        ("ar_sl_mask 0xffff", "routing_engine file,ar_updn"),
+        ("routing_engine file,dfp\nlfts_file lfts", "--replace-adaptive"),
+        ("routing_engine file,dfp2\nlfts_file lfts", "--replace-adaptive"),
         (
             "routing_engine file,minhop\nlfts_file lfts\nuse_ucast_cache TRUE",
             "use_ucast_cache FALSE",
@@ -107,14 +111,15 @@ fn unfit() {
         let help = refusal["error"]["help"].as_str().unwrap();
         assert!(
             help.contains(remedy)
-                && (help.contains("restart OpenSM once") || options.contains("ar_"))
+                && (help.contains("restart OpenSM once") || remedy.starts_with("--"))
                 && rig.tables() == before,
             "{refusal}"
         );
-        if options.contains("ar_") {
+        if remedy.starts_with("--") {
+            // This OpenSM has no such engine.
             assert_eq!(
-                rig.json("apply plan --replace-adaptive", 0)["warnings"][0]["code"],
-                "fallback::unknown"
+                rig.json("apply plan --replace-adaptive", 0)["fallback"]["engine"],
+                "minhop"
             );
         }
     }
@@ -177,9 +182,9 @@ fn stages() {
     let rig = Rig::new(&desk, "data/cases/11-ring.topo", READY);
     rig.json("tune live --no-simulate --out plan", 0);
     assert_eq!(rig.json("apply plan", 1)["error"]["code"], "refused::drain");
-    assert!(
-        rig.json("apply plan --drained", 0)["warnings"].to_string().contains("fallback::unsafe")
-    );
+    assert_eq!(rig.json("apply plan --drained", 1)["error"]["code"], "refused::fallback");
+    let accepted = rig.json("apply plan --drained --allow-unsafe-fallback", 0);
+    assert!(accepted["warnings"].to_string().contains("fallback::unsafe"));
 }
 
 fn mismatch() {
@@ -291,7 +296,8 @@ fn plugin() {
     rig.json("apply plan --drained", 0);
     // The switches' own SL-to-VL tables, with the SLs that OpenSM gives out, are safe; on one SL they are not.
     rig.json("check live --path-sls plan/path-sls.psl", 0);
-    rig.json("check live", 1);
+    assert_eq!(rig.json("check live", 0)["needs_path_sls"], true);
+    rig.json("check live --sl 0", 1);
     let (topology, sls) = (rig.sim.run("ibnetdiscover -p"), desk.read("plan/path-sls.psl"));
     let source = topology
         .lines()

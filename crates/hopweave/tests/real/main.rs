@@ -3,6 +3,7 @@
 
 mod apply;
 mod dashboards;
+mod deployed;
 mod exports;
 #[path = "../support/ibsim.rs"]
 mod ibsim;
@@ -49,6 +50,7 @@ fn main() -> std::process::ExitCode {
         live::TESTS,
         lab::TESTS,
         apply::TESTS,
+        deployed::TESTS,
         pilot::TESTS,
         dashboards::TESTS,
     ]

@@ -158,11 +158,13 @@ fn slow_lane() {
         sl() { saquery -p --slid $(lid node01) --dlid $(lid $1) | sed -n 's/^\s*sl\.\.*//p'; }
         await() { for try in $(seq 300); do [ "$(sl $1)" = $2 ] && return; sleep 0.2; done; exit 1; }
         job() { $H sl run --slow-lane state/slow-lane.json --leases leases --sls 0 --hosts $1 -- printenv HOPWEAVE_SL; }
+        # This policy's own rules put node07 on SL 2.
+        $H sl plan live --sl-policy dbbm --vls 4 --out qos >&2; cp qos/qos-policy.conf $HOPWEAVE_LAB
         $H pilot live --apply --slow-sl 3 --interval 100ms --state state >&2 & pilot=$!
-        await node07 0x3; echo $(sl node12) $(job 'node[01,07]') $(job node12)
+        await node07 0x3; echo $(sl node05) $(job 'node[01,07]') $(job node12)
         echo traffic 'node01>node10,node02>node10,node08>node10,node09>node10,node06>node12' >> $HOPWEAVE_LAB/orders
-        await node10 0x3; await node07 0x0
-        kill $pilot; wait $pilot; await node10 0x0; test ! -e $HOPWEAVE_LAB/qos-policy.conf"#;
+        await node10 0x3; await node07 0x2
+        kill $pilot; wait $pilot; await node10 0x1; cmp qos/qos-policy.conf $HOPWEAVE_LAB/qos-policy.conf"#;
     let said = in_lab(&desk, "mesh:dims=2,hosts=6 --opensm-conf qos.conf --traffic node01>node07,node02>node07,node08>node07,node09>node07,node06>node12", script).output().unwrap();
     assert!(
         said.status.success() && said.stdout == b"0x0 3 0\n",

@@ -123,7 +123,8 @@ impl<'a> Rig<'a> {
             let verdict = self.desk.run("check now.topo --tables now.lfts --json");
             let pairs =
                 serde_json::from_str::<Value>(&verdict.out).unwrap_or_default()["pairs"].as_u64();
-            (verdict.code == 0 && pairs == Some(hosts * (hosts - 1)))
+            // dump_fts leaves out a top LID that is a multiple of 64.
+            (matches!(verdict.code, 0 | 3) && pairs == Some(hosts * (hosts - 1)))
                 .then_some(())
                 .ok_or(verdict.out + &verdict.err)
         });

@@ -11,6 +11,7 @@ pub const TESTS: &[Test] = &[
     ("the_monitor_takes_its_jobs_from_squeue", SLURM, jobs),
     ("a_sweep_on_slurm_equals_a_local_one_and_resubmits_what_failed", SLURM, sweep),
     ("overlapping_jobs_get_different_sls_and_that_of_a_killed_job_is_used_again", SLURM, prolog),
+    ("no_user_frees_the_lease_of_a_job_that_squeue_hides", SLURM, private),
 ];
 
 /// Runs a shell script in the desk's folder, in which `$0` is hopweave. Returns what it printed.
@@ -69,7 +70,7 @@ fn prolog() {
         concat!("TaskProlog=", env!("CARGO_MANIFEST_DIR"), "/../../packaging/slurm/task-prolog\n"),
     );
     let script = r#"
-        export HOPWEAVE="$0" HOPWEAVE_PLAN="$PWD/plan"
+        export HOPWEAVE="$0" HOPWEAVE_PLAN="$PWD/plan" HOPWEAVE_SLS=0-3
         start() {
             sbatch --parsable --output="$1" --wrap='echo $UCX_IB_SL $(srun printenv NCCL_IB_SL); sleep 60'
             until [ -s "$1" ]; do sleep 0.1; done
@@ -80,6 +81,24 @@ fn prolog() {
         d=$(start d)
         head -q -n 1 a b c d"#;
     assert_eq!(beside_slurm(&desk, script), "0 0\n1 1\n2 2\n1 1\n");
+}
+
+/// Each decision is made as a user of its own, where the tests may change users.
+fn private() {
+    let desk = Desk::new();
+    desk.json("route tree:k=4,n=2 --out plan", 0);
+    desk.write("extra.conf", "PrivateData=jobs\n");
+    let script = r#"
+        cp "$0" hopweave; mkdir -m 777 shared
+        decide() {
+            job=$(sbatch --parsable --output=/dev/null --time=10 --wrap='sleep 60')
+            until squeue --noheader --states=running --jobs="$job" | grep -q .; do sleep 0.1; done
+            as=; [ "$(id -u)" != 0 ] || as="setpriv --reuid=$1 --regid=65534 --clear-groups"
+            SQUEUE_NAMES=none SLURM_JOB_ID=$job $as ./hopweave sl prolog --plan plan --leases shared/leases \
+                --sls 0-3 --hosts node01,node16 | sed -n 's/^export HOPWEAVE_SL=//p'
+        }
+        decide 1; decide 2; decide 65534"#;
+    assert_eq!(beside_slurm(&desk, script), "0\n1\n2\n");
 }
 
 fn jobs() {

@@ -1,19 +1,20 @@
 //! Installs a plan stage by stage, reads each back, and undoes on a mismatch.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use hopweave_formats::write_tables_for_opensm;
 use hopweave_mad::Mads;
-use hopweave_model::{Diagnostic, Fabric, Lfts, Routing, counted};
+use hopweave_model::{Diagnostic, Fabric, Lfts, Multicast, Routing, counted};
+use hopweave_route::minhop_trees;
 use hopweave_verify::{Qos, VerifiedPlan};
 use rustix::fs::inotify;
 use serde_json::json;
 
-use super::{ARMED, DISARMED, Helm, beside, replace, settings, unwritable};
+use super::{ARMED, DISARMED, Helm, beside, remove, replace, settings, sync_folder, unwritable};
 use crate::Survey;
 
 const POLL: Duration = Duration::from_millis(25);
@@ -40,6 +41,8 @@ enum Failure {
     Unread,
     Differs(String),
     Unwritable(io::Error),
+    Shared(Diagnostic),
+    MulticastLoop,
 }
 
 impl std::fmt::Display for Failure {
@@ -49,12 +52,16 @@ impl std::fmt::Display for Failure {
             Self::Unread => write!(f, "OpenSM did not read the file in time"),
             Self::Differs(what) => write!(f, "{what} read back wrong"),
             Self::Unwritable(error) => write!(f, "a file cannot be written: {error}"),
+            Self::Shared(error) => f.write_str(&error.message),
+            Self::MulticastLoop => {
+                write!(f, "OpenSM's new multicast trees close a credit loop with it")
+            }
         }
     }
 }
 
 impl Failure {
-    fn help(&self) -> &'static str {
+    fn help(&self) -> &str {
         match self {
             Self::Unread => {
                 "OpenSM must run, be master, and have been restarted since routing_engine and lfts_file were set; on a large fabric, raise --timeout"
@@ -62,6 +69,8 @@ impl Failure {
             Self::Recabled => "make the plan again for the cabling as it is now",
             Self::Differs(_) => "OpenSM's log may say why",
             Self::Unwritable(_) => "try again, with room on the disk",
+            Self::Shared(error) => &error.help,
+            Self::MulticastLoop => "keep OpenSM's own tables",
         }
     }
 }
@@ -70,7 +79,7 @@ impl Failure {
 fn has_lanes(survey: &Survey, mads: &mut Mads, routing: &Routing) -> bool {
     let (fabric, sls) = (&survey.fabric, routing.sls.in_use());
     let cabled = |node| fabric.ports_of(node).filter(|&port| fabric.port(port).peer.is_some());
-    survey.lanes(mads).is_ok_and(|(read, _)| {
+    survey.lanes(mads, true).is_ok_and(|read| {
         let mut turns = fabric.trunks().flat_map(|output| {
             cabled(fabric.port(output).node).map(move |input| (fabric.port(input).number, output))
         });
@@ -80,6 +89,20 @@ fn has_lanes(survey: &Survey, mads: &mut Mads, routing: &Routing) -> bool {
             })
         })
     })
+}
+
+/// The multicast tables, once OpenSM has finished with them. It sends them after the unicast ones.
+fn settled_multicast(survey: &Survey, mads: &mut Mads) -> Result<Multicast, Diagnostic> {
+    let mut last = survey.multicast(mads)?;
+    // Hosts join and leave at any time, so the tables need never be still.
+    for _ in 0..5 {
+        std::thread::sleep(8 * POLL);
+        let earlier = std::mem::replace(&mut last, survey.multicast(mads)?);
+        if earlier == last {
+            break;
+        }
+    }
+    Ok(last)
 }
 
 impl Helm {
@@ -109,14 +132,21 @@ impl Helm {
     }
 
     /// Makes a stage the file that OpenSM reads, at one stroke.
-    fn put(&mut self, number: usize) -> io::Result<()> {
+    fn put(&mut self, number: usize) -> Result<(), Failure> {
+        // A restarted OpenSM must not be taken for a second one.
+        self.manager.is_ready();
+        self.manager.require_own_file(&self.file).map_err(Failure::Shared)?;
+        self.link(number).map_err(Failure::Unwritable)
+    }
+
+    fn link(&mut self, number: usize) -> io::Result<()> {
         let (stage, link) = (self.stage_file(number), beside(&self.stage_file(number), "link"));
         let reads = Reads::of(&stage)?;
         self.tell_watchdog(ARMED)?;
         _ = fs::remove_file(&link);
         fs::hard_link(&stage, &link).and_then(|()| fs::rename(&link, &self.file))?;
         self.reads = Some(reads);
-        Ok(())
+        sync_folder(&self.file)
     }
 
     /// Signals OpenSM, and waits until it has read the file and the switches hold these tables.
@@ -163,7 +193,33 @@ impl Helm {
     pub fn hold(&mut self, fabric: &Fabric, tables: &Lfts) -> Result<(), Diagnostic> {
         self.write_stages(fabric, [(tables, None)].into_iter())?;
         self.journal.note("take", json!({ "text": "The present tables are held" }))?;
-        self.put(0).map_err(|error| unwritable(&self.file, error))
+        self.link(0).map_err(|error| unwritable(&self.file, error))
+    }
+
+    /// Whether an OpenSM of another subnet has started on the file that is held.
+    pub(crate) fn is_shared(&mut self) -> bool {
+        self.is_held()
+            && self.manager.is_ready()
+            && self.manager.require_own_file(&self.file).is_err()
+    }
+
+    /// Whether new connections to every hot host get the slow lane.
+    fn confirm_slow_lane(
+        &self,
+        mads: &mut Mads,
+        survey: &Survey,
+        qos: &Qos,
+    ) -> Result<(), Failure> {
+        for &host in &qos.slow {
+            // The administrator shows only paths within the asker's partitions.
+            let mut senders = survey.own_port().into_iter().chain(survey.fabric.hosts());
+            let Some(sender) = senders.find(|&sender| sender != host) else { continue };
+            match survey.path_sl(mads, sender, host) {
+                Ok(sl) if sl.is_none() || sl == self.slow_sl => {}
+                _ => return Err(Failure::Differs("the slow lane's path records".into())),
+            }
+        }
+        Ok(())
     }
 
     fn set(&self, fabric: &Fabric, qos: &Qos) -> io::Result<()> {
@@ -189,8 +245,10 @@ impl Helm {
         progress: &dyn Fn(&str),
     ) -> Result<(), Diagnostic> {
         let survey = survey.again(mads)?;
-        if survey.fabric.fingerprint() != plan.fingerprint()
-            || survey.differences(&survey.tables(mads)?, plan.from()) > 0
+        let fabric = &survey.fabric;
+        let present = survey.tables(mads)?;
+        if fabric.fingerprint() != plan.fingerprint()
+            || survey.differences(&present, plan.from()) > 0
         {
             return Err(Diagnostic::error(
                 "refused::stale",
@@ -198,6 +256,17 @@ impl Helm {
                 "try again",
             ));
         }
+        let widened;
+        let plan = if present.has_aliases_of(plan.from()) {
+            plan
+        } else {
+            widened = plan.with_aliases_of(fabric, &present)?;
+            &widened
+        };
+        let groups = survey.multicast(mads)?;
+        plan.prove_multicast(fabric, &groups, &minhop_trees(fabric, &groups))?;
+        self.manager.is_ready();
+        self.manager.require_own_file(&self.file)?;
         let lanes = Some(plan.to()).filter(|routing| !routing.is_plain());
         lanes.map_or(Ok(()), |_| self.manager.require_plugin())?;
         let was_held = self.is_held();
@@ -223,19 +292,33 @@ impl Helm {
             if number == 1 {
                 noted?;
             }
-            let placed = self.set(&survey.fabric, &plan.qos).and_then(|()| self.put(number));
-            let Err(failure) = placed
-                .map_err(Failure::Unwritable)
-                .and_then(|()| self.confirm(mads, &survey, stages[number], lanes_of(number)))
-            else {
-                continue;
+            _ = self
+                .lock
+                .set_len(0)
+                .and_then(|()| self.lock.write_all(stages[number].digest().as_bytes()));
+            let mut step = || {
+                self.set(fabric, &plan.qos).map_err(Failure::Unwritable)?;
+                self.put(number)?;
+                self.confirm(mads, &survey, stages[number], lanes_of(number))?;
+                if number == last {
+                    self.confirm_slow_lane(mads, &survey, &plan.qos)?;
+                }
+                // Another maker's OpenSM may build other trees than were foreseen.
+                if number == 1 && !groups.0.is_empty() {
+                    let built = settled_multicast(&survey, mads)
+                        .map_err(|_| Failure::Differs("multicast tables".into()))?;
+                    plan.prove_multicast(fabric, &groups, &built)
+                        .map_err(|_| Failure::MulticastLoop)?;
+                }
+                Ok(())
             };
+            let Err(failure) = step() else { continue };
 
             let why = format!("stage {number} of {last} failed, as {failure}");
             _ = self.journal.note("undo", json!({ "text": format!("Going back: {why}") }));
             progress("going back");
             let has_way_back = match failure {
-                Failure::Recabled => false,
+                Failure::Recabled | Failure::Shared(_) | Failure::MulticastLoop => false,
                 Failure::Unread if number == 1 && !was_held => false,
                 // The old file has no lanes, so it is no way back from tables that came with some.
                 _ => lanes.is_none(),
@@ -266,7 +349,7 @@ impl Helm {
             let tables = survey.tables(mads)?;
             _ = self.confirm(mads, survey, &tables, None);
         }
-        fs::remove_file(&self.file).map_err(|error| unwritable(&self.file, error))?;
+        remove(&self.file).map_err(|error| unwritable(&self.file, error))?;
         // Only now is it certain that OpenSM will not answer a change of cabling with our old routes.
         if survey.again(mads).is_err() {
             return self.release("the cabling has changed").map(|_| false);

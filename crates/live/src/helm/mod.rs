@@ -5,7 +5,9 @@
 
 mod install;
 mod manager;
+mod process;
 mod settings;
+mod setup;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -14,17 +16,31 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use hopweave_model::{Diagnostic, NodeKind, Sl};
+use hopweave_model::{Diagnostic, Lfts, Sl};
 use serde_json::json;
 
 use self::install::Reads;
+use self::manager::USUAL_OPTIONS;
 pub use self::manager::{LFTS_FILE, Manager};
 pub use self::settings::SlowLane;
-use crate::{Journal, Survey};
+use crate::Journal;
 
 /// What the watchdog is told. If the last before the end of its input is the first, it releases the fabric.
 const ARMED: u8 = b'+';
 const DISARMED: u8 = b'-';
+
+/// Makes a file's new name, or its removal, outlast a crash.
+pub fn sync_folder(file: &Path) -> io::Result<()> {
+    File::open(Path::new(".").join(file).with_file_name(""))?.sync_all()
+}
+
+/// Removes a file for good, if it is there.
+fn remove(file: &Path) -> io::Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.and_then(|()| sync_folder(file)),
+    }
+}
 
 /// Writes a file whole or not at all, even across a crash, and keeps its permissions.
 pub fn replace(
@@ -41,7 +57,8 @@ pub fn replace(
     content(&mut out).and_then(|()| out.flush())?;
     drop(out);
     file.as_file().sync_data()?;
-    file.persist(path).map(drop).map_err(|error| error.error)
+    file.persist(&path)?;
+    sync_folder(&path)
 }
 
 fn beside(file: &Path, ending: &str) -> PathBuf {
@@ -60,8 +77,7 @@ fn unwritable(path: &Path, error: io::Error) -> Diagnostic {
 /// Removes all that is ours, which takes no room on any disk, and has OpenSM route by its own engine.
 /// Returns whether it was told: one that is not running will do so as it starts.
 fn hand_back(manager: &mut Manager, file: &Path, state: &Path) -> Result<bool, Diagnostic> {
-    let removed = fs::remove_file(file)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) });
+    let removed = remove(file);
     _ = fs::remove_dir_all(beside(file, "stages"));
     let cleared = settings::clear(manager, state);
     // One that is just starting may have read the file, and cannot take a signal yet.
@@ -71,6 +87,10 @@ fn hand_back(manager: &mut Manager, file: &Path, state: &Path) -> Result<bool, D
             false
         }
     });
+    // One that has started since, on the same file, has no routes left.
+    for mut other in manager.others_reading(file) {
+        other.reload();
+    }
     removed.and(cleared).map(|_| was_told).map_err(|error| unwritable(file, error))
 }
 
@@ -169,14 +189,34 @@ impl Helm {
             .map_err(|_| io::Error::other("the watchdog that guards it has died"))
     }
 
-    /// While no OpenSM runs: removes its file of tables, and our lines from these options or the usual ones.
-    pub fn tidy(file: &Path, options: Option<&Path>, state: &Path) -> Result<(), Diagnostic> {
-        fs::remove_file(file).map_err(|error| unwritable(file, error))?;
-        _ = fs::remove_dir_all(beside(file, "stages"));
-        let manager = Manager::at_rest(options)?;
-        settings::clear(&manager, state)
-            .map(drop)
-            .map_err(|error| unwritable(manager.conf.file.as_ref(), error))
+    /// While no OpenSM runs: removes this file of tables, or else any that we have left where these
+    /// options or the usual ones point, and our lines from those options. Returns whether there was one.
+    pub fn tidy(
+        named: Option<&Path>,
+        options: Option<&Path>,
+        state: &Path,
+    ) -> Result<bool, Diagnostic> {
+        let mut has_removed = false;
+        for options in options.map_or(USUAL_OPTIONS.map(Path::new).into(), |path| vec![path]) {
+            let manager = Manager::at_rest(options)?;
+            let usual = manager.folder.join(Path::new(LFTS_FILE).file_name().unwrap_or_default());
+            let left =
+                manager.lfts_file().into_iter().chain([usual]).filter(|file| Self::has_left(file));
+            for file in named.map_or_else(|| left.collect(), |file| vec![file.to_owned()]) {
+                has_removed |= file.exists();
+                remove(&file).map_err(|error| unwritable(&file, error))?;
+                _ = fs::remove_dir_all(beside(&file, "stages"));
+            }
+            if has_removed {
+                settings::clear(&manager, state).map_err(|error| unwritable(options, error))?;
+            }
+        }
+        Ok(has_removed)
+    }
+
+    /// Whether one of us has installed these tables through this file, with any folder of state.
+    pub fn has_installed(file: &Path, tables: &Lfts) -> bool {
+        fs::read_to_string(beside(file, "lock")).is_ok_and(|digest| digest == tables.digest())
     }
 
     /// Whether this file is there, and one of us has put it there.
@@ -197,35 +237,6 @@ impl Helm {
     /// Whether OpenSM has read the file since this was last asked, as it does when the fabric changes.
     pub(crate) fn has_swept(&mut self) -> bool {
         self.reads.as_mut().is_some_and(Reads::take)
-    }
-
-    /// Refuses if another subnet manager is master. Where that is only likely, it returns a warning.
-    pub fn require_master(&self, survey: &Survey) -> Result<Option<Diagnostic>, Diagnostic> {
-        let (fabric, [own, master]) = (&survey.fabric, survey.own_and_master());
-        let Some(master) = master.filter(|&master| {
-            Some(master) != own && Some(fabric.endpoint(master).guid) != self.manager.guid()
-        }) else {
-            return Ok(None);
-        };
-        let (node, help) = (
-            fabric.node(fabric.node_of(master)),
-            "only the master's tables count; from any other place, hopweave pilot live advises",
-        );
-        if node.kind == NodeKind::Switch {
-            return Err(Diagnostic::error(
-                "refused::foreign",
-                format!("the master subnet manager runs on the switch {}", node.name),
-                help,
-            ));
-        }
-        let message = format!(
-            "the master subnet manager is at {}, so this OpenSM may be a standby",
-            fabric.endpoint_name(master)
-        );
-        match self.manager.guid().filter(|guid| guid.0 != 0) {
-            Some(_) => Err(Diagnostic::error("refused::foreign", message, help)),
-            None => Ok(Some(Diagnostic::warning("opensm::standby", message, help))),
-        }
     }
 
     /// Hands routing back to OpenSM. Returns whether it runs.

@@ -1,15 +1,15 @@
-//! Our lines in the site's own files. They stand last, between two marks, so that taking them out
+//! Our lines in the site's own files. They stand between two marks, so that taking them out
 //! restores each file to the byte.
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hopweave_model::{Diagnostic, Fabric, Sl};
+use hopweave_model::{Diagnostic, Fabric, Guid, Sl};
 use hopweave_verify::Qos;
 use serde::{Deserialize, Serialize};
 
-use super::{Manager, replace};
+use super::{Manager, remove, replace};
 
 pub(super) const MARKING_RATE: &str = "cc_sw_cong_setting_marking_rate";
 
@@ -57,8 +57,34 @@ fn short_name(description: &str) -> String {
     description.split([' ', '.']).next().unwrap_or_default().to_lowercase()
 }
 
+/// Where our lines must stand to win over the site's.
+#[derive(Clone, Copy)]
+enum Place {
+    /// In a policy, the first rule that matches counts.
+    First,
+    /// Of a repeated option, the last counts.
+    Last,
+}
+
+/// A policy's sections that send paths to these ports on this SL. Rules under `qos-ulps` would be
+/// shorter, but OpenSM tries those after all others.
+fn slow_lane_rules(ports: &[Guid], sl: u8, needs_default: bool) -> String {
+    let guids: String = ports.iter().map(|guid| format!("    port-guid: {guid}\n")).collect();
+    let level = |name: &str, sl: u8| {
+        format!("  qos-level\n    name: {name}\n    sl: {sl}\n  end-qos-level\n")
+    };
+    let default = if needs_default { level("DEFAULT", 0) } else { String::new() };
+    [
+        format!("port-groups\n  port-group\n    name: hopweave-hot\n{guids}  end-port-group\nend-port-groups\n"),
+        format!("qos-levels\n{default}{}end-qos-levels\n", level("hopweave-slow", sl)),
+        "qos-match-rules\n  qos-match-rule\n    destination: hopweave-hot\n".into(),
+        "    qos-level-name: hopweave-slow\n  end-qos-match-rule\nend-qos-match-rules\n".into(),
+    ]
+    .concat()
+}
+
 /// Puts these lines in place of ours, given the site's own text. Returns whether the file has changed.
-fn set_block(path: &Path, lines: impl FnOnce(&str) -> String) -> io::Result<bool> {
+fn set_block(path: &Path, place: Place, lines: impl FnOnce(&str) -> String) -> io::Result<bool> {
     let old = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         read => read?,
@@ -71,10 +97,16 @@ fn set_block(path: &Path, lines: impl FnOnce(&str) -> String) -> io::Result<bool
         _ => old.clone(),
     };
     let lines = lines(&String::from_utf8_lossy(&new));
-    new.extend(if lines.is_empty() { lines } else { format!("{BEGIN}{lines}{END}") }.bytes());
+    if !lines.is_empty() {
+        let at = match place {
+            Place::First => 0,
+            Place::Last => new.len(),
+        };
+        new.splice(at..at, format!("{BEGIN}{lines}{END}").bytes());
+    }
     match &new[..] {
         same if same == old => return Ok(false),
-        [] => fs::remove_file(path)?,
+        [] => remove(path)?,
         _ => replace(path, |out| out.write_all(&new))?,
     }
     Ok(true)
@@ -89,26 +121,13 @@ pub(super) fn set(
     slow_sl: Option<Sl>,
 ) -> io::Result<()> {
     if let Some(Sl(sl)) = slow_sl {
-        set_block(&manager.policy_file(), |own| {
-            let rules: String = qos
-                .slow
-                .iter()
-                .map(|&host| {
-                    format!("  any, target-port-guid {} : {sl}\n", fabric.endpoint(host).guid)
-                })
-                .collect();
+        let ports: Vec<_> = qos.slow.iter().map(|&host| fabric.endpoint(host).guid).collect();
+        set_block(&manager.policy_file(), Place::First, |own| {
             // A policy must have a default, and only one.
             let is_empty = own
                 .lines()
                 .all(|line| line.split('#').next().unwrap_or_default().trim().is_empty());
-            if rules.is_empty() {
-                rules
-            } else {
-                format!(
-                    "qos-ulps\n{}{rules}end-qos-ulps\n",
-                    if is_empty { "  default : 0\n" } else { "" }
-                )
-            }
+            if ports.is_empty() { String::new() } else { slow_lane_rules(&ports, sl, is_empty) }
         })?;
         let machines = qos
             .slow
@@ -120,7 +139,10 @@ pub(super) fn set(
         })?;
     }
     qos.marking_rate.map_or(Ok(()), |rate| {
-        set_block(Path::new(&manager.conf.file), |_| format!("{MARKING_RATE} {rate}\n")).map(drop)
+        set_block(Path::new(&manager.conf.file), Place::Last, |_| {
+            format!("{MARKING_RATE} {rate}\n")
+        })
+        .map(drop)
     })
 }
 
@@ -128,7 +150,7 @@ pub(super) fn set(
 pub(super) fn clear(manager: &Manager, state: &Path) -> io::Result<bool> {
     _ = fs::remove_file(SlowLane::file(state));
     let [policy, options] = [&manager.policy_file(), Path::new(&manager.conf.file)]
-        .map(|path| set_block(path, |_| String::new()));
+        .map(|path| set_block(path, Place::Last, |_| String::new()));
     Ok(policy? | options?)
 }
 
@@ -143,15 +165,15 @@ mod tests {
         for own in [&b"qos TRUE\n"[..], b"no line end", b"caf\xe9\r\n\n"] {
             fs::write(&path, own).unwrap();
             for line in ["a 1\n", "a 2\n"] {
-                assert!(set_block(&path, |_| line.into()).unwrap());
+                assert!(set_block(&path, Place::Last, |_| line.into()).unwrap());
                 assert_eq!(
                     fs::read(&path).unwrap(),
                     [own, format!("{BEGIN}{line}{END}").as_bytes()].concat()
                 );
             }
             assert!(
-                set_block(&path, |_| String::new()).unwrap()
-                    && !set_block(&path, |_| String::new()).unwrap()
+                set_block(&path, Place::Last, |_| String::new()).unwrap()
+                    && !set_block(&path, Place::Last, |_| String::new()).unwrap()
             );
             assert_eq!(fs::read(&path).unwrap(), own);
         }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hopweave_formats::NameMap;
-use hopweave_mad::{Abilities, Attribute, Errand, Failure, Mads, PortInfo, Target, counters_of};
+use hopweave_mad::{
+    Abilities, Attribute, Errand, Failure, Mads, PortInfo, Target, counters_of, tick_of,
+};
 use hopweave_model::{Counter, Diagnostic, Lfts, PortId};
 
 use crate::{Frame, Readings, Source, Survey, Topology, now};
@@ -115,8 +117,9 @@ impl Poller {
             (None, Err(Failure::Refused(_))) => {
                 self.agents[nth].abilities = Some(Abilities::default())
             }
-            (None, _) => {}
-            (Some(_), answer) => self.agents[nth].tick = Some(answer.map_or(0, |data| data[2])),
+            // The next sample asks again.
+            (None, Err(_)) | (_, Err(Failure::Busy)) => {}
+            (Some(_), answer) => self.agents[nth].tick = Some(answer.map_or(0, tick_of)),
         });
     }
 
@@ -156,7 +159,7 @@ impl Poller {
                     data,
                     |counter, reading| draft.set(counter, reading),
                 ),
-                Err(failure) => is_heard[nth] &= failure != Failure::Silent,
+                Err(failure) => is_heard[nth] &= failure.is_final(),
             }
             if query % each == each - 1 && is_heard[nth] {
                 let port = agent.ports[query / each];

@@ -41,6 +41,14 @@ struct Series {
     value: (f64, String),
 }
 
+/// A text without the user, password or query of any URL in it. Warnings reach the page and the log.
+fn without_secrets(text: &str) -> String {
+    let Some((scheme, rest)) = text.split_once("://") else { return text.to_owned() };
+    // A password as typed may hold any character, so all before the last `@` goes.
+    let address = rest.rsplit('@').next().unwrap_or_default();
+    format!("{scheme}://{}", address.split(['?', '#']).next().unwrap_or_default())
+}
+
 impl Prometheus {
     /// `url` is the server's own, such as `http://localhost:9090`.
     pub fn new(url: &str) -> Self {
@@ -102,11 +110,12 @@ impl Prometheus {
 impl Source for Prometheus {
     fn read(&mut self, topology: &Topology, frame: &mut Frame) -> Result<(), Diagnostic> {
         let refuse = |message: String, help| {
-            Diagnostic::warning("prometheus::no-data", message, help).in_file(&self.url)
+            Diagnostic::warning("prometheus::no-data", message, help)
+                .in_file(without_secrets(&self.url))
         };
         let failed = |error: &dyn std::fmt::Display| {
             refuse(
-                format!("the query failed: {error}"),
+                format!("the query failed: {}", without_secrets(&error.to_string())),
                 "give the address of a Prometheus server, over plain HTTP",
             )
         };

@@ -49,7 +49,7 @@ impl RoutingEngine for Dor {
         };
         let has_ties = rings.iter().any(|&axis| grid.axes[axis].size % 2 == 0);
         let mut lfts =
-            least_used(request, 1 + usize::from(has_ties), |switch, target, side, hops| {
+            least_used(request, 1 + usize::from(has_ties), None, |switch, target, side, hops| {
                 let (here, goal) = (at(switch), at(aim(target)));
                 let agrees =
                     |other: SwitchId| at(other).iter().zip(goal).filter(|(a, b)| a == b).count();

@@ -52,7 +52,8 @@ impl RoutingEngine for Dragonfly {
         }
         let (group, offer) =
             (|switch: SwitchId| groups.group_of[switch.index()], dragonfly_hops(graph, &groups));
-        let lfts = least_used(request, 1, |switch, target, _, hops| *hops = offer(switch, target))?;
+        let lfts =
+            least_used(request, 1, None, |switch, target, _, hops| *hops = offer(switch, target))?;
         let (mut routing, is_local) =
             (Routing::from(lfts), |link: &&Link| group(link.from) == group(link.to));
         for switch in graph.switches() {

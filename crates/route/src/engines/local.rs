@@ -19,6 +19,13 @@ pub(crate) const ROOT_WORK: usize = 3_000_000;
 /// prevents a credit loop.
 pub struct MinHop;
 
+impl MinHop {
+    /// Its tables at a sweep that finds the cabling unchanged: it keeps each installed entry that is minimal.
+    pub fn keeping(request: &Request, installed: &Lfts) -> Result<Lfts, Diagnostic> {
+        least_used_within(request, &Permitted::minimal(&request.graph), Some(installed))
+    }
+}
+
 impl RoutingEngine for MinHop {
     fn name(&self) -> &str {
         "minhop"
@@ -95,20 +102,29 @@ impl RoutingEngine for Ftree {
 }
 
 pub(crate) fn within(request: &Request, permitted: &Permitted) -> Result<Lfts, Diagnostic> {
-    least_used(request, 1, |switch, target, _, hops| {
+    least_used_within(request, permitted, None)
+}
+
+fn least_used_within(
+    request: &Request,
+    permitted: &Permitted,
+    kept: Option<&Lfts>,
+) -> Result<Lfts, Diagnostic> {
+    least_used(request, 1, kept, |switch, target, _, hops| {
         hops.extend(permitted.next(switch, target));
         hops.sort_unstable_by_key(|hop| hop.link);
     })
 }
 
 /// Gives each LID the least used of the hops that `offer(switch, target, side, hops)` lists. The ports
-/// of a target switch take the `sides` in turn.
+/// of a target switch take the `sides` in turn. An entry of `kept` stays if it is on offer.
 ///
 /// The balance depends on the order of LIDs, so it is OpenSM's: switches with the most adapters
 /// first, their adapters by port, and last the switches' own LIDs.
 pub(super) fn least_used(
     request: &Request,
     sides: usize,
+    kept: Option<&Lfts>,
     offer: impl Fn(SwitchId, SwitchId, usize, &mut Vec<Hop>),
 ) -> Result<Lfts, Diagnostic> {
     let Request { fabric, graph, .. } = request;
@@ -155,7 +171,11 @@ pub(super) fn least_used(
                     };
                     hops.iter().min_by_key(|hop| (repeats(hop), used[hop.link.index()]))
                 };
-                let Some(&hop) = best else {
+                let staying = kept.and_then(|kept| {
+                    let link = graph.link_from(switch, kept.get(switch, target.address))?;
+                    hops.iter().find(|hop| hop.link == link)
+                });
+                let Some(&hop) = staying.or(best) else {
                     let [from, to] = [switch, target.switch].map(|end| &fabric.node(end).name);
                     let message =
                         format!("a cable is missing on this engine's only way from {from} to {to}");

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use hopweave_formats::{Age, write_tables};
 use hopweave_live::{Helm, Journal, Manager, replace};
-use hopweave_model::{Diagnostic, Fabric, Lfts, Routing};
-use serde::Serialize;
+use hopweave_model::{Diagnostic, Fabric, Lfts};
 
 use super::Attached;
+use super::fallback::Source;
+use crate::Subnet;
 use crate::output::unwritable;
-use crate::{Assessment, ChangeReport, Scorer, Subnet, Wishes, engine_named};
 
 pub(super) const PREVIOUS: &str = "previous.dump";
 const FALLBACK: &str = "fallback.dump";
@@ -20,12 +20,18 @@ fn header(fabric: &Fabric) -> String {
     format!("# hopweave format 1, cabling {}", fabric.fingerprint())
 }
 
+/// The second line of the fallback's. A restart may bring other engines.
+fn run_line(manager: &Manager) -> String {
+    format!("# made by OpenSM {}", manager.run_id())
+}
+
+fn line(state: &Path, name: &str, nth: usize) -> Option<String> {
+    BufReader::new(std::fs::File::open(state.join(name)).ok()?).lines().nth(nth)?.ok()
+}
+
 /// Whether the kept tables were read on this cabling.
 pub(super) fn is_for(state: &Path, name: &str, fabric: &Fabric) -> bool {
-    let first = std::fs::File::open(state.join(name))
-        .ok()
-        .and_then(|file| BufReader::new(file).lines().next()?.ok());
-    first == Some(header(fabric))
+    line(state, name, 0) == Some(header(fabric))
 }
 
 fn read(state: &Path, name: &str, subnet: &Subnet) -> Result<Lfts, Diagnostic> {
@@ -57,14 +63,19 @@ pub(super) fn previous(state: &Path, subnet: &Subnet) -> Result<Lfts, Diagnostic
 /// Whether the switches' tables come from OpenSM's own engine: it has no file, and the journal does not know them.
 fn are_fallbacks(attached: &Attached, manager: &Manager, state: &Path) -> bool {
     let digest = attached.tables.digest();
-    manager.lfts_file().is_none_or(|file| !file.exists())
+    manager
+        .lfts_file()
+        .is_none_or(|file| !file.exists() && !Helm::has_installed(&file, &attached.tables))
         && Journal::read(state).unwrap_or_default().iter().all(|entry| entry["tables"] != *digest)
 }
 
-fn write(attached: &Attached, path: &Path) -> Result<(), Diagnostic> {
+fn write(attached: &Attached, path: &Path, maker: Option<&Manager>) -> Result<(), Diagnostic> {
     let Subnet { fabric, lids, .. } = &attached.subnet;
     replace(path, |out| {
         writeln!(out, "{}", header(fabric))?;
+        if let Some(manager) = maker {
+            writeln!(out, "{}", run_line(manager))?;
+        }
         write_tables(fabric, lids, &attached.tables, out)
     })
     .map_err(|error| unwritable(path, &error))
@@ -73,93 +84,30 @@ fn write(attached: &Attached, path: &Path) -> Result<(), Diagnostic> {
 impl Attached {
     /// Keeps the present tables for `rollback`.
     pub fn keep_as_previous(&self, state: &Path) -> Result<(), Diagnostic> {
-        write(self, &state.join(PREVIOUS))
+        write(self, &state.join(PREVIOUS), None)
     }
 
     /// Keeps them as the fallback's, if they are.
     pub fn keep_as_fallback(&self, helm: &Helm) -> Result<(), Diagnostic> {
         let state = helm.journal.folder();
         if are_fallbacks(self, &helm.manager, state) {
-            write(self, &state.join(FALLBACK))?;
+            write(self, &state.join(FALLBACK), Some(&helm.manager))?;
         }
         Ok(())
     }
 }
 
-/// What OpenSM routes with once the file is gone.
-#[derive(Clone, Debug, Serialize)]
-pub struct Fallback {
-    /// The engine.
-    pub engine: String,
-    /// `switches` if its tables are installed now, `kept` if they were read before, `estimate` if they come from our
-    /// engine of that name, or `unknown`.
-    pub source: &'static str,
-    /// Of its tables, on one VL.
-    pub tables: Option<Assessment>,
-    /// From the new tables to those. OpenSM makes it in one go.
-    pub change: Option<ChangeReport>,
-}
-
-impl Fallback {
-    pub(super) fn new(
-        attached: &Attached,
-        manager: &Manager,
-        state: &Path,
-        new: &Lfts,
-        scorer: &Scorer,
-    ) -> Self {
-        let (subnet, engine) = (&attached.subnet, manager.fallback().unwrap_or("none").to_owned());
-        let kept = || {
-            is_for(state, FALLBACK, &subnet.fabric)
-                .then(|| read(state, FALLBACK, subnet).ok())
-                .flatten()
-        };
-        let estimate =
-            || Some(subnet.route(engine_named(&engine).ok()?, Wishes::default()).ok()?.lfts);
-        let found =
-            are_fallbacks(attached, manager, state).then(|| ("switches", attached.tables.clone()));
-        let found =
-            found.or_else(|| Some(("kept", kept()?))).or_else(|| Some(("estimate", estimate()?)));
-        let Some((source, lfts)) = found else {
-            return Self { engine, source: "unknown", tables: None, change: None };
-        };
-        let tables = scorer.assess(&Routing::from(lfts.clone()).into());
-        Self {
-            engine,
-            source,
-            change: tables.hosts.is_safe().then(|| ChangeReport::new(&subnet.fabric, new, &lfts)),
-            tables: Some(tables),
-        }
+/// Tables that OpenSM's own engine was seen to make on this cabling.
+pub(super) fn of_fallback(
+    attached: &Attached,
+    manager: &Manager,
+    state: &Path,
+) -> Option<(Source, Lfts)> {
+    if are_fallbacks(attached, manager, state) {
+        return Some((Source::Switches, attached.tables.clone()));
     }
-
-    pub(super) fn warnings(&self) -> Option<Diagnostic> {
-        let (engine, other) = (
-            &self.engine,
-            "OpenSM routes so after its next heavy sweep; nue is safe on any cabling, and hopweave route --engine all compares others",
-        );
-        let (code, message, help) = match (&self.tables, &self.change) {
-            (None, _) => (
-                "fallback::unknown",
-                format!("the tables of the fallback engine, {engine}, are not known"),
-                "after hopweave release they can be read, and the next apply proves them",
-            ),
-            (Some(tables), None) => (
-                "fallback::unsafe",
-                format!(
-                    "the tables of the fallback engine, {engine}, are NOT SAFE on one VL: {}",
-                    tables.hosts.phrase()
-                ),
-                other,
-            ),
-            (_, Some(change)) if change.safety == "any_order" => return None,
-            _ => (
-                "fallback::change",
-                format!(
-                    "the change back to the fallback engine, {engine}, can deadlock or lose packets while OpenSM makes it"
-                ),
-                "hopweave rollback goes back in proved stages; keep the tables with hopweave pilot live --apply --repair-only",
-            ),
-        };
-        Some(Diagnostic::warning(code, message, help))
-    }
+    let subnet = &attached.subnet;
+    let is_valid = is_for(state, FALLBACK, &subnet.fabric)
+        && line(state, FALLBACK, 1) == Some(run_line(manager));
+    is_valid.then(|| Some((Source::Kept, read(state, FALLBACK, subnet).ok()?)))?
 }

@@ -1,5 +1,6 @@
 //! `apply`, `rollback` and `release`: from a plan or from kept tables to the switches.
 
+mod fallback;
 mod kept;
 mod trial;
 
@@ -9,15 +10,17 @@ use std::time::{Duration, Instant};
 use hopweave_control::Cabling;
 use hopweave_formats::Age;
 use hopweave_live::{Helm, Journal, Mads, Manager, Survey};
-use hopweave_model::{Diagnostic, Lfts, PortId, Routing, Severity, counted, listed};
+use hopweave_model::{Diagnostic, Lfts, Multicast, PortId, Routing, Severity, counted, listed};
+use hopweave_route::minhop_trees;
 use hopweave_verify::{Qos, VerifiedPlan, check};
 use serde::Serialize;
 use serde_json::json;
 
-pub use self::kept::Fallback;
+pub use self::fallback::Fallback;
 pub use self::trial::{Trial, TrialRun};
 use crate::inspect::too_new_for_opensm;
-use crate::{Assessment, LIVE, Plan, Progress, Scorer, Site, Sources, Subnet};
+use crate::route::multicast_left_on;
+use crate::{Assessment, Installed, LIVE, Plan, Progress, Scorer, Site, Sources, Subnet};
 
 /// The attached fabric, with the tables that its switches hold.
 pub struct Attached {
@@ -25,6 +28,10 @@ pub struct Attached {
     pub subnet: Subnet,
     /// As read.
     pub tables: Lfts,
+    /// The multicast trees that the switches hold.
+    present_trees: Multicast,
+    /// Those that OpenSM will build beside a file of tables.
+    coming_trees: Multicast,
     site: Site,
 }
 
@@ -44,6 +51,9 @@ pub struct Preview {
     /// What a user must know first.
     #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
+    /// Why the fallback is not proved safe, if it is not.
+    #[serde(skip)]
+    fallback_doubt: Option<Diagnostic>,
 }
 
 impl Attached {
@@ -54,11 +64,11 @@ impl Attached {
         let survey = subnet.survey.as_ref().ok_or_else(|| {
             Diagnostic::error("live::shadowed", "a file stands in for the attached fabric", help)
         })?;
-        Ok(Self {
-            tables: survey.tables(&mut Mads::open(&site.access)?)?,
-            subnet,
-            site: site.clone(),
-        })
+        let mads = &mut Mads::open(&site.access)?;
+        let tables = survey.tables(mads)?;
+        let present_trees = survey.multicast(mads)?;
+        let coming_trees = minhop_trees(&subnet.fabric, &present_trees);
+        Ok(Self { subnet, tables, present_trees, coming_trees, site: site.clone() })
     }
 
     /// The ways to its nodes.
@@ -77,7 +87,7 @@ impl Attached {
             .warnings
             .extend(drawn.filter(|_| too_new_for_opensm(&self.subnet.fabric).is_none()));
         let installed = Sources { plan: Some(plan.clone()), ..Sources::default() }.read(
-            &mut self.subnet.clone(),
+            &mut Subnet { conf: None, ..self.subnet.clone() },
             &Site::default(),
             Age::Current,
         )?;
@@ -93,25 +103,44 @@ impl Attached {
             return Ok((routing, false));
         }
         let cabling = Cabling { fabric: fabric.clone(), lids: lids.clone(), avoid: Vec::new() };
-        Ok((cabling.repaired(&routing.lfts, *seed)?.into(), true))
+        Ok((cabling.repaired(&routing.lfts.without_aliases(), *seed)?.into(), true))
     }
 
-    /// Proves the change to a routing.
+    /// Proves the change to a routing, with multicast.
     pub fn prove(&self, routing: Routing, is_drained: bool) -> Result<VerifiedPlan, Diagnostic> {
-        VerifiedPlan::new(&self.subnet.fabric, &self.tables, routing, is_drained)
+        let plan = VerifiedPlan::new(&self.subnet.fabric, &self.tables, routing, is_drained)?;
+        plan.prove_multicast(&self.subnet.fabric, &self.present_trees, &self.coming_trees)?;
+        Ok(plan)
+    }
+
+    /// Refuses a drain that would leave multicast on the cables at these ports.
+    pub fn require_drainable(&self, avoided: &[PortId]) -> Result<(), Diagnostic> {
+        let left = multicast_left_on(&self.subnet.fabric, &self.coming_trees, avoided);
+        left.map_or(Ok(()), |left| Err(left.with_severity(Severity::Error)))
     }
 
     /// Scores the tables before and after, and those of the way out.
     pub fn preview(&self, plan: &VerifiedPlan, manager: Option<&Manager>, state: &Path) -> Preview {
-        let (subnet, scorer) =
-            (&self.subnet, Scorer::new(&self.subnet.fabric, None, self.subnet.seed));
-        let [before, after] = [self.tables.clone().into(), plan.to().clone()]
-            .map(|routing: Routing| scorer.assess(&routing.into()));
+        let subnet = &self.subnet;
+        let scorer = Scorer::new(subnet, None);
+        let before = scorer.assess(&Installed {
+            multicast: Some(self.present_trees.clone()),
+            ..Installed::by_engine_of(subnet, self.tables.clone().into())
+        });
+        let after = scorer.assess(&Installed {
+            multicast: Some(self.coming_trees.clone()),
+            ..plan.to().clone().into()
+        });
         let fallback =
             manager.map(|manager| Fallback::new(self, manager, state, &plan.to().lfts, &scorer));
+        let fallback_doubt = fallback
+            .as_ref()
+            .zip(manager)
+            .and_then(|(fallback, manager)| fallback.doubt(subnet, manager));
         let mut warnings =
             [subnet.warnings.clone(), crate::route::cautions(subnet, plan.to(), &after)].concat();
-        warnings.extend(fallback.iter().flat_map(Fallback::warnings));
+        warnings.extend(fallback_doubt.clone());
+        warnings.extend(fallback.iter().flat_map(Fallback::hazard_of_change));
         Preview {
             before,
             after,
@@ -119,6 +148,7 @@ impl Attached {
             stages: plan.stages().count(),
             fallback,
             warnings,
+            fallback_doubt,
         }
     }
 
@@ -173,13 +203,13 @@ impl Attached {
         Ok(survey.differences(&survey.tables(&mut mads)?, &self.tables) == 0)
     }
 
-    /// Reads the fabric once OpenSM has routed it: when it is whole, and has stayed the same for a moment.
+    /// Proves the fabric once OpenSM has routed it: when it is whole, and has stayed the same for a moment.
     /// `before` are its tables from before the signal.
     pub fn settled(
         site: &Site,
         before: Option<&Lfts>,
         timeout: Duration,
-    ) -> Result<(Self, Assessment), Diagnostic> {
+    ) -> Result<Assessment, Diagnostic> {
         let (start, mut last) = (Instant::now(), None);
         loop {
             std::thread::sleep(Duration::from_millis(200));
@@ -195,10 +225,14 @@ impl Attached {
             if is_late
                 || (last.replace(now.tables.clone()).as_ref() == Some(&now.tables) && has_answered)
             {
-                let assessment = Scorer::new(&now.subnet.fabric, None, site.seed)
-                    .assess(&Routing::from(now.tables.clone()).into());
-                if is_late || assessment.hosts.undelivered == 0 {
-                    return read.map(|now| (now, assessment));
+                let delivers = || {
+                    check(&now.subnet.fabric, &now.tables.clone().into(), &[]).hosts.undelivered
+                        == 0
+                };
+                if is_late || delivers() {
+                    let mut subnet = now.subnet.clone();
+                    let installed = Sources::default().read_or_estimate(&mut subnet, site)?;
+                    return Ok(Scorer::new(&subnet, None).assess(&installed));
                 }
             }
         }
@@ -206,6 +240,17 @@ impl Attached {
 }
 
 impl Preview {
+    /// Refuses a change after which OpenSM would route with tables that are not proved safe.
+    pub fn require_safe_fallback(&self) -> Result<(), Diagnostic> {
+        match self.fallback_doubt.clone() {
+            Some(doubt) => Err(Diagnostic {
+                code: "refused::fallback",
+                ..doubt.with_severity(Severity::Error)
+            }),
+            None => Ok(()),
+        }
+    }
+
     /// Writes it into the journal.
     pub fn note(&self, journal: &Journal, what: &str) -> Result<(), Diagnostic> {
         let (before, after) = (self.before.max_routes, self.after.max_routes);

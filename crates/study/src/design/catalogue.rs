@@ -53,6 +53,9 @@ struct Entry {
 /// A list of parts.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Catalogue {
+    /// Columns of a price list that were not read.
+    #[serde(skip)]
+    pub warning: Option<Diagnostic>,
     /// Where its prices come from.
     pub source: String,
     /// When.
@@ -132,6 +135,7 @@ fn items_of(text: &str) -> Result<Catalogue, Diagnostic> {
         currency,
         link: link.transpose()?,
         illustrative: file.illustrative,
+        warning: None,
         items: file.parts.iter().map(item).collect::<Result<_, _>>()?,
     })
 }
@@ -146,7 +150,10 @@ impl Catalogue {
                 None if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) => {
                     items_of(&read_text(path)?)
                 }
-                None => Ok(Self { items: read_prices(open(path)?)?, ..Self::default() }),
+                None => {
+                    let (items, warning) = read_prices(open(path)?)?;
+                    Ok(Self { items, warning, ..Self::default() })
+                }
             };
         let mut catalogue = read().map_err(|error| error.in_file(path.display()))?;
         if catalogue.source.is_empty() {

@@ -372,7 +372,8 @@ impl Brief {
     }
 
     fn warnings(&self, candidates: &[Candidate]) -> Vec<Diagnostic> {
-        let (catalogue, mut warnings) = (&self.pricing.catalogue, Vec::new());
+        let catalogue = &self.pricing.catalogue;
+        let mut warnings = Vec::from_iter(catalogue.warning.clone());
         let mut warn =
             |code, message: String, help| warnings.push(Diagnostic::warning(code, message, help));
         if catalogue.illustrative {

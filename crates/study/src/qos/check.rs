@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use hopweave_formats::{OpensmConf, check_qos_policy, read_environment, read_sl2vl};
+use hopweave_formats::{OpensmConf, PortClass, check_qos_policy, read_environment, read_sl2vl};
 use hopweave_lanes::VARIABLES;
 use hopweave_model::{Diagnostic, Severity, Sl, Vl, VlMap, listed};
 use serde::Serialize;
@@ -41,6 +41,8 @@ pub struct LaneUse {
     pub vls: Vec<u8>,
     /// Whether some port maps it to VL15.
     pub dropped: bool,
+    /// Whether its packets are routed adaptively, where the engine is known.
+    pub adaptive: Option<bool>,
     /// The least part of a link that it gets while every lane is busy.
     pub share: f64,
 }
@@ -50,7 +52,7 @@ pub struct LaneUse {
 pub struct LaneCheck {
     /// Whether `qos` is on, if the options were given.
     pub qos: Option<bool>,
-    /// The first engine that they ask for.
+    /// The engine that they ask for, where that is known.
     pub engine: Option<String>,
     /// Whether that routes adaptively.
     pub adaptive_routing: Option<bool>,
@@ -81,42 +83,11 @@ fn maps(
         let own = fabric.hosts().map(|host| (0, fabric.endpoint(host).port));
         return Ok(turns.chain(own).map(|(input, output)| sl2vl.map(input, output)).collect());
     }
-    let of_kind = |kind| {
-        Ok(site
-            .conf
-            .as_ref()
-            .filter(|conf| conf.is_on("qos"))
-            .map(|conf| conf.sl2vl(kind))
-            .transpose()?
-            .flatten()
-            .unwrap_or(VlMap::DEFAULT))
-    };
-    ["swe", "ca"].into_iter().map(of_kind).collect()
+    let of_class = |class| site.conf.as_ref().map_or(VlMap::DEFAULT, |conf| conf.sl2vl(class));
+    Ok([PortClass::Switch, PortClass::Adapter].map(of_class).into())
 }
 
 impl LaneCheck {
-    /// The SLs that a job can use with profit under these options: the lowest of each VL that gets a turn.
-    pub fn distinct_sls(conf: &OpensmConf) -> Result<Vec<u8>, Diagnostic> {
-        let (mut seen, tables) = (BTreeSet::from([Vl::DROP]), conf.arbitration()?);
-        let [switches, hosts] = [conf.sl2vl("swe")?, conf.sl2vl("ca")?]
-            .map(|map| map.filter(|_| conf.is_on("qos")).unwrap_or(VlMap::DEFAULT));
-        // A class of high priority is not for jobs to help themselves to.
-        let is_open = |vl: Vl| {
-            tables.as_ref().is_none_or(|tables| {
-                vl == switches.get(Sl(0)) || tables.low.iter().any(|entry| entry.0 == vl)
-            })
-        };
-        Ok((0..16)
-            .map(Sl)
-            .filter(|&sl| {
-                hosts.get(sl) != Vl::DROP
-                    && is_open(switches.get(sl))
-                    && seen.insert(switches.get(sl))
-            })
-            .map(|sl| sl.0)
-            .collect())
-    }
-
     fn policy(&mut self, path: &Path) -> Result<Vec<(String, Sl)>, Diagnostic> {
         let mut bytes = Vec::new();
         std::fs::File::open(path)
@@ -140,13 +111,13 @@ impl LaneCheck {
     /// Reads the files and judges them.
     pub fn new(site: &Site, sources: &LaneSources) -> Result<Self, Diagnostic> {
         let conf = site.conf.as_ref();
-        let engine = conf.and_then(|conf| conf.engines().first().map(|name| name.to_lowercase()));
-        let adaptive_routing =
-            engine.as_ref().map(|name| name.starts_with("ar_") || name.starts_with("dfp"));
+        let engines = conf.map(OpensmConf::engines).unwrap_or_default();
+        let engine = engines.adaptive().or(engines.first());
         let mut check = Self {
             qos: conf.map(|conf| conf.is_on("qos")),
-            engine,
-            adaptive_routing,
+            engine: engine.map(str::to_owned),
+            adaptive_routing: engine.map(|_| engines.adaptive().is_some()),
+            findings: conf.map(|conf| conf.warnings.clone()).unwrap_or_default(),
             ..Self::default()
         };
         let names = Vec::from_iter(VARIABLES.iter().map(|variable| variable.1).chain(ADAPTIVE));
@@ -211,13 +182,10 @@ impl LaneCheck {
             }));
         }
 
-        let (maps, tables) = (
-            maps(site, sources, &mut check.findings)?,
-            conf.map(OpensmConf::arbitration).transpose()?.flatten(),
-        );
-        let is_set = |key| conf.is_some_and(|conf| conf.get(key).is_some());
+        let (maps, tables) =
+            (maps(site, sources, &mut check.findings)?, conf.and_then(OpensmConf::arbitration));
         // Without settings nothing tells how many lanes the ports have, so only those in use here count.
-        let sls = if tables.is_some() && (is_set("qos_sl2vl") || is_set("qos_swe_sl2vl")) {
+        let sls = if tables.is_some() && conf.is_some_and(OpensmConf::has_sl2vl) {
             (0..16).map(Sl).collect()
         } else {
             Vec::from_iter(users.iter().map(|user| user.2))
@@ -270,6 +238,7 @@ impl LaneCheck {
                 sl: sl.0,
                 vls: vls.iter().map(|vl| vl.0).collect(),
                 dropped,
+                adaptive: engine.map(|_| engines.adapts_on(sl)),
                 share,
             });
         }
@@ -309,6 +278,22 @@ impl LaneCheck {
                     "only the subnet manager can, with an ar_ engine",
                 ),
             ));
+        }
+        let outside = check
+            .uses
+            .iter()
+            .filter(|lane| check.adaptive_routing == Some(true) && lane.adaptive == Some(false));
+        let outside: Vec<_> =
+            outside.map(|lane| format!("SL {} of {}", lane.sl, lane.user)).collect();
+        if let Some(conf) = conf.filter(|_| !outside.is_empty()) {
+            let message =
+                format!("ar_sl_mask leaves out {}, which is routed statically", listed(outside, 5));
+            let finding = Diagnostic::warning(
+                "sl::not-adaptive",
+                message,
+                "use an SL whose bit is set in the mask",
+            );
+            check.findings.push(finding.at(conf.line("ar_sl_mask")).in_file(&conf.file));
         }
         Ok(check)
     }

@@ -72,7 +72,11 @@ pub(super) fn read_classes(
         return Err(refuse(
             0,
             &message,
-            if file.class.is_empty() { example } else { "merge some, or give --vls" },
+            if file.class.is_empty() {
+                example
+            } else {
+                "merge some; or give --vls, if the ports and max_op_vls allow more"
+            },
         ));
     }
     let (directory, mut classes, mut policy) =

@@ -2,6 +2,8 @@
 
 mod check;
 mod classes;
+mod install;
+mod jobs;
 mod plan;
 mod rank;
 
@@ -11,6 +13,8 @@ use hopweave_sim::{Settings, Setup, Simulation, Steering, measure};
 use hopweave_traffic::{Chooser, Job};
 
 pub use self::check::{LaneCheck, LaneSources};
+pub use self::install::LaneUpdate;
+pub use self::jobs::job_sls;
 pub use self::plan::LanePlan;
 pub use self::rank::{PolicyScore, rank_policies};
 use crate::{Site, Subnet};

@@ -3,21 +3,22 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use hopweave_formats::{QosPolicy, QosRule};
+use hopweave_formats::{JOBS_MARK, OpensmConf, QosPolicy, QosRule};
 use hopweave_model::{Arbitration, Diagnostic, EndpointId, Fabric, Sl, Vl, listed};
 use hopweave_route::NewFlow;
 use hopweave_sim::Settings;
 use serde::Serialize;
 
 use super::classes::{Class, read_classes};
-use crate::simulate::mtu_of;
+use super::install::Probe;
+use crate::simulate::{USUAL_VLS, mtu_of};
 use crate::{Folder, Network, Scenario};
 
 /// Where OpenSM is told to look for the policy.
 const POLICY_FILE: &str = "/etc/opensm/qos-policy.conf";
 
 /// The first line of the options, by which they are known from a user's own.
-const MARK: &str = "# hopweave: service levels";
+pub(super) const MARK: &str = "# hopweave: service levels";
 
 /// One class as planned.
 #[derive(Clone, Debug, Serialize)]
@@ -44,6 +45,10 @@ pub struct LanePlan {
     pub mtu: u32,
     /// By VL.
     pub classes: Vec<PlannedClass>,
+    /// The SLs that jobs may take: that of the first class, or all those of a policy.
+    pub job_sls: Vec<u8>,
+    /// For `sl apply` to read back.
+    probes: Vec<Probe>,
     /// The lines for `opensm.conf`.
     pub options: String,
     /// What the user should know.
@@ -118,7 +123,57 @@ fn rules_of(fabric: &Fabric, class: impl Fn(EndpointId, EndpointId) -> u8) -> Qo
     policy
 }
 
+/// A path for each of the first rules that name hosts, with the SL that the whole policy gives it.
+fn probes_of(fabric: &Fabric, policy: &QosPolicy) -> Vec<Probe> {
+    let all: Vec<_> = fabric.hosts().map(|host| fabric.endpoint(host).guid).collect();
+    let members = |group: Option<usize>| group.map_or(&all, |group| &policy.groups[group]);
+    let by_hosts =
+        || policy.rules.iter().filter(|rule| rule.pkey.is_none() && rule.service_id.is_none());
+    let probe = |rule: &QosRule| {
+        let to = members(rule.destination).first()?;
+        let from = members(rule.source).iter().find(|&from| from != to)?;
+        let first = by_hosts().find(|rule| {
+            members(rule.source).contains(from) && members(rule.destination).contains(to)
+        })?;
+        Some(Probe { source: from.to_string(), destination: to.to_string(), sl: first.sl.0 })
+    };
+    by_hosts().take(32).filter_map(probe).collect()
+}
+
+/// A warning for each of the site's options that would win over those of a plan.
+pub(super) fn overriding_keys(conf: &OpensmConf) -> Vec<Diagnostic> {
+    let keys = ["ca", "swe"].into_iter().flat_map(|class| {
+        ["sl2vl", "vlarb_high", "vlarb_low"].map(|name| format!("qos_{class}_{name}"))
+    });
+    let warning = |key: String| {
+        Diagnostic::warning(
+            "sl::overridden",
+            format!("{key} would override these options"),
+            "take it out",
+        )
+        .at(conf.line(&key))
+        .in_file(&conf.file)
+    };
+    keys.filter(|key| conf.get(key).is_some()).map(warning).collect()
+}
+
 impl LanePlan {
+    /// The data VLs in operation, by OpenSM's `max_op_vls` and by the ports of the live fabric, if those are
+    /// fewer than a plan takes by default. Refuses a scenario that asks for more: OpenSM would fold them together.
+    pub fn fewer_vls(scenario: &Scenario, network: &Network) -> Result<Option<usize>, Diagnostic> {
+        let of_options = network.subnet.conf.as_ref().and_then(OpensmConf::operational_vls);
+        let of_ports = network.subnet.survey.as_ref().and_then(|survey| survey.operational_vls());
+        let Some(vls) = of_options.into_iter().chain(of_ports).min() else { return Ok(None) };
+        match scenario.view().number("vls", 1..=15)? {
+            Some(asked) if asked as usize > vls => Err(scenario.view().refuse(
+                "vls",
+                format!("give at most {vls}: max_op_vls or the ports allow no more"),
+            )),
+            Some(_) => Ok(None),
+            None => Ok((vls < USUAL_VLS).then_some(vls)),
+        }
+    }
+
     /// For a file of classes, or else for the scenario's SL policy. `entries` is the length of the ports' arbitration tables.
     pub fn new(
         scenario: &Scenario,
@@ -140,7 +195,7 @@ impl LanePlan {
             (Some(file), _) => read_classes(
                 file,
                 fabric,
-                scenario.view().number("vls", 1..=15)?.unwrap_or(8) as usize,
+                scenario.view().number("vls", 1..=15)?.map_or(USUAL_VLS, |vls| vls as usize),
             )?,
             (None, lanes) => {
                 let class = |sl| Class {
@@ -227,28 +282,29 @@ impl LanePlan {
         let [high, low, sl2vl] =
             [written(&arbitration.high), written(&arbitration.low), listed(sl2vl, 16)]
                 .map(|list| list.replace(' ', ""));
+        let for_jobs = if file.is_some() { &planned[..1] } else { &planned };
+        let job_sls: Vec<_> = for_jobs.iter().map(|class| class.sl).collect();
+        let jobs = listed(&job_sls, 16).replace(' ', "");
         let options = format!(
-            "\n{MARK}\nqos TRUE\nqos_max_vls {}\nqos_high_limit 0\nqos_vlarb_high {high}\nqos_vlarb_low {low}\nqos_sl2vl {sl2vl}\nqos_policy_file {POLICY_FILE}\n",
+            "\n{MARK}\n{JOBS_MARK}{jobs}\nqos TRUE\nqos_max_vls {}\nqos_high_limit 0\nqos_vlarb_high {high}\nqos_vlarb_low {low}\nqos_sl2vl {sl2vl}\nqos_policy_file {POLICY_FILE}\n",
             planned.len()
         );
-        let overrides = ["ca", "swe"].into_iter().flat_map(|kind| {
-            ["sl2vl", "vlarb_high", "vlarb_low"].map(|name| format!("qos_{kind}_{name}"))
-        });
-        if let Some(conf) = &network.site.conf {
-            warnings.extend(overrides.filter(|key| conf.get(key).is_some()).map(|key| {
-                Diagnostic::warning(
-                    "sl::overridden",
-                    format!("{key} would override these options"),
-                    "take it out",
-                )
-                .at(conf.line(&key))
-                .in_file(&conf.file)
-            }));
-        }
+        warnings.extend(network.subnet.conf.iter().flat_map(overriding_keys));
+        let probes = probes_of(fabric, &rules);
         let policy = file.is_none().then(|| {
             network.classes.as_ref().map_or("single", |lanes| lanes.policy.name()).to_owned()
         });
-        Ok(Self { format_version: 1, policy, mtu, classes: planned, options, warnings, rules })
+        Ok(Self {
+            format_version: 1,
+            policy,
+            mtu,
+            classes: planned,
+            job_sls,
+            probes,
+            options,
+            warnings,
+            rules,
+        })
     }
 
     /// Proves that the folder can be written without the loss of a file of the user's.
@@ -264,22 +320,8 @@ impl LanePlan {
         folder.commit()
     }
 
-    /// The commands that install what is in this folder, and those that go back.
-    pub fn commands(folder: &Path) -> [Vec<String>; 2] {
-        let [options, policy] = ["opensm.conf", "qos-policy.conf"]
-            .map(|name| crate::loading::quoted(&folder.join(name)));
-        let reload = || "pkill -HUP -x opensm".to_owned();
-        [
-            vec![
-                format!("cp --backup {policy} {POLICY_FILE}"),
-                format!("cat {options} >> /etc/opensm/opensm.conf"),
-                reload(),
-            ],
-            vec![
-                format!("sed -i '/^{MARK}/,/^qos_policy_file/d' /etc/opensm/opensm.conf"),
-                format!("rm {POLICY_FILE}; mv {POLICY_FILE}~ {POLICY_FILE}"),
-                "systemctl restart opensm".into(),
-            ],
-        ]
+    /// The command that installs what is in this folder.
+    pub fn command(folder: &Path) -> String {
+        format!("hopweave sl apply {}", crate::loading::quoted(folder))
     }
 }

@@ -97,7 +97,7 @@ impl<'a> Hardware<'a> {
             settings.cable_delays.extend(ports.into_iter().map(|port| (port, delay)));
         }
         if let (None, Some(conf)) = (&settings.arbitration, &network.site.conf) {
-            settings.arbitration = conf.arbitration()?;
+            settings.arbitration = conf.arbitration();
         }
         senders(keys, &mut settings, Some(network))?;
         order(keys, &mut settings, Some(network))?;

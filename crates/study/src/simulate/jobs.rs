@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use hopweave_formats::{Format, expand_hosts, read_flows, read_goal};
+use hopweave_formats::{Flows, Format, expand_hosts, read_flows, read_goal};
 use hopweave_model::{
     Diagnostic, Directory, EndpointId, Fabric, Flow, Random, Sl, Time, counted, listed, parse_bytes,
 };
@@ -52,6 +52,8 @@ pub(super) struct Placer<'a, F> {
     fabric: &'a Fabric,
     directory: LazyCell<Directory<'a>, F>,
     taken: Vec<bool>,
+    /// Of the files of traffic that it has placed.
+    pub warnings: Vec<Diagnostic>,
 }
 
 pub(super) fn placer<'a>(fabric: &'a Fabric) -> Placer<'a, impl FnOnce() -> Directory<'a>> {
@@ -59,6 +61,7 @@ pub(super) fn placer<'a>(fabric: &'a Fabric) -> Placer<'a, impl FnOnce() -> Dire
         fabric,
         directory: LazyCell::new(|| Directory::new(fabric, fabric.hosts())),
         taken: vec![false; fabric.hosts().len()],
+        warnings: Vec::new(),
     }
 }
 
@@ -208,7 +211,8 @@ impl<'a> Wish<'a> {
                 if lines.foresee()? != Some(Format::Goal)
                     && path.extension().is_none_or(|end| end != "goal")
                 {
-                    let (flows, sls) = read_flows(lines, fabric)?;
+                    let Flows { flows, sls, warning } = read_flows(lines, fabric)?;
+                    placer.warnings.extend(warning);
                     let work = self.offer(Targets::Flows(flows), true)?;
                     let sl = self.sl.clone().or_else(|| {
                         let all = BTreeSet::from_iter(sls.iter().map(|sl| sl.unwrap_or_default()));

@@ -8,7 +8,7 @@ use hopweave_route::{NewFlow, OpenFlows, SlPolicy};
 use hopweave_traffic::{Chooser, Job, Work};
 
 /// What most adapters and switches have.
-const USUAL_VLS: usize = 8;
+pub(crate) const USUAL_VLS: usize = 8;
 
 /// That a policy with state decides one by one.
 const MAX_FLOWS: usize = 10_000_000;

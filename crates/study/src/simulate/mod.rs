@@ -17,6 +17,7 @@ use hopweave_traffic::{Job, Program, Verb, Work};
 pub use self::custom::Custom;
 use self::hardware::Hardware;
 use self::jobs::{Wish, placer};
+pub(crate) use self::lanes::USUAL_VLS;
 pub use self::network::Network;
 use self::network::Wanted;
 pub(crate) use self::order::OrderReport;
@@ -295,5 +296,7 @@ pub(crate) fn simulate_with(
             Some(file) if error.line.is_some() => error.in_file(file),
             _ => error,
         })?;
-    Ok(SimReport::new(scenario, network, setup, warmup, &measured, links))
+    let mut report = SimReport::new(scenario, network, setup, warmup, &measured, links);
+    report.warnings.append(&mut placer.warnings);
+    Ok(report)
 }

@@ -190,7 +190,7 @@ impl Network {
                 } else if let Some(conf) =
                     site.conf.as_ref().filter(|_| routing.sl2vl == Default::default())
                 {
-                    routing.sl2vl = conf.lanes(&subnet.fabric)?;
+                    routing.sl2vl = conf.lanes(&subnet.fabric);
                 }
                 (engine.name(), routing)
             }

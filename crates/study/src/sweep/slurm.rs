@@ -70,7 +70,7 @@ impl Sweep {
     fn wait_for_jobs(&self, progress: &dyn Fn(usize)) -> Result<(), Diagnostic> {
         let mut failures = 0;
         for polls in 1_u64.. {
-            match output(Command::new("squeue").args([
+            match output(hopweave_lanes::squeue().args([
                 "--noheader",
                 "--format=%A",
                 "--name",

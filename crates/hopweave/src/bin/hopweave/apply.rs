@@ -1,18 +1,18 @@
 //! `hopweave apply` and `rollback`
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use hopweave_live::Helm;
-use hopweave_model::{Diagnostic, Routing, Severity, as_text, counted};
+use hopweave_model::{Diagnostic, Severity, as_text, counted};
 use hopweave_study::{Assessment, Attached, Plan, Preview, figures};
 use hopweave_verify::VerifiedPlan;
 use serde_json::json;
 
 use crate::Common;
 use crate::clock::Clock;
-use crate::opensm::{Installer, heed, site_of};
+use crate::opensm::{Installer, heed};
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
 
@@ -44,9 +44,8 @@ fn show(preview: &Preview) -> String {
     let mut table = Table::new(&["", ">now", ">new", ">fallback"]);
     let fallback = preview.fallback.as_ref().and_then(|fallback| fallback.tables.as_ref());
     let rows = |side: &Assessment| {
-        let proof = if side.hosts.is_safe() { "safe" } else { "NOT SAFE" };
         let figures = figures(side).into_iter().map(|figure| (figure.label.clone(), figure.text()));
-        Vec::from_iter([("proof".to_owned(), proof.to_owned())].into_iter().chain(figures))
+        Vec::from_iter([("proof".to_owned(), side.verdict.to_string())].into_iter().chain(figures))
     };
     let [before, after, fallback] = [Some(&preview.before), Some(&preview.after), fallback]
         .map(|side| side.map_or(Vec::new(), rows));
@@ -55,13 +54,10 @@ fn show(preview: &Preview) -> String {
             .map(|side| side.iter().find(|row| row.0 == *label).map_or("", |row| &row.1));
         table.row(&[label, &before, new, &fallback]);
     }
-    let engine = preview.fallback.as_ref().map(|fallback| {
-        format!(
-            " The fallback is {}{}.",
-            as_text(&fallback.engine),
-            if fallback.source == "estimate" { ", as our engine of that name routes" } else { "" }
-        )
-    });
+    let engine = preview
+        .fallback
+        .as_ref()
+        .map(|fallback| format!(" The fallback is {}.", as_text(&fallback.engine)));
     format!(
         "{table}\n{} to change, in {}.{}\n",
         counted(preview.changed_entries, "entry"),
@@ -70,36 +66,61 @@ fn show(preview: &Preview) -> String {
     )
 }
 
+/// What a change leads to.
+#[derive(Clone, Copy)]
+enum Goal<'a> {
+    Plan(&'a Plan, &'a Path),
+    /// The tables from before the last change.
+    Previous,
+}
+
 impl Change {
-    /// `routing` gives the new routing, and its name for the journal.
     fn ready(
         &self,
         command: &'static str,
+        goal: Goal,
         common: &Common,
         terminal: &Terminal,
-        routing: impl FnOnce(&mut Attached) -> Result<(Routing, String), Diagnostic>,
     ) -> Result<Ready, Diagnostic> {
-        let (manager, mut doubts) = (self.installer.opensm.manager(), Vec::new());
+        let installer = &self.installer;
+        let state = installer.opensm.state();
+        if !self.dry_run {
+            installer.opensm.running()?;
+        }
+        let mut attached = Attached::read(&installer.opensm.site(common)?)?;
+        let manager = installer.opensm.master(attached.survey());
         let helm =
-            (!self.dry_run).then(|| self.installer.helm(manager.clone()?, command)).transpose()?;
-        let mut attached = Attached::read(&site_of(common, manager.as_ref().ok())?)?;
-        doubts.extend(
-            helm.as_ref().map(|helm| helm.require_master(attached.survey())).transpose()?.flatten(),
-        );
+            (!self.dry_run).then(|| installer.helm(manager.clone()?, command)).transpose()?;
         terminal.progress("proving");
-        let (routing, name) = routing(&mut attached)?;
+        let (routing, name) = match goal {
+            Goal::Plan(plan, folder) => {
+                let routing = attached.routing_of(plan)?;
+                installer.require_drainable(&attached, &plan.avoided(&attached.subnet.fabric))?;
+                (routing, format!("the plan {}", folder.display()))
+            }
+            Goal::Previous => {
+                let (routing, is_repaired) = attached.previous(&state)?;
+                let repaired = if is_repaired { ", repaired" } else { "" };
+                (routing, format!("the tables from before the last change{repaired}"))
+            }
+        };
         let fitness = manager.clone().and_then(|manager| {
-            self.installer.file_of(&manager)?;
+            installer.file_of(&manager)?;
             if routing.is_plain() { Ok(()) } else { manager.require_plugin() }
         });
-        match fitness {
-            Err(error) if self.dry_run => doubts.push(error.with_severity(Severity::Warning)),
-            fitness => fitness?,
+        if !self.dry_run {
+            fitness.clone()?;
         }
         let plan = attached.prove(routing, self.drained)?;
-        let mut preview =
-            attached.preview(&plan, manager.as_ref().ok(), &self.installer.opensm.state());
-        preview.warnings.extend(doubts);
+        let mut preview = attached.preview(&plan, manager.as_ref().ok(), &state);
+        match (fitness, &manager, goal) {
+            (Err(error), ..) => preview.warnings.push(error.with_severity(Severity::Warning)),
+            // Nothing may bar the way back.
+            (Ok(()), Ok(manager), Goal::Plan(..)) => {
+                installer.require_safe_fallback(&preview, manager)?
+            }
+            _ => {}
+        }
         if let Some(helm) = &helm {
             terminal.warn_now(&preview.warnings);
             _ = write!(io::stderr(), "{}", show(&preview));
@@ -110,17 +131,7 @@ impl Change {
     }
 
     pub fn rollback(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let previous = |attached: &mut Attached| {
-            let (routing, is_repaired) = attached.previous(&self.installer.opensm.state())?;
-            Ok((
-                routing,
-                format!(
-                    "the tables from before the last change{}",
-                    if is_repaired { ", repaired" } else { "" }
-                ),
-            ))
-        };
-        self.ready("rollback", common, terminal, previous)?.finish(false, terminal)
+        self.ready("rollback", Goal::Previous, common, terminal)?.finish(false, terminal)
     }
 }
 
@@ -180,9 +191,7 @@ impl Apply {
         terminal: &Terminal,
     ) -> Result<Ready, Diagnostic> {
         let plan = Plan::open(&self.plan)?;
-        self.change.ready(command, common, terminal, |attached| {
-            Ok((attached.routing_of(&plan)?, format!("the plan {}", self.plan.display())))
-        })
+        self.change.ready(command, Goal::Plan(&plan, &self.plan), common, terminal)
     }
 
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {

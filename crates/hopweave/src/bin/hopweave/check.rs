@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use hopweave_model::{Adaptivity, Diagnostic};
-use hopweave_study::{Assessment, Plan, Scorer, Site, Sources, Subnet, Workload, engine_that_ran};
+use hopweave_study::{Assessment, Plan, Scorer, Site, Sources, Subnet, Verdict, Workload};
 use serde::Serialize;
 
 use crate::options::{FABRIC, RoutingFiles, adaptivity, count_or_all};
 use crate::show;
+use crate::table::paragraph;
 use crate::terminal::{Answer, Terminal};
 
 #[derive(Args)]
@@ -58,34 +59,42 @@ impl Check {
                 "give --tables FILE or --plan DIR",
             ));
         }
-        let (engine, fell_back) =
-            self.log.map(|log| engine_that_ran(&log, site)).transpose()?.unzip();
+        let engine = self.log.map(|log| subnet.read_log(&log)).transpose()?;
         let installed = sources.read_or_estimate(&mut subnet, site)?;
-        let workload = Workload::load(self.traffic.as_deref(), &subnet)?;
+        let workload = Workload::load(self.traffic.as_deref(), &mut subnet)?;
 
         terminal.progress("proving and scoring");
-        let mut scorer = Scorer::new(&subnet.fabric, workload.as_ref(), site.seed);
+        let mut scorer = Scorer::new(&subnet, workload.as_ref());
         scorer.links = self.links;
         let result = Checked { engine, assessment: scorer.assess(&installed) };
         let Checked { engine, assessment } = &result;
-        if let Some(plan) = sources.plan.as_ref().filter(|_| assessment.hosts.is_safe()) {
+        if let Some(plan) = sources.plan.as_ref().filter(|_| assessment.is_safe()) {
             plan.prove_stages(&subnet, &installed.routing.lfts)?;
         }
-        let one_sl = assessment.needs_path_sls.then(|| {
+        let one_sl = (assessment.needs_path_sls && assessment.is_safe()).then(|| {
             let message = "these routes are safe only if every path uses its own SL, and NCCL and UCX jobs do not";
             Diagnostic::warning("check::path-sls", message, "see the loop that such jobs risk with --sl 0")
         });
-        let warnings = [
-            subnet.warnings.clone(),
-            assessment.warnings(),
-            one_sl.into_iter().chain(fell_back.flatten()).collect(),
-        ]
-        .concat();
+        let warnings =
+            [subnet.warnings.clone(), assessment.warnings(), one_sl.into_iter().collect()].concat();
+        let is_sl_assumed = subnet.survey.is_none()
+            && subnet.engines.first().is_none()
+            && sources.plan.is_none()
+            && sources.sl.is_none()
+            && sources.path_sls.is_none();
         let show = || {
             let engine =
                 engine.iter().map(|engine| format!("By its log, OpenSM routed with {engine}.\n"));
-            show::subnet(&subnet) + &engine.collect::<String>() + &show::assessment(assessment)
+            let mut text = show::subnet(&subnet) + &engine.collect::<String>();
+            if assessment.hosts.credit_loop && is_sl_assumed {
+                text += &paragraph(
+                    "",
+                    "Every path is taken to be on SL 0. If lash, dfsssp, torus-2QoS or nue on several VLs made these tables, give --opensm-conf, and --path-sls with --sl2vl.",
+                );
+            }
+            text + &show::assessment(assessment)
         };
-        Ok(terminal.answer(&result, warnings, !assessment.hosts.is_safe(), show))
+        let answer = terminal.answer(&result, warnings, assessment.is_broken(), show);
+        Ok(answer.unknown_if(assessment.verdict == Verdict::Unknown))
     }
 }

@@ -55,12 +55,12 @@ impl Diff {
             )
             .in_file(self.new.display()));
         }
-        let mut scorer = Scorer::new(&subnet.fabric, None, site.seed);
+        let mut scorer = Scorer::new(&subnet, None);
         scorer.links = shown;
         let diff = TableDiff::new(&scorer, &old, &new);
         let show = || show::subnet(&subnet) + &tables(&diff, shown);
         Ok(terminal
-            .answer(&diff, subnet.warnings.clone(), !diff.after.hosts.is_safe(), show)
+            .answer(&diff, subnet.warnings.clone(), diff.after.is_broken(), show)
             .noting(diff.changed_entries > 0))
     }
 }
@@ -150,8 +150,11 @@ fn cabling(
 }
 
 fn tables(diff: &TableDiff, shown: usize) -> String {
+    let mut missing = [&diff.before.missing[..], &diff.after.missing].concat();
+    missing.dedup();
+    let missing = show::missing(&missing);
     if diff.changed_entries == 0 {
-        return format!("The tables are the same.\n{}", show::faults(&diff.after.hosts));
+        return format!("The tables are the same.\n{missing}{}", show::faults(&diff.after.hosts));
     }
     let (entries, switches) =
         (counted(diff.changed_entries, "entry"), counted(diff.switches.len(), "switch"));
@@ -159,6 +162,7 @@ fn tables(diff: &TableDiff, shown: usize) -> String {
         "Changed: {entries} on {switches}, which move {}.\n",
         counted(diff.moved_pairs, "host pair")
     );
+    text += &missing;
     text.extend(diff.change.iter().map(|change| paragraph("", &change.sentence())));
     text += &format!(
         "\n{}{}",

@@ -50,7 +50,7 @@ impl Inspect {
         subnet.read_live_counters(site)?;
         let samples =
             subnet.read_samples(&self.counters, self.interval.map(|time| time.as_secs_f64()))?;
-        let inspection = inspect(&subnet, &samples, site)?;
+        let inspection = inspect(&subnet, &samples);
         let mut text =
             show::subnet(&subnet) + &audit(&inspection, if self.all { usize::MAX } else { CASES });
         if let Some(out) = self.out {

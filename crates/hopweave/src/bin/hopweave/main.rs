@@ -47,7 +47,8 @@ use crate::terminal::{Answer, Terminal};
     version,
     about,
     after_help = "Start with: hopweave tune example --out plan\n\n\
-    Exit status: 0 fine; 1 a finding that breaks the fabric, or a refused change; 2 could not run."
+    Exit status: 0 fine; 1 a finding that breaks the fabric, or a refused change; 2 could not run; \
+    3 check cannot tell from its input."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -74,7 +75,7 @@ struct Common {
     /// Names in place of node descriptions, as infiniband-diags read them
     #[arg(long, global = true, value_name = "FILE")]
     node_name_map: Option<PathBuf>,
-    /// OpenSM's options, for its SL-to-VL tables and its files of compute nodes, I/O nodes and partitions
+    /// OpenSM's options, for its engine, its SL-to-VL tables, and its files of compute nodes, I/O nodes and partitions
     #[arg(long, global = true, value_name = "FILE")]
     opensm_conf: Option<PathBuf>,
     #[command(flatten)]
@@ -88,7 +89,7 @@ impl Common {
             self.node_name_map.as_deref(),
             self.opensm_conf.as_deref(),
         )?;
-        Ok(site.with_access(&self.live.access()))
+        Ok(site.with_access(&self.live.access()?))
     }
 }
 

@@ -26,6 +26,7 @@ const EXAMPLES: &[&str] = &[
     "sim dragonfly:p=2,a=4,h=2 --adaptive ugal --order buffer --traffic next-group",
     "sweep curves.toml --out curves",
     "sl plan fabric.topo --sl-policy least-conflict --traffic jobs.csv --out qos",
+    "sl apply qos",
     "sl check --opensm-conf /etc/opensm/opensm.conf",
     "sl run --plan plan -- mpirun -x UCX_IB_SL ./solver",
     "sl prolog --plan /etc/hopweave/plan",

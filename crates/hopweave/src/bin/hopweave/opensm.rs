@@ -6,9 +6,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::Args;
-use hopweave_live::{Helm, Journal, Manager};
-use hopweave_model::Diagnostic;
-use hopweave_study::Site;
+use hopweave_live::{Helm, Journal, Manager, Survey};
+use hopweave_model::{Diagnostic, PortId};
+use hopweave_study::{Attached, Preview, Site};
 
 use crate::Common;
 use crate::clock::Clock;
@@ -24,7 +24,7 @@ pub struct Opensm {
     /// The folder of the journal, and of the tables to go back to [default: /var/lib/hopweave]
     #[arg(long, env = "HOPWEAVE_STATE", value_name = "DIR")]
     pub state: Option<PathBuf>,
-    /// The master OpenSM's process [default: the only one on this machine]
+    /// The master OpenSM's process [default: that of the subnet on --ca]
     #[arg(long, env = "HOPWEAVE_OPENSM_PID", value_name = "PID")]
     opensm_pid: Option<u32>,
     /// The file that it reads tables from [default: its lfts_file]
@@ -37,15 +37,34 @@ impl Opensm {
         self.state.clone().unwrap_or(STATE.into())
     }
 
-    pub fn manager(&self) -> Result<Manager, Diagnostic> {
-        Manager::find(self.opensm_pid, self.lfts_file.as_deref())
+    /// The OpenSM that was named, or else all on this machine.
+    pub fn running(&self) -> Result<Vec<Manager>, Diagnostic> {
+        Manager::running(self.opensm_pid)
+    }
+
+    /// The one of those that is master of this subnet.
+    pub fn master(&self, survey: &Survey) -> Result<Manager, Diagnostic> {
+        Manager::master_among(&self.running()?, survey)
+    }
+
+    /// The site. Unless an M_Key is given, it has the one that these OpenSMs agree on.
+    pub fn site(&self, common: &Common) -> Result<Site, Diagnostic> {
+        let mut site = common.site()?;
+        let managers = self.running().unwrap_or_default();
+        let mut keys: Vec<_> =
+            managers.iter().map(|manager| manager.conf.number("m_key").unwrap_or(0)).collect();
+        keys.dedup();
+        if let (0, [key]) = (site.access.m_key, &keys[..]) {
+            site.access.m_key = *key;
+        }
+        Ok(site)
     }
 
     /// Runs in a process of its own, beside one that has the helm.
     pub fn watchdog(self) -> Result<Answer, Diagnostic> {
         let _deaf = Clock::start();
         let file = self.lfts_file.clone().unwrap_or_default();
-        Helm::watch_over(self.manager()?, &file, &self.state(), io::stdin())?;
+        Helm::watch_over(self.running()?.swap_remove(0), &file, &self.state(), io::stdin())?;
         Ok(Answer::silent(0))
     }
 }
@@ -55,9 +74,15 @@ impl Opensm {
 pub struct Installer {
     #[command(flatten)]
     pub opensm: Opensm,
-    /// Replace adaptive routing, an ar_* engine, by static tables
+    /// Replace adaptive routing, an ar_* or dfp engine, by static tables
     #[arg(long)]
     replace_adaptive: bool,
+    /// Go on although the tables that OpenSM will fall back on are unsafe or unknown
+    #[arg(long)]
+    allow_unsafe_fallback: bool,
+    /// Drain cables although OpenSM's multicast trees stay on them
+    #[arg(long)]
+    leave_multicast: bool,
     /// How long OpenSM may take for one stage [default: 20s, and more on a large fabric]
     #[arg(long, value_name = "T", value_parser = interval)]
     timeout: Option<Duration>,
@@ -66,7 +91,38 @@ pub struct Installer {
 impl Installer {
     /// The file that this OpenSM reads, unless it is not set up for one.
     pub fn file_of(&self, manager: &Manager) -> Result<PathBuf, Diagnostic> {
-        manager.require_file(self.opensm.lfts_file.as_deref(), self.replace_adaptive)
+        let file = manager.require_file(self.opensm.lfts_file.as_deref())?;
+        manager.require_own_file(&file)?;
+        if !self.replace_adaptive {
+            manager.require_static()?;
+        }
+        Ok(file)
+    }
+
+    /// Refuses a fallback that is not proved safe, unless the user has accepted it.
+    pub fn require_safe_fallback(
+        &self,
+        preview: &Preview,
+        manager: &Manager,
+    ) -> Result<(), Diagnostic> {
+        // An adaptive engine cannot be proved, and is what the site ran before.
+        let is_adaptive = self.replace_adaptive && manager.require_static().is_err();
+        let is_unknown =
+            preview.fallback.as_ref().is_some_and(|fallback| fallback.tables.is_none());
+        if self.allow_unsafe_fallback || (is_adaptive && is_unknown) {
+            Ok(())
+        } else {
+            preview.require_safe_fallback()
+        }
+    }
+
+    /// Refuses a drain that leaves multicast behind, unless the user has accepted it.
+    pub fn require_drainable(
+        &self,
+        attached: &Attached,
+        avoided: &[PortId],
+    ) -> Result<(), Diagnostic> {
+        if self.leave_multicast { Ok(()) } else { attached.require_drainable(avoided) }
     }
 
     /// Takes the helm, and starts its watchdog.
@@ -81,13 +137,6 @@ impl Installer {
         helm.guard_by(watchdog)?;
         Ok(helm)
     }
-}
-
-/// The site, with OpenSM's own options unless others are given.
-pub fn site_of(common: &Common, manager: Option<&Manager>) -> Result<Site, Diagnostic> {
-    let site = common.site()?;
-    Ok(Site { conf: site.conf.or(manager.map(|manager| manager.conf.clone())), ..site }
-        .with_access(&common.live.access()))
 }
 
 /// Under `--strict`, a warning stops a change before it begins.

@@ -37,7 +37,7 @@ impl TableFiles {
 pub struct RoutingFiles {
     #[command(flatten)]
     tables: TableFiles,
-    /// The SL of each path, as ibdmchk reads them [default: SL 0]
+    /// The SL of each path, as ibdmchk reads them [default: SL 0; on the live fabric, its own]
     #[arg(long, value_name = "FILE")]
     path_sls: Option<PathBuf>,
     /// One SL for all paths, as NCCL and UCX jobs use
@@ -90,8 +90,16 @@ pub struct LiveAccess {
     #[arg(long, global = true, hide_short_help = true, value_name = "N")]
     ca_port: Option<u8>,
     /// The subnet's M_Key, in hexadecimal [default: that of --opensm-conf, or 0]
-    #[arg(long, global = true, hide_short_help = true, env = "HOPWEAVE_M_KEY", hide_env_values = true, value_name = "KEY", value_parser = |text: &str| Guid::parse(text).ok_or("give up to 16 hexadecimal digits"))]
-    m_key: Option<Guid>,
+    #[arg(
+        long,
+        global = true,
+        hide_short_help = true,
+        env = "HOPWEAVE_M_KEY",
+        hide_env_values = true,
+        value_name = "KEY",
+        allow_hyphen_values = true
+    )]
+    m_key: Option<String>,
     /// For each try of a MAD [default: 1s]
     #[arg(long, global = true, hide_short_help = true, value_name = "T", value_parser = interval)]
     mad_timeout: Option<Duration>,
@@ -107,18 +115,31 @@ pub struct LiveAccess {
 }
 
 impl LiveAccess {
-    pub fn access(&self) -> Access {
+    pub fn access(&self) -> Result<Access, Diagnostic> {
         let usual = Access::default();
-        Access {
+        // Clap would print a mistyped key, which is most of the real one.
+        let mistyped = || {
+            Diagnostic::error(
+                "live::m-key",
+                "the M_Key is not valid",
+                "give --m-key or HOPWEAVE_M_KEY up to 16 hexadecimal digits",
+            )
+        };
+        let m_key = self
+            .m_key
+            .as_ref()
+            .map(|text| Guid::parse(text.trim()).ok_or_else(mistyped))
+            .transpose()?;
+        Ok(Access {
             adapter: self.ca.clone(),
             port: self.ca_port.unwrap_or(usual.port),
-            m_key: self.m_key.map_or(usual.m_key, |key| key.0),
+            m_key: m_key.map_or(usual.m_key, |key| key.0),
             timeout: self
                 .mad_timeout
                 .map_or(usual.timeout, |timeout| timeout.min(Duration::from_secs(60))),
             retries: self.mad_retries.map_or(usual.retries, u32::from),
             outstanding: self.outstanding.map_or(usual.outstanding, usize::from),
             rate: self.mad_rate.unwrap_or(usual.rate),
-        }
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hopweave_model::{Diagnostic, Directory, counted, listed};
+use hopweave_model::{Diagnostic, Directory, Stop, counted, listed};
 use hopweave_study::{Installed, PathReport, Site, Subnet, Workload};
 
 use crate::options::{FABRIC, RoutingFiles};
@@ -29,7 +29,7 @@ impl Path {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let mut subnet = Subnet::load_whole(&self.fabric, site)?;
         let installed = self.routing.open()?.read_or_estimate(&mut subnet, site)?;
-        let workload = Workload::load(self.traffic.as_deref(), &subnet)?;
+        let workload = Workload::load(self.traffic.as_deref(), &mut subnet)?;
         let hosts = Directory::new(&subnet.fabric, subnet.fabric.hosts());
         let find = |name: &str| {
             let has_lid = |&host: &_| {
@@ -54,7 +54,7 @@ impl Path {
                 "give opensm-lfts.dump",
             ));
         }
-        let report = PathReport::new(&subnet.fabric, &installed, ends, workload.as_ref());
+        let report = PathReport::new(&subnet, &installed, ends, workload.as_ref());
         Ok(terminal
             .answer(&report, subnet.warnings.clone(), report.stop.is_some(), || describe(&report)))
     }
@@ -64,6 +64,7 @@ fn describe(report: &PathReport) -> String {
     let PathReport { source, destination, sl, gbps, hops, .. } = report;
     let outcome = match report.stop {
         None => format!("{}, at up to {gbps} Gb/s", counted(hops.len(), "link")),
+        Some(Stop::Partition) => "NOT DELIVERED: the route is whole, but no partition lets these two talk, unless one of them runs the subnet manager".into(),
         Some(stop) => format!(
             "NOT DELIVERED, it stops at {}: {stop}",
             hops.last().map_or(source, |hop| &hop.link.to.node)
@@ -89,6 +90,7 @@ fn describe(report: &PathReport) -> String {
         }
     }
     let mut text = format!("{source} to {destination} on SL {sl}: {outcome}\n\n{table}");
+    text += &crate::show::missing(&report.missing);
     if !sharing.is_empty() {
         text += &format!("\nWho else uses these links:\n{sharing}");
     }

@@ -1,15 +1,16 @@
 //! `hopweave release`
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use hopweave_live::{Helm, Journal, Manager};
 use hopweave_model::{Diagnostic, Severity};
-use hopweave_study::Attached;
+use hopweave_study::{Attached, Verdict};
 use serde_json::json;
 
 use crate::Common;
-use crate::opensm::{Opensm, site_of};
+use crate::opensm::Opensm;
 use crate::options::interval;
 use crate::table::paragraph;
 use crate::terminal::{Answer, Terminal};
@@ -27,55 +28,79 @@ pub struct Release {
 }
 
 impl Release {
+    /// The file of this OpenSM, if it is there.
+    fn held_file(&self, manager: &Manager) -> Option<PathBuf> {
+        self.opensm.lfts_file.clone().or(manager.lfts_file()).filter(|file| file.exists())
+    }
+
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let (manager, state) = (self.opensm.manager(), self.opensm.state());
-        let named = self.opensm.lfts_file.clone();
-        let file = named.clone().or(manager.as_ref().ok().and_then(Manager::lfts_file));
-        let is_there = file.as_ref().is_some_and(|file| file.exists());
+        let state = self.opensm.state();
+        let named = self.opensm.lfts_file.as_deref();
         let answer = |outcome: &str, text: &str, warnings| {
             let result = json!({ "outcome": outcome, "after": null });
             Ok(terminal.answer(&result, warnings, false, || format!("{text}\n")))
         };
-        if self.if_held && !is_there && (file.is_some() || manager.is_ok()) {
-            return answer("unchanged", "OpenSM has the fabric.", Vec::new());
-        }
-        let manager = match (manager, &file) {
-            (Err(error), Some(file)) if error.code == "opensm::not-found" && is_there => {
-                Helm::tidy(file, common.opensm_conf.as_deref(), &state)?;
-                let text = "The file is removed. OpenSM will route when it next sweeps or starts.";
-                return answer("released", text, vec![error.with_severity(Severity::Warning)]);
+        let unchanged = || answer("unchanged", "OpenSM has the fabric.", Vec::new());
+        let managers = match self.opensm.running() {
+            Err(error) if error.code == "opensm::not-found" => {
+                if Helm::tidy(named, common.opensm_conf.as_deref(), &state)? {
+                    let text =
+                        "The file is removed. OpenSM will route when it next sweeps or starts.";
+                    return answer("released", text, vec![error.with_severity(Severity::Warning)]);
+                }
+                return if self.if_held { unchanged() } else { Err(error) };
             }
-            (manager, _) => manager?,
+            managers => managers?,
         };
+        if self.if_held && managers.iter().all(|manager| self.held_file(manager).is_none()) {
+            return unchanged();
+        }
+        let site = self.opensm.site(common)?;
+        // The way out must not rest on a survey where there is only one file to remove.
+        let is_one_file =
+            managers.iter().all(|manager| manager.lfts_file() == managers[0].lfts_file());
+        let (manager, before) = if is_one_file && self.held_file(&managers[0]).is_some() {
+            (managers[0].clone(), None)
+        } else {
+            let attached = Attached::read(&site)?;
+            (Manager::master_among(&managers, attached.survey())?, Some(attached.tables))
+        };
+        let held = self.held_file(&manager);
+        if self.if_held && held.is_none() {
+            return unchanged();
+        }
         // Options that were edited since OpenSM started must not bar the way out.
-        let file = match file.filter(|file| Helm::has_left(file)) {
+        let file = match held.filter(|file| Helm::has_left(file)) {
             Some(file) => file,
-            None => manager.require_file(named.as_deref(), true)?,
+            None => manager.require_file(named)?,
         };
-        let site = site_of(common, Some(&manager))?;
         let mut helm = Helm::take(manager, file, Journal::open_anyway(&state, "release"))?;
-        let before = (!is_there).then(|| Attached::read(&site).ok()).flatten();
         helm.release("it was asked for")?;
         terminal.progress("waiting for OpenSM");
-        let (_, after) =
-            Attached::settled(&site, before.map(|attached| attached.tables).as_ref(), self.timeout)
-                .map_err(|error| Diagnostic {
-                    message: format!(
-                        "OpenSM has the fabric, but its tables cannot be read: {}",
-                        error.message
-                    ),
-                    ..error
-                })?;
+        let after = Attached::settled(&site, before.as_ref(), self.timeout).map_err(|error| {
+            Diagnostic {
+                message: format!(
+                    "OpenSM has the fabric, but its tables cannot be read: {}",
+                    error.message
+                ),
+                ..error
+            }
+        })?;
         let text = format!(
             "OpenSM routes with its own engine: {}; the busiest link has {} routes",
-            if after.hosts.is_safe() { "its tables are safe".into() } else { after.hosts.phrase() },
+            match after.verdict {
+                Verdict::Safe => "its tables are safe".into(),
+                Verdict::Unknown =>
+                    "no fault was found, but hopweave check live says what is unknown".into(),
+                Verdict::Unsafe => after.hosts.phrase(),
+            },
             after.max_routes
         );
         _ = helm.journal.note("released", json!({ "text": text }));
         Ok(terminal.answer(
             &json!({ "outcome": "released", "after": after }),
             Vec::new(),
-            !after.hosts.is_safe(),
+            after.is_broken(),
             || paragraph("", &format!("{text}.")),
         ))
     }

@@ -69,17 +69,18 @@ impl Route {
             site,
             Age::Earlier,
         )?;
-        let workload = Workload::load(self.traffic.as_deref(), &subnet)?;
+        let workload = Workload::load(self.traffic.as_deref(), &mut subnet)?;
         let wishes = Wishes {
             vls: self.vls,
             adaptivity: self.adaptive,
             traffic: workload.as_ref().map_or(&[], |workload| &workload.flows),
             previous: earlier.as_ref().map(|earlier| &earlier.routing.lfts),
+            multicast: earlier.as_ref().and_then(|earlier| earlier.multicast.as_ref()),
             avoid: &cables_named(&subnet.fabric, &self.avoid)?.concat(),
         };
         let prepare = if engine.is_some() { Plan::prepare } else { Folder::prepare };
         let folder = self.out.as_deref().map(prepare).transpose()?;
-        let scorer = Scorer::new(&subnet.fabric, workload.as_ref(), site.seed);
+        let scorer = Scorer::new(&subnet, workload.as_ref());
         let progress = &|stage: &str| terminal.progress(stage);
         let Some(engine) = engine else {
             return answer_ranking(
@@ -91,13 +92,13 @@ impl Route {
         };
 
         let routed = Routed::new(&subnet, engine, wishes, &scorer, progress)?;
-        let is_proved = routed.assessment.hosts.is_safe();
+        let is_proved = routed.assessment.is_safe();
         let mut warnings = [&subnet.warnings[..], &routed.warnings].concat();
         let mut closing = String::new();
         match folder {
             Some(folder) if is_proved || self.unsafe_for_study => {
                 terminal.progress("writing the plan");
-                let fallback = subnet.fallback()?;
+                let fallback = &subnet.fallback();
                 let draft = Draft {
                     routing: &routed.routing,
                     is_proved,

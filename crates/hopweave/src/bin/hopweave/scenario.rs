@@ -91,7 +91,7 @@ impl<const REPORTS: bool> ScenarioFlags<REPORTS> {
     pub fn over(self, argument: Option<&Path>, common: &Common) -> Result<Experiment, Diagnostic> {
         let file = argument.filter(|path| is_scenario(path));
         let mut experiment = file.map(Experiment::read).transpose()?.unwrap_or_default();
-        experiment.set_access(common.live.access());
+        experiment.set_access(common.live.access()?);
         let text = |path: Option<&Path>| path.map(|path| path.display().to_string());
         let common = [
             ("fabric", text(argument.filter(|_| file.is_none()))),

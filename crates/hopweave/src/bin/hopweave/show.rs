@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use hopweave_model::{Adaptivity, as_text, counted};
+use hopweave_model::{Adaptivity, Diagnostic, as_text, counted};
 use hopweave_study::{
-    Assessment, Comparison, Draft, FaultReport, HAZARD, Subnet, TrafficReport, Trend, figures,
+    Assessment, Comparison, Draft, FaultReport, HAZARD, Subnet, TrafficReport, Verdict, figures,
     loading_steps,
 };
 
@@ -51,6 +51,14 @@ pub fn faults(faults: &FaultReport) -> String {
     text
 }
 
+/// What the input leaves open, and how to supply it.
+pub fn missing(missing: &[Diagnostic]) -> String {
+    let line = |Diagnostic { message, help, .. }: &Diagnostic| {
+        paragraph("Missing: ", &format!("{message}; {help}."))
+    };
+    missing.iter().map(line).collect()
+}
+
 pub fn bound(assessment: &Assessment) -> String {
     let bound = &assessment.lower_bound;
     paragraph(
@@ -79,12 +87,27 @@ pub fn flows(title: &str, traffic: &TrafficReport) -> String {
 
 /// The verdict and all figures of one routing.
 pub fn assessment(assessment: &Assessment) -> String {
-    let Assessment { pairs, hosts, vls, .. } = assessment;
-    let verdict = if hosts.is_safe() { "Safe" } else { "NOT SAFE" };
-    let cycle = if hosts.credit_loop { "a credit loop" } else { "no credit loop" };
-    let (delivered, vls) = (pairs - hosts.undelivered, counted(vls, "VL"));
+    let Assessment { pairs, hosts, unknown_pairs, partitioned_pairs, .. } = assessment;
+    let verdict = match assessment.verdict {
+        Verdict::Safe => "Safe",
+        Verdict::Unknown => "Unknown",
+        Verdict::Unsafe => "NOT SAFE",
+    };
+    let delivered = pairs.saturating_sub(hosts.undelivered + unknown_pairs);
+    let unknown =
+        if *unknown_pairs > 0 { format!(" and {unknown_pairs} unknown") } else { String::new() };
+    let cycle = match (hosts.credit_loop, assessment.missing.is_empty()) {
+        (true, _) => format!("a credit loop, {}", counted(assessment.vls, "VL")),
+        (false, true) => format!("no credit loop, {}", counted(assessment.vls, "VL")),
+        (false, false) => "credit loops not ruled out".to_owned(),
+    };
     let mut text =
-        format!("{verdict}: {delivered} of {pairs} host pairs delivered, {cycle}, {vls}.\n");
+        format!("{verdict}: {delivered} of {pairs} host pairs delivered{unknown}, {cycle}.\n");
+    text += &missing(&assessment.missing);
+    if *partitioned_pairs > 0 {
+        text +=
+            &format!("Partitions let {} of the {pairs} pairs talk.\n", pairs - partitioned_pairs);
+    }
     text.extend(assessment.adaptive.map(|level| {
         let rule = match level {
             Adaptivity::Partial => "partial adaptivity, where any entry of a host's LIDs may follow any other",
@@ -94,7 +117,7 @@ pub fn assessment(assessment: &Assessment) -> String {
     }));
     text += &match &assessment.multicast {
         groups if !groups.checked && groups.groups > 0 => {
-            "Multicast was not checked, since unicast alone has a loop.\n".into()
+            "Multicast was not checked, since unicast alone may have a loop.\n".into()
         }
         groups if !groups.checked => {
             "Multicast was not checked: check --multicast takes its tables.\n".into()
@@ -140,13 +163,23 @@ pub fn comparison([before, after]: [&Assessment; 2], rows: &[Comparison]) -> Str
         &"",
         &"tables",
     ]);
-    let cycle = |side: &Assessment| if side.hosts.credit_loop { "YES" } else { "no" };
+    let cycle = |side: &Assessment| match (side.hosts.credit_loop, side.missing.is_empty()) {
+        (true, _) => "YES",
+        (false, true) => "no",
+        (false, false) => "unknown",
+    };
     table.row(&[&"credit loop", &cycle(before), &cycle(after), &"", &"", &"tables"]);
-    for Comparison { before, after, even } in rows {
-        let mark = if after.trend(before) == Trend::Worse { "worse " } else { "" };
-        let change = format!("{mark}{}", after.change(before));
-        let even = even.as_ref().map(|even| even.text()).unwrap_or_default();
-        table.row(&[&after.label, &before.text(), &after.text(), &change, &even, &after.model]);
+    for row in rows {
+        let change = format!("{}{}", if row.is_worse() { "worse " } else { "" }, row.change());
+        let even = row.even.as_ref().map(|even| even.text()).unwrap_or_default();
+        table.row(&[
+            &row.after.label,
+            &row.before_text(),
+            &row.after.text(),
+            &change,
+            &even,
+            &row.after.model,
+        ]);
     }
     table.to_string()
 }

@@ -14,7 +14,7 @@ use crate::Common;
 pub struct Answer {
     text: String,
     warnings: Vec<Diagnostic>,
-    /// 1 if it found something that breaks the fabric.
+    /// 1 if it found something that breaks the fabric, and 3 if its verdict is unknown.
     status: u8,
     /// Whether it found something that `--strict` fails on.
     noted: bool,
@@ -34,6 +34,11 @@ impl Answer {
     /// Of a command that printed its warnings before it acted.
     pub fn having_warned(self) -> Self {
         Self { warnings: Vec::new(), ..self }
+    }
+
+    /// Of a proof that the input cannot settle.
+    pub fn unknown_if(self, is_unknown: bool) -> Self {
+        Self { status: if is_unknown { 3 } else { self.status }, ..self }
     }
 
     /// Counts a finding of the result itself as a warning.

@@ -38,7 +38,7 @@ impl Tune {
         let mut subnet = Subnet::load_whole(&self.fabric, site)?;
         let installed =
             self.installed.open()?.or_live(&subnet).read(&mut subnet, site, Age::Current)?;
-        let workload = Workload::load(self.traffic.as_deref(), &subnet)?;
+        let workload = Workload::load(self.traffic.as_deref(), &mut subnet)?;
         let mut folder = Plan::prepare(&self.out)?;
 
         let options =
@@ -51,7 +51,7 @@ impl Tune {
         })?;
         Plan::write(folder, &subnet, tuning.draft(), &tuning)?;
         let show = || show::subnet(&subnet) + &summary(&tuning) + &instructions(&tuning, &self.out);
-        Ok(terminal.answer(&tuning, warnings, !tuning.after.hosts.is_safe(), show))
+        Ok(terminal.answer(&tuning, warnings, tuning.after.is_broken(), show))
     }
 }
 
@@ -59,12 +59,12 @@ fn summary(tuning: &Tuning) -> String {
     let Tuning { before, after, .. } = tuning;
     let table = show::comparison([before, after], &tuning.comparisons());
     let mut text = format!("{}\n{table}\n", paragraph("", &tuning.headline()));
-    text.extend(tuning.estimate_note().map(|note| paragraph("", &note)));
+    text.extend(tuning.notes().iter().map(|note| paragraph("", note)));
     text += &show::bound(after);
     if !tuning.worse.is_empty() {
         text += &paragraph("Gets worse: ", &format!("{}.", tuning.worse.join("; ")));
     }
-    if !before.hosts.is_safe() {
+    if before.is_broken() {
         text += &format!("\nFaults before:{}", show::faults(&before.hosts));
     }
     for (title, side) in [("Given flows before", before), ("Given flows after", after)] {
@@ -79,6 +79,10 @@ fn instructions(tuning: &Tuning, folder: &Path) -> String {
         format!("\nThe plan is written. Its report is {}\n", as_text(&report.to_string_lossy()));
     if tuning.outcome == Outcome::NoGain && !tuning.before_is_estimate {
         return text + "There is nothing to gain by loading it.\n";
+    }
+    if tuning.outcome == Outcome::Unknown {
+        return text
+            + "Loading it would end adaptive routing. To measure that first, use hopweave trial.\n";
     }
     text + &show::loading(folder, &tuning.draft())
 }

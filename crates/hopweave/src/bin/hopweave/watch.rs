@@ -142,17 +142,13 @@ impl Watch {
         let mut subnet = Subnet::load(&self.fabric, site)?;
         let sources = self.routing.open()?;
         let sources = if self.poll == "none" { sources.or_live(&subnet) } else { sources };
-        let lfts =
-            sources.read(&mut subnet, site, Age::Current)?.map(|installed| installed.routing.lfts);
+        let installed = sources.read(&mut subnet, site, Age::Current)?;
+        let is_adaptive = self.adaptive_switches || subnet.adaptivity().is_some();
         terminal.warn_now(&[subnet.gaps, subnet.warnings].concat());
         let mut monitor =
             Monitor::new(Topology::new(subnet.fabric, subnet.lids), self.interval, history);
-        let engine = site
-            .conf
-            .as_ref()
-            .and_then(|conf| conf.engines().first().map(|name| name.to_lowercase()));
-        (monitor.lfts, monitor.is_adaptive) =
-            (lfts, self.adaptive_switches || engine.is_some_and(|name| name.starts_with("ar_")));
+        monitor.lfts = installed.map(|installed| installed.routing.lfts);
+        monitor.is_adaptive = is_adaptive;
         for name in &self.feed {
             monitor.sources.push(Box::new(feed(name, notes)?));
         }

@@ -67,7 +67,9 @@ impl WhatIf {
             String::new()
         };
         terminal.progress("rerouting");
-        let (heading, warnings) = (show::subnet(&subnet), subnet.warnings.clone());
+        let heading = show::subnet(&subnet);
+        let warnings: Vec<_> =
+            subnet.warnings.iter().chain(&installed.unknown_groups).cloned().collect();
         if self.lose.is_empty() {
             let failures = rank_failures(&subnet, &installed, engine, self.reroute)?;
             let outcome =
@@ -80,7 +82,7 @@ impl WhatIf {
             engine: engine.name(),
             result: Loss::new(&subnet, &installed, &pulled, engine)?,
         };
-        let harms = !outcome.result.cut_off.is_empty() || !outcome.result.after.hosts.is_safe();
+        let harms = !outcome.result.cut_off.is_empty() || outcome.result.after.is_broken();
         Ok(terminal
             .answer(&outcome, warnings, false, || {
                 heading + &loss(&outcome.result, engine.name()) + &note

@@ -25,7 +25,7 @@ use serde_json::json;
 use self::log::Log;
 use crate::Common;
 use crate::clock::Clock;
-use crate::opensm::{Installer, heed, site_of};
+use crate::opensm::{Installer, heed};
 use crate::options::interval;
 use crate::scenario::ScenarioFlags;
 use crate::terminal::{Answer, Terminal};
@@ -161,19 +161,25 @@ impl Plant for Stoppable {
 }
 
 /// Refuses a fabric that a pilot may not change, and otherwise gives what its user must know first.
-fn fitness(attached: &Attached, helm: &Helm) -> Result<Vec<Diagnostic>, Diagnostic> {
+fn fitness(
+    attached: &Attached,
+    helm: &Helm,
+    installer: &Installer,
+) -> Result<Vec<Diagnostic>, Diagnostic> {
     helm.slow_sl.map_or(Ok(()), |sl| helm.manager.require_lane(sl))?;
-    let mut warnings = match attached.prove(attached.tables.clone().into(), false) {
-        Ok(plan) => attached.preview(&plan, Some(&helm.manager), helm.journal.folder()).warnings,
+    match attached.prove(attached.tables.clone().into(), false) {
+        Ok(plan) => {
+            let preview = attached.preview(&plan, Some(&helm.manager), helm.journal.folder());
+            installer.require_safe_fallback(&preview, &helm.manager)?;
+            Ok(preview.warnings)
+        }
         // A file that is there already may be why the tables are broken. The pilot then mends them.
-        Err(_) if helm.file().exists() => attached.subnet.warnings.clone(),
+        Err(_) if helm.file().exists() => Ok(attached.subnet.warnings.clone()),
         Err(error) => {
             let help = "a pilot starts from safe tables: run tune live, and apply its plan".into();
-            return Err(Diagnostic { help, ..error });
+            Err(Diagnostic { help, ..error })
         }
-    };
-    warnings.extend(helm.require_master(attached.survey())?);
-    Ok(warnings)
+    }
 }
 
 impl FlyPilot {
@@ -272,19 +278,23 @@ impl FlyPilot {
         let listener =
             self.listen.as_deref().filter(|&address| address != "none").map(bind).transpose()?;
         let opensm = &self.installer.opensm;
-        let manager = opensm.manager();
-        let site = site_of(common, manager.as_ref().ok())?;
+        if self.apply {
+            opensm.running()?;
+        }
+        let site = opensm.site(common)?;
+        let attached = Rc::new(Attached::read(&site)?);
+        let manager = opensm.master(attached.survey());
         let mut helm =
             self.apply.then(|| self.installer.helm(manager.clone()?, "pilot")).transpose()?;
         let marking_rate = self.retune_cc.then(|| manager.clone()?.marking_rate()).transpose()?;
-        let attached = Rc::new(Attached::read(&site)?);
         let (fabric, mut warnings) = (&attached.subnet.fabric, attached.subnet.warnings.clone());
         let avoided = cables_named(fabric, &self.avoid)?.concat();
         if let Some(helm) = &mut helm {
             helm.slow_sl = self.slow_sl.map(Sl);
-            warnings = fitness(&attached, helm)?;
+            self.installer.require_drainable(&attached, &avoided)?;
+            warnings = fitness(&attached, helm, &self.installer)?;
             warnings.extend(attached.drained_beside(&avoided));
-        } else if manager.as_ref().is_ok_and(hopweave_live::Manager::is_adaptive) {
+        } else if attached.subnet.adaptivity().is_some() {
             warnings.push(Diagnostic::warning("pilot::adaptive", "these switches route adaptively, so their tables do not tell the paths", "take no advice on routes from this run; hopweave watch --adaptive-switches names groups of ports"));
         }
         terminal.warn_now(&warnings);
@@ -302,8 +312,7 @@ impl FlyPilot {
         );
         let journal = if opensm.state.is_some() { Some(journal?) } else { journal.ok() };
         let mut log = self.log(&rules, journal, self.apply, common);
-        log.fallback =
-            manager.iter().find_map(|manager| manager.fallback()).unwrap_or("nue").into();
+        log.fallback = attached.subnet.fallback();
         log.previous = self.apply.then(|| attached.clone());
         listener
             .iter()

@@ -49,7 +49,7 @@ impl Prolog {
         self,
         common: &Common,
         owner: Option<Owner>,
-    ) -> Result<(u8, Option<Diagnostic>), Diagnostic> {
+    ) -> Result<(u8, Vec<Diagnostic>), Diagnostic> {
         let list = self.hosts.unwrap_or_else(crate::agent::host_name);
         let names = expand_hosts(&list, 1_000_000).ok_or_else(|| {
             Diagnostic::error(
@@ -60,9 +60,9 @@ impl Prolog {
         })?;
         let slow = self.slow_lane.as_deref().map(SlowLane::read).transpose()?.flatten();
         if let Some(slow) = slow.filter(|slow| names.iter().any(|name| slow.has(name))) {
-            return Ok((slow.sl, None));
+            return Ok((slow.sl, Vec::new()));
         }
-        let mut lanes = self.ledger.attach(common, owner)?;
+        let (mut lanes, of_lanes) = self.ledger.attach(common, owner)?;
         let unknown: Vec<_> = names
             .iter()
             .filter(|name| self.ledger.plan.is_some() && lanes.ports(name).is_empty())
@@ -82,7 +82,7 @@ impl Prolog {
         let lease =
             lanes.open_job(&Vec::from_iter(names.iter().flat_map(|name| lanes.ports(name))))?;
         lanes.outlive();
-        Ok((lease.sl, warning))
+        Ok((lease.sl, of_lanes.into_iter().chain(warning).collect()))
     }
 
     /// The variables to set. There are none if no SL can be chosen, since a job must start in any case.
@@ -101,14 +101,14 @@ impl Prolog {
             )
         };
         match receiver.recv_timeout(PATIENCE).map_err(late).and_then(|answer| answer) {
-            Ok((sl, warning)) => (
+            Ok((sl, warnings)) => (
                 VARIABLES
                     .iter()
                     .map(|variable| variable.1)
                     .chain(["HOPWEAVE_SL"])
                     .map(|name| (name, sl.to_string()))
                     .collect(),
-                Vec::from_iter(warning),
+                warnings,
             ),
             Err(error) => (
                 Vec::new(),

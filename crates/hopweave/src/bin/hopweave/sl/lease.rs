@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hopweave_formats::expand_hosts;
+use hopweave_formats::{PortClass, expand_hosts};
 use hopweave_lanes::{Lanes, Owner};
 use hopweave_model::{Diagnostic, Sl, Vl, listed};
 use hopweave_route::policy_named;
-use hopweave_study::LaneCheck;
+use hopweave_study::job_sls;
 use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 
@@ -24,14 +24,18 @@ pub struct Ledger {
     /// The folder of the leases, which all nodes and users share [default: leases, in the plan]
     #[arg(long, env = "HOPWEAVE_LEASES", value_name = "DIR")]
     leases: Option<PathBuf>,
-    /// The SLs to hand out, such as 0-3,6 [default: one for each lane of --opensm-conf, or 0-3]
+    /// The SLs to hand out, such as 0-3,6 [default: those that --opensm-conf, or a lanes.json in the plan, leaves to jobs; or else only 0]
     #[arg(long, env = "HOPWEAVE_SLS", value_name = "LIST")]
     sls: Option<String>,
 }
 
 impl Ledger {
-    /// Its leases end with this process, unless they have another owner.
-    pub fn attach(&self, common: &Common, owner: Option<Owner>) -> Result<Lanes, Diagnostic> {
+    /// Its leases end with this process, unless they have another owner. Warns if the lanes are not known.
+    pub fn attach(
+        &self,
+        common: &Common,
+        owner: Option<Owner>,
+    ) -> Result<(Lanes, Option<Diagnostic>), Diagnostic> {
         let parse = |list: &str| {
             expand_hosts(&format!("[{}]", list.replace(' ', "")), 16)?
                 .iter()
@@ -39,25 +43,20 @@ impl Ledger {
                 .collect::<Option<Vec<u8>>>()
         };
         let conf = common.site()?.conf;
-        let sls = match (&self.sls, &conf) {
-            (Some(list), _) => parse(list).ok_or_else(|| {
-                Diagnostic::error(
-                    "sl::list",
-                    format!("\"{list}\" is no list of SLs"),
-                    "write it like 0-3,6",
-                )
-            })?,
-            (None, Some(conf)) => LaneCheck::distinct_sls(conf)?,
-            (None, None) => vec![0, 1, 2, 3],
+        let no_list = |list| {
+            Diagnostic::error(
+                "sl::list",
+                format!("\"{list}\" is no list of SLs"),
+                "write it like 0-3,6",
+            )
         };
-        if let Some((conf, map)) = conf
-            .as_ref()
-            .filter(|conf| conf.is_on("qos"))
-            .map(|conf| conf.sl2vl("swe").map(|map| (conf, map)))
-            .transpose()?
-            && let Some(sl) = sls
-                .iter()
-                .find(|&&sl| sl < 16 && map.is_some_and(|map| map.get(Sl(sl)) == Vl::DROP))
+        let (sls, warning) = match &self.sls {
+            Some(list) => (parse(list).ok_or_else(|| no_list(list))?, None),
+            None => job_sls(conf.as_ref(), self.plan.as_deref()),
+        };
+        if let Some(conf) = &conf
+            && let map = conf.sl2vl(PortClass::Switch)
+            && let Some(sl) = sls.iter().find(|&&sl| sl < 16 && map.get(Sl(sl)) == Vl::DROP)
         {
             return Err(Diagnostic::error(
                 "sl::dropped",
@@ -75,15 +74,18 @@ impl Ledger {
                 "give --plan or --leases",
             )
         })?;
-        match owner {
-            Some(owner) => lanes.shared_for(&state, owner),
-            None => lanes.shared(&state),
-        }
+        let lanes = match owner {
+            Some(owner) => lanes.shared_for(&state, owner)?,
+            None => lanes.shared(&state)?,
+        };
+        Ok((lanes, warning))
     }
 
     pub fn list(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let (leases, mut table) =
-            (self.attach(common, None)?.list()?, Table::new(&[">lease", ">SL", "owner", "ports"]));
+        let (leases, mut table) = (
+            self.attach(common, None)?.0.list()?,
+            Table::new(&[">lease", ">SL", "owner", "ports"]),
+        );
         for (lease, owner, ports) in &leases {
             let owner = match owner {
                 Some(Owner::Process { pid, .. }) => format!("process {pid}"),
@@ -145,7 +147,7 @@ impl Open {
             ));
         }
         let owner = Owner::process(pid);
-        let mut lanes = self.ledger.attach(common, Some(owner))?;
+        let (mut lanes, warning) = self.ledger.attach(common, Some(owner))?;
         let lease = lanes.open(
             policy_named(&self.sl_policy)?,
             lanes.port(&self.source)?,
@@ -153,7 +155,7 @@ impl Open {
         )?;
         Ok(terminal.answer(
             &json!({ "sl": lease.sl, "lease": lease.id }),
-            Vec::new(),
+            Vec::from_iter(warning),
             false,
             || format!("{} {}\n", lease.sl, lease.id),
         ))
@@ -170,7 +172,7 @@ pub struct Close {
 
 impl Close {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let released = self.ledger.attach(common, None)?.close(self.lease)?;
+        let released = self.ledger.attach(common, None)?.0.close(self.lease)?;
         let warning = (!released).then(|| {
             Diagnostic::warning(
                 "sl::no-lease",

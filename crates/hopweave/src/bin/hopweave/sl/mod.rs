@@ -1,5 +1,6 @@
 //! `hopweave sl`
 
+mod apply;
 mod check;
 mod job;
 mod lease;
@@ -15,6 +16,8 @@ use crate::terminal::{Answer, Terminal};
 pub enum Sl {
     /// Write OpenSM's QoS options and policy from classes or an SL policy, or rank all policies
     Plan(plan::Plan),
+    /// Install those in the master OpenSM, and read lanes and path records back
+    Apply(apply::Apply),
     /// Say which VL and share a job gets, and find dropped SLs and policies that OpenSM would ignore
     Check(check::Check),
     /// Run a command on the SL that the fewest other jobs use on its links
@@ -33,6 +36,7 @@ impl Sl {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         match self {
             Self::Plan(command) => command.run(common, terminal),
+            Self::Apply(command) => command.run(common, terminal),
             Self::Check(command) => command.run(&common.site()?, terminal),
             Self::Run(command) => command.run(common, terminal),
             Self::Prolog(command) => Ok(command.run(common, terminal)),

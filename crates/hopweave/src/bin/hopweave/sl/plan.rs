@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hopweave_model::{Diagnostic, as_text};
+use hopweave_model::{Diagnostic, as_text, listed};
 use hopweave_study::{LanePlan, Network, PolicyScore, rank_policies};
 use serde::Serialize;
 
@@ -77,6 +77,12 @@ impl Plan {
         let mut experiment = self.flags.over(self.input.as_deref(), common)?;
         let (folder, mut scores) =
             (self.out.as_deref().map(LanePlan::prepare).transpose()?, Vec::new());
+        let given = experiment.clone().only()?;
+        let mut network = Network::new(&given)?;
+        let fewer_vls = LanePlan::fewer_vls(&given, &network)?;
+        if let Some(vls) = fewer_vls {
+            experiment.set("vls", &vls.to_string());
+        }
         if ranks {
             terminal.progress("simulating every policy");
             scores = rank_policies(&experiment.clone().only()?)?;
@@ -85,7 +91,9 @@ impl Plan {
             experiment.set("sl-policy", &best.policy);
         }
         let scenario = experiment.only()?;
-        let network = Network::new(&scenario)?;
+        if ranks || fewer_vls.is_some() {
+            network = Network::new(&scenario)?;
+        }
         let plan =
             LanePlan::new(&scenario, &network, self.classes.as_deref(), self.entries.into())?;
         let mut text = show::subnet(&network.subnet)
@@ -114,22 +122,15 @@ impl Plan {
                 "\"Gets\" is the simulated share among the classes of one priority, with packets of {} B. A busy high priority takes every second packet. NCCL and \
             UCX never ask OpenSM for an SL, so give such jobs theirs with hopweave sl run --sls {}.",
                 plan.mtu,
-                // Jobs belong to the first class, and a policy's lanes are all theirs.
-                if self.classes.is_some() {
-                    plan.classes[0].sl.to_string()
-                } else {
-                    format!("0-{}", plan.classes.len() - 1)
-                }
+                listed(&plan.job_sls, 16).replace(' ', "")
             ),
         );
         match folder {
             Some(folder) => {
-                let [load, undo] = LanePlan::commands(folder.path()).map(|commands| {
-                    commands.iter().map(|command| format!("  {command}\n")).collect::<String>()
-                });
+                let command = LanePlan::command(folder.path());
                 let place = as_text(&folder.path().to_string_lossy()).into_owned();
                 text += &format!(
-                    "\nThe files are in {place}. On the host of the master OpenSM:\n{load}To go back:\n{undo}"
+                    "\nThe files are in {place}. On the host of the master OpenSM:\n  {command}\nTo go back:\n  hopweave sl apply --undo\n"
                 );
                 plan.write(folder)?;
             }
