@@ -134,7 +134,9 @@ pub(crate) fn read<const N: usize>(
         for &at in &large {
             let [left, right] = [at, at + 1].map(|at| record.get(at).unwrap_or_default());
             if may_be_one_number(left, right) && (is_ragged || left.len() < right.len()) {
-                let message = format!("\"{left},{right}\" may be one number or two cells");
+                let message = format!(
+                    "\"{left},{right}\" may be one number or two cells: a comma parts both"
+                );
                 let help =
                     format!("write {left}{right} for one number, or {left}.0,{right} for two");
                 return Err(Diagnostic::error("csv::slipped", message, help).at(line));

@@ -115,9 +115,21 @@ fn an_lmc_that_the_files_disagree_on_is_never_passed_over() {
         &["plan is for LMC 0"],
     );
     let without_guids = format!("check {lmc2}/opensm-subnet.lst --tables {lmc2}/opensm.fdbs");
-    assert_says(&desk.run(&without_guids).err, &["that no port has"]);
-    desk.write("conf", "lmc 2\n");
-    assert!(!desk.run(&format!("{without_guids} --opensm-conf conf")).err.contains("no port has"));
+    desk.json(&without_guids, 0);
+    // Nothing tells of the further LIDs but their rows, and those are proved too.
+    let tables = desk.read(&format!("{lmc2}/opensm.fdbs"));
+    let topology = desk.read(&format!("{lmc2}/ibnetdiscover.txt"));
+    let base: u16 =
+        topology.split_once(" lmc 2").unwrap().0.rsplit(' ').next().unwrap().parse().unwrap();
+    let row = format!("0x{:04X} : ", base + 1);
+    let lose_uplink = |line: &str| line.starts_with(&row) && !line.contains(": 01 ");
+    let lost: Vec<_> = tables.lines().filter(|line| lose_uplink(line)).take(1).collect();
+    desk.write(
+        "holed.fdbs",
+        tables.replace(&format!("{}\n", lost[0]), &format!("{row}UNREACHABLE\n")),
+    );
+    let holed = desk.json(&format!("check {lmc2}/opensm-subnet.lst --tables holed.fdbs"), 1);
+    assert_eq!(holed["stops"][0]["virtual_lid"], base + 1);
 }
 
 #[test]

@@ -117,10 +117,14 @@ fn settings_that_cannot_work_are_refused() {
         ("--paths drb --lmc 1 --drb-lower 0.4", "above 0.5"),
         ("--congestion-control on --cc-threshold 16", "from 0 to 15"),
         ("--congestion-control on --cc-cct 4:1", "3:16383"),
-        ("--opensm-conf sm.conf", "sm.conf:2"),
     ] {
         assert_refused(&desk, &format!("sim tree:k=2,n=2 {flags}"), &[phrase]);
     }
+    // OpenSM ignores such a line and runs on.
+    assert_says(
+        &desk.run("sim tree:k=2,n=2 --opensm-conf sm.conf --duration 10us").err,
+        &["sm.conf:2", "ignores"],
+    );
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn commands_and_the_library_share_leases_through_torn_and_rewritten_logs() {
 fn paths_and_leases_of_format_1_still_open() {
     let desk = Desk::new();
     desk.write("leases.jsonl", desk.read("data/leases-v1.jsonl"));
-    let lease = desk.json("sl open node2 node4 --plan data/plan-v1-paths --leases .", 0);
+    let lease = desk.json("sl open node2 node4 --plan data/plan-v1-paths --leases . --sls 0-3", 0);
     assert_eq!((&lease["sl"], &lease["lease"]), (&3.into(), &42.into()));
 }
 

@@ -22,7 +22,7 @@ fn the_example_gains_in_both_models_and_its_plan_checks_alike() {
 fn the_terminal_states_the_estimate_and_then_the_hazard_before_any_command() {
     let text = Desk::new().run("tune example --no-simulate --out plan").out;
     assert_says(&text, &["is an estimate of what is installed", "even split", "To go back"]);
-    assert!(text.find("Hazard").unwrap() < text.find("/etc/opensm").unwrap());
+    assert!(text.find("Hazard").unwrap() < text.find("hopweave apply plan").unwrap());
 }
 
 #[test]

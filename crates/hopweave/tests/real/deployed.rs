@@ -149,8 +149,10 @@ fn other_build() {
         ),
         ("OpenSM is running", "ar_updn is in it!", "file,ar_updn"),
     ] {
-        let at = program.windows(old.len()).position(|window| window == old.as_bytes()).expect(old);
-        program[at..][..new.len()].copy_from_slice(new.as_bytes());
+        while let Some(at) = program.windows(old.len()).position(|window| window == old.as_bytes())
+        {
+            program[at..][..new.len()].copy_from_slice(new.as_bytes());
+        }
         rig.opensm.end(Signal::TERM);
         // A copy made by another process cannot be open for writing in a child of ours.
         desk.write("patched", &program);
@@ -158,7 +160,7 @@ fn other_build() {
         desk.write("sm.log", "");
         rig.opensm = Running(
             rig.sim
-                .bare_client("./opensm -f sm.log --dump_files_dir .")
+                .bare_client("./opensm -d2 -f sm.log --dump_files_dir .")
                 .stdout(Stdio::null())
                 .spawn()
                 .unwrap(),

@@ -44,7 +44,7 @@ pub struct Rig<'a> {
 
 fn start_opensm(desk: &Desk, sim: &Ibsim) -> Running {
     desk.write("sm.log", "");
-    let mut opensm = sim.bare_client("opensm -F sm.conf -f sm.log");
+    let mut opensm = sim.bare_client("opensm -F sm.conf -f sm.log -d2");
     let mut opensm = Running(
         opensm.env("LD_LIBRARY_PATH", desk.path("")).stdout(Stdio::null()).spawn().unwrap(),
     );
