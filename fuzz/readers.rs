@@ -58,38 +58,43 @@ pub const READERS: &[Reader] = &[
     ),
     (
         "iblinkinfo",
-        "Switch: 0x10 oak:\n 1 1[  ] ==( 4X 53.125 Gbps Active/ LinkUp)==> 2 1[  ] \"a\" ( )\n\
-         CA: a:\n 0x21 2 1[  ] ==( 4X 10.0 Gbps (FDR10) Active/ LinkUp)==> 0x10 1 1[ 3] \"oak\" ( )\n",
+        "Switch: 0x10 oak:\n 1 1[  ] ==( 4X 53.125 Gbps Active/ LinkUp)==> 2 1[  ] \"a\" ( )\nCA: \
+         a:\n 0x21 2 1[  ] ==( 4X 10.0 Gbps (FDR10) Active/ LinkUp)==> 0x10 1 1[ 3] \"oak\" ( )\n",
         cabling,
     ),
     (
         "subnet_lst",
-        "{ SW Ports:04 SystemGUID:10 NodeGUID:10 PortGUID:10 VenID:0 DevID:0 Rev:0 {oak} LID:0001 PN:01 } \
-         { CA-SM Ports:01 SystemGUID:20 NodeGUID:20 PortGUID:21 VenID:0002C9 DevID:1017 Rev:00000000 {a} LID:0002 PN:01 } PHY=4x LOG=ACT SPD=25\n",
+        "{ SW Ports:04 SystemGUID:10 NodeGUID:10 PortGUID:10 VenID:0 DevID:0 Rev:0 {oak} LID:0001 \
+         PN:01 } { CA-SM Ports:01 SystemGUID:20 NodeGUID:20 PortGUID:21 VenID:0002C9 DevID:1017 \
+         Rev:00000000 {a} LID:0002 PN:01 } PHY=4x LOG=ACT SPD=25\n",
         cabling,
     ),
     (
         "db_csv",
-        "START_NODES\nNodeDesc,NumPorts,NodeType,NodeGUID\n\"oak\",4,2,0x10\n\"a\",1,1,0x20\nEND_NODES\n\
-         START_PORTS\nNodeGuid,PortGuid,PortNum,LID,LMC,LinkWidthActv,LinkSpeedActv\n0x20,0x21,1,2,0,2,512\nEND_PORTS\n\
-         START_LINKS\nNodeGuid1,PortNum1,NodeGuid2,PortNum2\n0x10,1,0x20,1\nEND_LINKS\n\
-         START_PM_INFO\nNodeGUID,PortNumber,LinkDownedCounter\n0x10,1,7\nEND_PM_INFO\n",
+        "START_NODES\nNodeDesc,NumPorts,NodeType,NodeGUID\n\"oak\",4,2,0x10\n\"a\",1,1,0x20\
+         \nEND_NODES\nSTART_PORTS\nNodeGuid,PortGuid,PortNum,LID,LMC,LinkWidthActv,LinkSpeedActv\
+         \n0x20,0x21,1,2,0,2,512\nEND_PORTS\nSTART_LINKS\nNodeGuid1,PortNum1,NodeGuid2,PortNum2\
+         \n0x10,1,0x20,1\nEND_LINKS\nSTART_PM_INFO\nNodeGUID,PortNumber,LinkDownedCounter\n0x10,1,\
+         7\nEND_PM_INFO\n",
         cabling,
     ),
     (
         "net_dump",
-        "\"oak\", Mellanox, 0x10, LID 1\n 1/1 : 1 : ACT : LINK UP : 5 : 4x : 50 : RS : NO : 0x21 : 1 : 2 : \"a\"\n",
+        "\"oak\", Mellanox, 0x10, LID 1\n 1/1 : 1 : ACT : LINK UP : 5 : 4x : 50 : RS : NO : 0x21 \
+         : 1 : 2 : \"a\"\n",
         cabling,
     ),
     (
         "lfts",
-        "Unicast lids [0-3] of switch Lid 1 guid 0x0000000000000010 ('oak'):\n0x0001 000 # Switch portguid 0x0000000000000010: 'oak'\n\
-         0x0002 001 : (Channel Adapter portguid 0x0000000000000021: 'a')\n0x0003 002\n3 lids dumped\n",
+        "Unicast lids [0-3] of switch Lid 1 guid 0x0000000000000010 ('oak'):\n0x0001 000 # Switch \
+         portguid 0x0000000000000010: 'oak'\n0x0002 001 : (Channel Adapter portguid \
+         0x0000000000000021: 'a')\n0x0003 002\n3 lids dumped\n",
         tables,
     ),
     (
         "fdbs",
-        "dump_ucast_routes: Switch 0x10\n0x0001 : 000 : 00 : yes\n0x0002 : UNREACHABLE\n0x0003 : 002 : 01 : yes\n",
+        "dump_ucast_routes: Switch 0x10\n0x0001 : 000 : 00 : yes\n0x0002 : UNREACHABLE\n0x0003 : \
+         002 : 01 : yes\n",
         tables,
     ),
     ("multicast", "Switch 0x10\n0xC000 : 0x001 0x002\n0xc001        x x\n", |bytes| {
@@ -97,7 +102,8 @@ pub const READERS: &[Reader] = &[
     }),
     (
         "sl2vl",
-        "Switch 0x10, base LID 1, \"oak\"\n1 2 : 0 1 2 3 4 5 6 7 0 1 2 3 4 5 6 15\n0x10 2 1 0x01 0x23 0x45 0x67 0x01 0x23 0x45 0x67\n# SL2VL table: Lid 1\n",
+        "Switch 0x10, base LID 1, \"oak\"\n1 2 : 0 1 2 3 4 5 6 7 0 1 2 3 4 5 6 15\n0x10 2 1 0x01 \
+         0x23 0x45 0x67 0x01 0x23 0x45 0x67\n# SL2VL table: Lid 1\n",
         |bytes| read_sl2vl(lines(bytes)?, &OAK.fabric, &OAK.lids).map(drop),
     ),
     ("path_sls", "0x20 3 1\n0x30 2 0\n", |bytes| {
@@ -110,7 +116,8 @@ pub const READERS: &[Reader] = &[
     ),
     (
         "ibqueryerrors",
-        "Errors for 0x10 \"oak\"\n GUID 0x10 port 1: [PortXmitDiscards == 12 (12.000)]\n## Summary: 1\n",
+        "Errors for 0x10 \"oak\"\n GUID 0x10 port 1: [PortXmitDiscards == 12 (12.000)]\n## \
+         Summary: 1\n",
         counters,
     ),
     (
@@ -147,7 +154,8 @@ pub const READERS: &[Reader] = &[
     ),
     (
         "goal",
-        "num_ranks 2\nrank 0 {\na: send 8b to 1 tag 1\nb: calc 5 cpu 1\nb irequires a\n}\nrank 1 { recv 8b from -1 tag 1 }\n",
+        "num_ranks 2\nrank 0 {\na: send 8b to 1 tag 1\nb: calc 5 cpu 1\nb irequires a\n}\nrank 1 \
+         { recv 8b from -1 tag 1 }\n",
         |bytes| read_goal(lines(bytes)?).map(drop),
     ),
     ("prices", "kind,ports,length,price\nswitch,36,,\"$9,000\"\ncopper,,2.5 m,80\n", |bytes| {

@@ -53,10 +53,8 @@ pub unsafe extern "C" fn hopweave_sl_attach(
     // SAFETY: the caller's promise.
     let [plan, state, policy] = [plan, state, policy].map(|pointer| unsafe { text(pointer) });
     or_note(None, || {
-        let (plan, policy) = (
-            plan.ok_or_else(|| missing("the plan"))?,
-            policy_named(policy.as_deref().unwrap_or("least-conflict"))?,
-        );
+        let plan = plan.ok_or_else(|| missing("the plan"))?;
+        let policy = policy_named(policy.as_deref().unwrap_or("least-conflict"))?;
         let lanes = Lanes::new(
             Some(Path::new(&plan)),
             &Vec::from_iter((0..16).filter(|sl| sls >> sl & 1 == 1)),

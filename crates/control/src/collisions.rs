@@ -6,19 +6,22 @@ use crate::estimate::{Estimate, Pair, Round, last_hop};
 use crate::turns::Turns;
 use crate::{ACTIVE, FULL, Observation};
 
-/// An input that is this busy explains a full output by itself. It is below [`FULL`], so that noise cannot part the two.
+/// An input that is this busy explains a full output by itself. It is below [`FULL`], so that noise
+/// cannot part the two.
 const NEARLY_FULL: f32 = 0.8;
 /// A link that is no busier than this has room for a flow that is held back elsewhere.
 const ROOMY: f32 = 0.7;
 /// A pair with less than this part of its receiver's largest share is left out of the routing.
 const FAINT: f32 = 0.05;
 
-/// By port: whether it is a full link between switches on which traffic from slower inputs has merged.
-/// One flow at line rate fills each link of its way, but then has a full input at each switch.
+/// By port: whether it is a full link between switches on which traffic from slower inputs has
+/// merged. One flow at line rate fills each link of its way, but then has a full input at each
+/// switch.
 pub(crate) fn merges(seen: Observation) -> Vec<bool> {
-    let (fabric, turns) = (seen.fabric, std::cell::LazyCell::new(|| Turns::new(seen)));
-    let (mut merges, gbps) =
-        (vec![false; seen.loads.len()], |&port: &PortId| fabric.rate(port).gbps());
+    let fabric = seen.fabric;
+    let turns = std::cell::LazyCell::new(|| Turns::new(seen));
+    let mut merges = vec![false; seen.loads.len()];
+    let gbps = |&port: &PortId| fabric.rate(port).gbps();
     for switch in fabric.switches() {
         let full = Vec::from_iter(
             fabric
@@ -69,7 +72,8 @@ fn roomiest(
 }
 
 impl Demand {
-    /// A pair that crosses a full or waiting link would take more, up to what its two ends can carry.
+    /// A pair that crosses a full or waiting link would take more, up to what its two ends can
+    /// carry.
     pub fn new(
         seen: Observation,
         graph: &Graph,
@@ -77,7 +81,8 @@ impl Demand {
         estimate: &Estimate,
         avoid: &[PortId],
     ) -> Self {
-        let (fabric, hosts) = (seen.fabric, seen.fabric.hosts_by_switch());
+        let fabric = seen.fabric;
+        let hosts = seen.fabric.hosts_by_switch();
         let mut is_avoided = vec![false; seen.loads.len()];
         avoid
             .iter()
@@ -87,19 +92,20 @@ impl Demand {
             fabric.is_trunk(port)
                 && (seen.loads[port.index()].is_full() || seen.loads[port.index()].waits())
         };
-        let (mut wishes, mut extra, mut trapped, mut ways) =
-            (Vec::new(), vec![0.0; hosts.len()], 0.0, vec![None; hosts.len()]);
+        let mut wishes = Vec::new();
+        let mut extra = vec![0.0; hosts.len()];
+        let mut trapped = 0.0;
+        let mut ways = vec![None; hosts.len()];
         for own in estimate.pairs.chunk_by(|a, b| a.to == b.to) {
-            let (to, top) = (own[0].to, own.iter().map(|pair| pair.share).fold(0.0, f32::max));
+            let to = own[0].to;
+            let top = own.iter().map(|pair| pair.share).fold(0.0, f32::max);
             let (Some(port), Some((leaf, _))) = (last_hop(fabric, to), fabric.attachment(to))
             else {
                 continue;
             };
             let kept = || own.iter().filter(|pair| pair.share >= FAINT * top);
-            let (scale, busy) = (
-                round.received(fabric, to) / kept().map(|pair| pair.share).sum::<f32>(),
-                round.busy(fabric, port),
-            );
+            let scale = round.received(fabric, to) / kept().map(|pair| pair.share).sum::<f32>();
+            let busy = round.busy(fabric, port);
             for pair @ &Pair { from, share, .. } in kept() {
                 let gbps = f64::from(share * scale);
                 let is_held = busy < FULL && round.ports(fabric, pair).any(holds_back);
@@ -117,8 +123,8 @@ impl Demand {
             }
         }
         let room = |&host: &EndpointId| {
-            let (port, busy) =
-                (fabric.endpoint(host).port, round.busy(fabric, fabric.endpoint(host).port));
+            let port = fabric.endpoint(host).port;
+            let busy = round.busy(fabric, fabric.endpoint(host).port);
             if busy > ACTIVE && busy < FULL {
                 f64::from(1.0 - busy) * fabric.rate(port).gbps()
             } else {

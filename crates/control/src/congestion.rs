@@ -36,7 +36,8 @@ pub struct Congestion {
     pub branches: Vec<(PortId, usize)>,
     /// The hosts that wait for it.
     pub senders: Vec<EndpointId>,
-    /// Those of them whose job sends nothing over the root. Without jobs, counters cannot tell them from the others.
+    /// Those of them whose job sends nothing over the root. Without jobs, counters cannot tell
+    /// them from the others.
     pub victims: Vec<EndpointId>,
     /// The receivers that lie beyond a branch and not beyond the root.
     pub starved: Vec<EndpointId>,
@@ -45,7 +46,8 @@ pub struct Congestion {
 }
 
 fn roots(seen: Observation, turns: &Turns) -> Vec<Congestion> {
-    let (fabric, load) = (seen.fabric, |port: PortId| seen.loads[port.index()]);
+    let fabric = seen.fabric;
+    let load = |port: PortId| seen.loads[port.index()];
     let gbps = |port: PortId| f64::from(load(port).busy.unwrap_or(0.0)) * fabric.rate(port).gbps();
     let mut found = Vec::new();
     for switch in fabric.switches() {
@@ -62,10 +64,8 @@ fn roots(seen: Observation, turns: &Turns) -> Vec<Congestion> {
                     .sum::<f64>()
                     > 0.8 * gbps(port)
         };
-        let (full, faces_host) =
-            (Vec::from_iter(fabric.ports_of(switch).filter(is_root)), |port| {
-                matches!(fabric.far(port), Far::Endpoint(_))
-            });
+        let full = Vec::from_iter(fabric.ports_of(switch).filter(is_root));
+        let faces_host = |port| matches!(fabric.far(port), Far::Endpoint(_));
         let is_certain = full.len() == 1
             || full.iter().copied().map(gbps).sum::<f64>()
                 < 1.15 * turns.inputs(switch).filter(shared).map(gbps).sum::<f64>();
@@ -93,13 +93,16 @@ fn roots(seen: Observation, turns: &Turns) -> Vec<Congestion> {
     found
 }
 
-/// Widens each collision to the ports that adaptive routing chooses among, and names each group once.
+/// Widens each collision to the ports that adaptive routing chooses among, and names each group
+/// once.
 fn group(seen: Observation, found: &mut Vec<Congestion>) {
-    let (fabric, levels, mut known) =
-        (seen.fabric, Levels::recognise(&Graph::new(seen.fabric)), BTreeSet::new());
+    let fabric = seen.fabric;
+    let levels = Levels::recognise(&Graph::new(seen.fabric));
+    let mut known = BTreeSet::new();
     for congestion in found.iter_mut().filter(|congestion| congestion.cause == Cause::Collision) {
         let own = fabric.port(congestion.roots[0]).node;
-        // On a tree every way up will do, and on the way down only another cable to the same switch.
+        // On a tree every way up will do, and on the way down only another cable to the same
+        // switch.
         let way = |port| match (fabric.far(port), &levels, fabric.as_switch(own)) {
             (Far::Switch(next), Some(levels), Some(own)) => {
                 Some((levels.height(next) <= levels.height(own)).then_some(next))
@@ -114,11 +117,10 @@ fn group(seen: Observation, found: &mut Vec<Congestion>) {
 }
 
 fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut Congestion) {
-    let (fabric, mut next) = (seen.fabric, 0);
-    let (mut ports, mut known) = (
-        Vec::from_iter(tree.roots.iter().map(|&root| (root, 0))),
-        BTreeSet::from_iter(tree.roots.iter().copied()),
-    );
+    let fabric = seen.fabric;
+    let mut next = 0;
+    let mut ports = Vec::from_iter(tree.roots.iter().map(|&root| (root, 0)));
+    let mut known = BTreeSet::from_iter(tree.roots.iter().copied());
     while let Some(&(port, depth)) = ports.get(next) {
         next += 1;
         ports.extend(
@@ -137,7 +139,8 @@ fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut 
     tree.senders.sort_unstable();
     let lfts = seen.lfts.filter(|_| !seen.is_adaptive);
     let leaves_by = |port: PortId, to: EndpointId| {
-        let (switch, number) = (fabric.as_switch(fabric.port(port).node), fabric.port(port).number);
+        let switch = fabric.as_switch(fabric.port(port).node);
+        let number = fabric.port(port).number;
         lfts.zip(switch).is_some_and(|(lfts, switch)| {
             lfts.addresses().of(to).any(|lid| lfts.get(switch, lid) == number)
         })
@@ -155,7 +158,8 @@ fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut 
             .peer
             .is_some_and(|port| !seen.loads[port.index()].is_full())
     };
-    // An incast whose flows merge early fills a trunk first. Its host is full too, so no other route would help.
+    // An incast whose flows merge early fills a trunk first. Its host is full too, so no other
+    // route would help.
     if let (Cause::Collision, &[host]) = (tree.cause, &beyond[..])
         && let Some(last) = fabric.port(fabric.endpoint(host).port).peer
         && !is_short(host)
@@ -172,7 +176,8 @@ fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut 
     let jobs_of = |hosts: &[EndpointId]| {
         BTreeSet::from_iter(hosts.iter().filter_map(|host| job_of.get(host.index()).copied()?))
     };
-    let (waiting, mut causing) = (jobs_of(&tree.senders), jobs_of(&beyond));
+    let waiting = jobs_of(&tree.senders);
+    let mut causing = jobs_of(&beyond);
     let gbps = |port: PortId| {
         seen.loads[port.index()].busy.map(|busy| f64::from(busy) * fabric.rate(port).gbps())
     };
@@ -204,7 +209,8 @@ pub fn diagnose(seen: Observation) -> Vec<Congestion> {
     if !seen.loads.iter().any(|load| load.waits()) {
         return Vec::new();
     }
-    let (turns, mut job_of) = (Turns::new(seen), vec![None; seen.fabric.hosts().len()]);
+    let turns = Turns::new(seen);
+    let mut job_of = vec![None; seen.fabric.hosts().len()];
     seen.jobs
         .iter()
         .enumerate()

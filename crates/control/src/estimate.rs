@@ -1,5 +1,5 @@
-//! Who sends to whom, from loads alone. One set of loads cannot tell, but each change of tables is a
-//! new measurement of the same traffic.
+//! Who sends to whom, from loads alone. One set of loads cannot tell, but each change of tables is
+//! a new measurement of the same traffic.
 //!
 //! The unknowns are the shares of each host's incoming traffic that come from each switch. They are
 //! fitted to the loads of all rounds together, by multiplicative updates.
@@ -68,8 +68,8 @@ impl Round {
         self.gbps[port.index()] / fabric.rate(port).gbps() as f32
     }
 
-    /// From 0 to 1: the part of the traffic that lies on other links. A common factor does not count,
-    /// since a late reading changes all rates alike.
+    /// From 0 to 1: the part of the traffic that lies on other links. A common factor does not
+    /// count, since a late reading changes all rates alike.
     pub fn distance(&self, other: &Self) -> f32 {
         let both = || {
             self.gbps
@@ -88,7 +88,8 @@ impl Round {
         fabric: &'a Fabric,
         pair: &Pair,
     ) -> impl Iterator<Item = PortId> + 'a {
-        let (mut at, to) = (Some(pair.from), pair.to);
+        let mut at = Some(pair.from);
+        let to = pair.to;
         let hops = std::iter::from_fn(move || {
             let (port, next) = self.tables.step(fabric, at?, to.into(), to).ok()?;
             at = next;
@@ -124,7 +125,8 @@ struct Equations {
 
 impl Equations {
     fn new(fabric: &Fabric, round: &Round, pairs: &[Pair]) -> Self {
-        let (mut spans, mut ports) = (Vec::with_capacity(pairs.len()), Vec::new());
+        let mut spans = Vec::with_capacity(pairs.len());
+        let mut ports = Vec::new();
         for pair in pairs {
             let known = round.ports(fabric, pair).filter(|port| !round.gbps[port.index()].is_nan());
             ports.extend(known.map(|port| port.index() as u32));
@@ -148,7 +150,8 @@ impl Equations {
     }
 }
 
-/// By host: the switches that may send to it. A host of a job hears from that job, and from hosts of none.
+/// By host: the switches that may send to it. A host of a job hears from that job, and from hosts
+/// of none.
 fn sources(
     fabric: &Fabric,
     round: &Round,
@@ -166,10 +169,8 @@ fn sources(
         .enumerate()
         .for_each(|(job, hosts)| hosts.iter().for_each(|host| jobs_of[host.index()].push(job)));
     let of_job = Vec::from_iter(jobs.iter().map(|hosts| switches(&mut hosts.iter().copied())));
-    let (all, free) = (
-        switches(&mut fabric.hosts()),
-        switches(&mut fabric.hosts().filter(|host| jobs_of[host.index()].is_empty())),
-    );
+    let all = switches(&mut fabric.hosts());
+    let free = switches(&mut fabric.hosts().filter(|host| jobs_of[host.index()].is_empty()));
     move |host| match &jobs_of[host.index()][..] {
         [] => Vec::from_iter(all.iter().copied()),
         own => {
@@ -182,12 +183,13 @@ impl Estimate {
     /// Fits the rounds, the latest last. An earlier estimate serves as a hint.
     pub fn new(fabric: &Fabric, rounds: &[Round], jobs: &[Vec<EndpointId>], hint: &Self) -> Self {
         let Some(latest) = rounds.last() else { return Self::default() };
-        let (sources, mut pairs) = (sources(fabric, latest, jobs), Vec::new());
+        let sources = sources(fabric, latest, jobs);
+        let mut pairs = Vec::new();
         for to in fabric.hosts().filter(|&host| {
             last_hop(fabric, host).is_some_and(|port| latest.busy(fabric, port) > ACTIVE)
         }) {
-            let (first, hinted) =
-                (pairs.len(), &hint.pairs[hint.pairs.partition_point(|pair| pair.to < to)..]);
+            let first = pairs.len();
+            let hinted = &hint.pairs[hint.pairs.partition_point(|pair| pair.to < to)..];
             let hinted = &hinted[..hinted.partition_point(|pair| pair.to == to)];
             for from in sources(to) {
                 let pair = Pair { from, to, share: 0.0 };
@@ -213,8 +215,9 @@ impl Estimate {
         let equations_of = |pairs: &[Pair]| {
             Vec::from_iter(rounds.iter().map(|round| Equations::new(fabric, round, pairs)))
         };
-        let (mut equations, mut ratios, mut work) =
-            (equations_of(&pairs), vec![0.0; latest.gbps.len()], 0);
+        let mut equations = equations_of(&pairs);
+        let mut ratios = vec![0.0; latest.gbps.len()];
+        let mut work = 0;
         for pass in 1..=PASSES {
             for (round, equations) in rounds.iter().zip(&equations) {
                 equations.loads(&pairs, &mut ratios);

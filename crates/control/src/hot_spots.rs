@@ -25,7 +25,8 @@ pub(crate) struct HotSpots {
     /// Rounds in a row with victims, and with a full host but none.
     harmful: u32,
     calm: u32,
-    /// The gentlest marking may be no gentler than this, which had victims under the present traffic.
+    /// The gentlest marking may be no gentler than this, which had victims under the present
+    /// traffic.
     too_gentle: Option<u16>,
     /// The site's own marking rate.
     usual: Option<u16>,
@@ -45,7 +46,8 @@ impl HotSpots {
         let is_cool = |&host: &EndpointId| {
             load(host).busy.is_some_and(|busy| busy < COOL) && !load(host).waits()
         };
-        let (mut hot, mut victims) = (BTreeSet::new(), BTreeSet::new());
+        let mut hot = BTreeSet::new();
+        let mut victims = BTreeSet::new();
         for tree in diagnose(seen).iter().filter(|tree| tree.cause != Cause::Collision) {
             if let (Far::Endpoint(host), true) =
                 (fabric.far(tree.roots[0]), tree.starved.iter().any(is_cool))

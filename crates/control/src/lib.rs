@@ -1,4 +1,5 @@
-//! Says from port counters where congestion has its root and who suffers, and decides what to change.
+//! Says from port counters where congestion has its root and who suffers, and decides what to
+//! change.
 //!
 //! It sees only what hardware and a scheduler can tell, and never the flows.
 //!

@@ -1,5 +1,5 @@
-//! The controller: from samples to decisions. It reads no clock and learns what became of a decision
-//! only from later samples, so the same samples always give the same decisions.
+//! The controller: from samples to decisions. It reads no clock and learns what became of a
+//! decision only from later samples, so the same samples always give the same decisions.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -147,13 +147,16 @@ impl Pilot {
         (decision.action != Action::Hold).then(|| self.seal(decision, &sample))
     }
 
-    /// Tables that lose packets come before all else, since the subnet manager mends none that we hold.
+    /// Tables that lose packets come before all else, since the subnet manager mends none that we
+    /// hold.
     fn mend(&mut self, sample: &Sample, has_grown: bool) -> Option<Decision> {
-        let (cabling, fabric) = (&sample.cabling, &sample.cabling.fabric);
+        let cabling = &sample.cabling;
+        let fabric = &sample.cabling.fabric;
         let verdict = check(fabric, &Routing::from((*sample.tables).clone()), &[]);
         let mut avoided =
             cabling.avoid.iter().flat_map(|&port| fabric.port(port).peer.into_iter().chain([port]));
-        // A subnet manager's own engine may leave switches without routes to each other, but no host without one to a switch.
+        // A subnet manager's own engine may leave switches without routes to each other, but no
+        // host without one to a switch.
         let senders = Vec::from_iter(
             fabric.hosts_by_switch().iter().filter_map(|hosts| hosts.first().copied()),
         );
@@ -212,7 +215,8 @@ impl Pilot {
         round: Round,
         is_steady: bool,
     ) -> Decision {
-        let (fabric, is_last) = (&sample.cabling.fabric, self.rules.rounds == Some(self.round + 1));
+        let fabric = &sample.cabling.fabric;
+        let is_last = self.rules.rounds == Some(self.round + 1);
         let needed = || fabric.cables().flat_map(|(a, b)| [a, b]);
         let missing = needed().filter(|port| loads[port.index()].busy.is_none()).count();
         let has_data = missing as f64 <= MISSING * needed().count() as f64;
@@ -263,8 +267,8 @@ impl Pilot {
         self.round += 1;
         (decision.round, decision.time) = (self.round, sample.time);
         if decision.tables.is_some() || decision.qos.is_some() {
-            let (tables, mut hasher) =
-                (decision.tables.as_ref().unwrap_or(&sample.tables), blake3::Hasher::new());
+            let tables = decision.tables.as_ref().unwrap_or(&sample.tables);
+            let mut hasher = blake3::Hasher::new();
             hasher.update(tables.digest().as_bytes());
             if let Some(qos) = &decision.qos {
                 let words = qos

@@ -61,7 +61,8 @@ pub fn fly(
     witness: &mut dyn Witness,
     acts: bool,
 ) -> Result<(), Diagnostic> {
-    let (mut last, mut overtaken) = (None, 0);
+    let mut last = None;
+    let mut overtaken = 0;
     while !pilot.is_done() {
         let sample = plant.observe()?;
         witness.seen(sample.as_ref());
@@ -79,7 +80,8 @@ pub fn fly(
                 Action::Release => Some(plant.release()),
                 Action::Return => Some(install()),
                 Action::Repair => Some(install().or_else(|error| {
-                    // A fabric that has moved on gets a new repair. Otherwise broken tables must not stay.
+                    // A fabric that has moved on gets a new repair. Otherwise broken tables must
+                    // not stay.
                     overtaken =
                         if error.code == "refused::stale" { overtaken + 1 } else { RETRIES };
                     if overtaken >= RETRIES { plant.release() } else { Ok(()) }.and(Err(error))

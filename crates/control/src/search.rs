@@ -1,5 +1,5 @@
-//! The search for better tables. It dips before it gains, so a loss is not undone at once: exploring
-//! has a budget, and ends on the best tables that were measured.
+//! The search for better tables. It dips before it gains, so a loss is not undone at once:
+//! exploring has a budget, and ends on the best tables that were measured.
 
 use std::sync::Arc;
 
@@ -39,7 +39,8 @@ struct Episode {
 }
 
 pub(crate) struct Search {
-    /// Tables that suit any traffic. They are made when first needed, unless they are the site's own.
+    /// Tables that suit any traffic. They are made when first needed, unless they are the site's
+    /// own.
     pub home: Option<Arc<Lfts>>,
     rounds: Vec<Round>,
     estimate: Estimate,
@@ -75,7 +76,8 @@ impl Cabling {
         if self.avoid.is_empty() {
             return retune(&request, home, from, flows);
         }
-        let (part, mut tables) = (Part::new(&self.fabric, &self.lids, &self.avoid), from.clone());
+        let part = Part::new(&self.fabric, &self.lids, &self.avoid);
+        let mut tables = from.clone();
         let [home, from] = [home, from].map(|tables| part.narrow(&self.fabric, tables));
         part.widen(
             &self.fabric,
@@ -138,7 +140,8 @@ impl Search {
         }
     }
 
-    /// Takes the loads of one round, which held throughout if it `is_steady`. `barrier` is a reason to try nothing new.
+    /// Takes the loads of one round, which held throughout if it `is_steady`. `barrier` is a reason
+    /// to try nothing new.
     pub fn step(
         &mut self,
         rules: &Rules,
@@ -147,7 +150,9 @@ impl Search {
         (round, is_steady): (Round, bool),
         barrier: Option<&str>,
     ) -> Result<Decision, Diagnostic> {
-        let (fabric, tables, total) = (seen.fabric, round.tables.clone(), round.total(seen.fabric));
+        let fabric = seen.fabric;
+        let tables = round.tables.clone();
+        let total = round.total(seen.fabric);
         let collisions = merges(seen).into_iter().filter(|&merges| merges).count();
         let twin = self
             .rounds
@@ -166,7 +171,8 @@ impl Search {
             self.estimate = estimate;
         }
         if has_changed {
-            // Tables for other traffic are worse than balanced ones, unless most of that traffic is still there.
+            // Tables for other traffic are worse than balanced ones, unless most of that traffic is
+            // still there.
             let is_foreign = is_exploring
                 || self.lasted < self.patience
                 || shift > 2.0 * SAME_TRAFFIC
@@ -231,7 +237,8 @@ impl Search {
             let new = cabling.retuned(&home, from, &demand.flows, seed)?;
             Ok::<_, Diagnostic>((carried(fabric, &new, &demand.flows) / present - 1.0, new))
         };
-        // Tables that were bent to a wrong guess have no room left to move in, so it also starts afresh.
+        // Tables that were bent to a wrong guess have no room left to move in, so it also starts
+        // afresh.
         let (mut gain, mut new) = bent(&tables)?;
         if home != tables
             && let afresh = bent(&home)?

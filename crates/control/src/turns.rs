@@ -55,7 +55,8 @@ impl<'a> Turns<'a> {
 
     /// The ports whose packets may next leave by this one.
     pub fn feeders(&self, output: PortId) -> impl Iterator<Item = PortId> + Clone {
-        let (fabric, port) = (self.seen.fabric, self.seen.fabric.port(output));
+        let fabric = self.seen.fabric;
+        let port = self.seen.fabric.port(output);
         let may_turn = move |&input: &PortId| {
             let row =
                 if fabric.is_trunk(input) { Some(input) } else { fabric.port_at(port.node, 0) };

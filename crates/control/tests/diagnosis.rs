@@ -16,8 +16,8 @@ fn diagnosis(
         .route(&Request::new(fabric, Lids::assign(fabric, 0).unwrap().addresses()).unwrap())
         .unwrap()
         .lfts;
-    let (mut busy, mut waits) =
-        (vec![0.0; fabric.ports().len()], vec![false; fabric.ports().len()]);
+    let mut busy = vec![0.0; fabric.ports().len()];
+    let mut waits = vec![false; fabric.ports().len()];
     for &(from, to, rate, waiting) in flows {
         let mut path = Vec::new();
         lfts.walk(fabric, EndpointId::new(from), EndpointId::new(to).into(), &mut path).unwrap();
@@ -42,7 +42,8 @@ fn port_to(fabric: &Fabric, host: usize) -> PortId {
 
 #[test]
 fn the_root_is_the_port_that_does_not_wait_and_only_jobs_tell_a_victim_from_a_contributor() {
-    let (fabric, sixth) = (hopweave_topo::generate("mesh:dims=2,hosts=6", 0).unwrap(), 1.0 / 6.0);
+    let fabric = hopweave_topo::generate("mesh:dims=2,hosts=6", 0).unwrap();
+    let sixth = 1.0 / 6.0;
     let flows = [
         (0, 6, sixth, 2),
         (1, 6, sixth, 2),
@@ -68,7 +69,8 @@ fn the_root_is_the_port_that_does_not_wait_and_only_jobs_tell_a_victim_from_a_co
     let blind = &diagnosis(&fabric, &MinHop, &flows, &[], false)[0];
     assert_eq!((blind.victims.len(), blind.senders.len(), &blind.starved), (0, 5, &hosts(&[11])));
 
-    // A flow at line rate beside them makes a second full port, and counters cannot tell which is which.
+    // A flow at line rate beside them makes a second full port, and counters cannot tell which is
+    // which.
     let both = diagnosis(&fabric, &MinHop, &[&flows[..], &[(9, 10, 1.0, 0)]].concat(), &[], false);
     assert!(both.len() == 2 && both.iter().all(|tree| !tree.is_certain));
 }

@@ -21,21 +21,24 @@ pub fn lower_bound(fabric: &Fabric, graph: &Graph) -> Bound {
         }
     };
     // By switch: the hosts that it can reach, its own included.
-    let (mut reached, mut crossings) = (vec![0; graph.switches().len()], 0);
+    let mut reached = vec![0; graph.switches().len()];
+    let mut crossings = 0;
     for switch in graph.switches().filter(|&switch| hosts(switch) > 0) {
         let (hops, order) = graph.search([switch]);
         reached[switch.index()] = order.iter().map(|&other| hosts(other)).sum();
         let far = order.iter().map(|&other| hosts(other) * u64::from(hops[other.index()]));
         crossings += hosts(switch) * far.sum::<u64>();
         // A table sends all the hosts of a switch the same way, so they count in whole groups.
-        let (own, cables) = (hosts(switch), graph.out(switch).len() as u64);
+        let own = hosts(switch);
+        let cables = graph.out(switch).len() as u64;
         let others = reached[switch.index()] - own;
         let outwards = own * others.div_ceil(cables.max(1));
         // So do all routes to one host, where they must pass through one neighbour.
         let one_way_in = graph.neighbours(switch).min() == graph.neighbours(switch).max();
         let inwards = if one_way_in { own.div_ceil(cables.max(1)) * others } else { 0 };
         offer(outwards.max(inwards), &|| {
-            let (name, cables) = (&fabric.node(switch).name, counted(cables, "cable"));
+            let name = &fabric.node(switch).name;
+            let cables = counted(cables, "cable");
             let far = if one_way_in { "one other switch" } else { "other switches" };
             format!("{name} has {} and {cables} to {far}", counted(own, "host"))
         });
@@ -48,7 +51,8 @@ pub fn lower_bound(fabric: &Fabric, graph: &Graph) -> Bound {
                 let neighbours = members.iter().flat_map(|&member| graph.neighbours(member));
                 let cables = neighbours.filter(|&other| levels.height(other) > height).count();
                 offer((own * (all - own)).div_ceil(cables.max(1) as u64), &|| {
-                    let (name, cables) = (&fabric.node(members[0]).name, counted(cables, "uplink"));
+                    let name = &fabric.node(members[0]).name;
+                    let cables = counted(cables, "uplink");
                     format!("the subtree of {name} has {} and {cables}", counted(own, "host"))
                 });
             }

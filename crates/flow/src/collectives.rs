@@ -86,7 +86,8 @@ impl<'a> Stepper<'a> {
     /// All flows take one hop at a time, so that their reads of the tables overlap.
     fn rate(&self, flows: impl Iterator<Item = Flow>) -> f64 {
         let start = |Flow { source, destination, .. }| {
-            let (own, [far, last]) = (self.ends[source.index()][0], self.ends[destination.index()]);
+            let own = self.ends[source.index()][0];
+            let [far, last] = self.ends[destination.index()];
             (own, last, destination, self.capacity[own as usize].min(self.capacity[far as usize]))
         };
         let (mut moving, mut offered): (Vec<_>, _) =
@@ -99,10 +100,8 @@ impl<'a> Stepper<'a> {
                 offered[port as usize] += gbps;
                 let next = self.next[port as usize];
                 if next != END {
-                    let (number, (zero, highest)) = (
-                        self.lfts.get(SwitchId::new(next as usize), to.into()),
-                        self.ports[next as usize],
-                    );
+                    let number = self.lfts.get(SwitchId::new(next as usize), to.into());
+                    let (zero, highest) = self.ports[next as usize];
                     if number > highest {
                         return 0.0;
                     }
@@ -128,7 +127,8 @@ impl<'a> Stepper<'a> {
 
 /// Every collective in host order, and by rail where machines have several ports.
 pub fn collective_rates(fabric: &Fabric, lfts: &Lfts, seed: u64) -> Vec<CollectiveRate> {
-    let (rails, stepper) = (Machines::new(fabric).rails, Stepper::new(fabric, lfts));
+    let rails = Machines::new(fabric).rails;
+    let stepper = Stepper::new(fabric, lfts);
     let mut rankings = vec![(Ranking::HostOrder, vec![fabric.hosts().collect::<Vec<_>>()])];
     if rails.len() > 1 {
         rankings.push((Ranking::ByRail, rails));

@@ -26,7 +26,8 @@ impl Closer {
     fn new(graph: &Graph, target: SwitchId) -> Self {
         let (hops, mut order) = graph.search([target]);
         order.reverse();
-        let (mut first, mut links) = (vec![0], Vec::new());
+        let mut first = vec![0];
+        let mut links = Vec::new();
         for switch in graph.switches() {
             let closer = |link: &LinkId| hops[graph.link(*link).to.index()] < hops[switch.index()];
             links.extend(graph.out(switch).filter(closer));
@@ -72,7 +73,8 @@ impl<'a> EvenSplit<'a> {
         });
         let mut ends: Vec<_> = ends.collect();
         ends.sort_unstable();
-        let (mut paths, mut through) = (Paths::new(flows.len()), vec![0.0; graph.switches().len()]);
+        let mut paths = Paths::new(flows.len());
+        let mut through = vec![0.0; graph.switches().len()];
         for group in ends.chunk_by(|a, b| a.0.0 == b.0.0) {
             let closer = Closer::new(graph, group[0].0.0);
             for &((target, last), source, index) in group {
@@ -81,7 +83,8 @@ impl<'a> EvenSplit<'a> {
                 }
                 let own = fabric.endpoint(flows[index].source).port;
                 let mut parts = vec![(own, 1.0), (fabric.port_at(target, last)?, 1.0)];
-                let (mut queue, mut next) = (vec![source], 0);
+                let mut queue = vec![source];
+                let mut next = 0;
                 through[source.index()] = 1.0;
                 while let Some(&switch) = queue.get(next) {
                     next += 1;

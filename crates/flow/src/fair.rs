@@ -43,7 +43,8 @@ pub(crate) fn max_min(
     paths: &Paths,
     demands: &[f64],
 ) -> Vec<(f64, Option<PortId>)> {
-    let (mut spare, mut growing) = (capacity.to_vec(), vec![0.0; capacity.len()]);
+    let mut spare = capacity.to_vec();
+    let mut growing = vec![0.0; capacity.len()];
     let mut first = vec![0; capacity.len() + 1];
     for (flow, demand) in demands.iter().enumerate() {
         for &(port, part) in paths.of(flow) {
@@ -77,7 +78,8 @@ pub(crate) fn max_min(
             continue;
         }
         for &flow in &users[first[port]..first[port + 1]] {
-            let (flow, demand) = (flow as usize, demands[flow as usize]);
+            let demand = demands[flow as usize];
+            let flow = flow as usize;
             if rates[flow].1.is_none() {
                 rates[flow] = (level * demand, Some(PortId::new(port)));
                 for &(crossed, part) in paths.of(flow) {

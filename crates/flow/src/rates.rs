@@ -32,7 +32,8 @@ impl Forwarding<'_> {
             Self::EveryLid(lfts) => (lfts, usize::MAX),
             Self::Even(split) => return split.paths(flows),
         };
-        let (mut paths, mut path) = (Paths::new(flows.len()), Vec::new());
+        let mut paths = Paths::new(flows.len());
+        let mut path = Vec::new();
         for (index, flow) in flows.iter().enumerate() {
             path.clear();
             let mut lids = lfts.addresses().of(flow.destination).take(most);
@@ -94,7 +95,8 @@ pub fn rates(fabric: &Fabric, forwarding: Forwarding, flows: &[Flow]) -> Option<
 /// In Gb/s: what the tables carry of flows that each ask for their weight in Gb/s. A flow's source
 /// stands for all hosts of its switch, so its own link is no limit.
 pub fn carried(fabric: &Fabric, lfts: &Lfts, flows: &[Flow]) -> f64 {
-    let (mut capacity, paths) = (capacities(fabric), Forwarding::Tables(lfts).paths(fabric, flows));
+    let mut capacity = capacities(fabric);
+    let paths = Forwarding::Tables(lfts).paths(fabric, flows);
     fabric.hosts().for_each(|host| capacity[fabric.endpoint(host).port.index()] = 1e12);
     let demands = Vec::from_iter(flows.iter().map(|flow| flow.weight));
     max_min(&capacity, &paths.unwrap_or_default(), &demands).iter().map(|rate| rate.0).sum()

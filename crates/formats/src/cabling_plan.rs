@@ -58,7 +58,8 @@ pub(crate) fn recognise(text: &str) -> bool {
 pub fn read_cabling_plan(
     mut lines: Lines,
 ) -> Result<(Vec<PlannedCable>, Vec<Diagnostic>), Diagnostic> {
-    let (mut cables, mut notes) = (Vec::new(), crate::notes::Notes::default());
+    let mut cables = Vec::new();
+    let mut notes = crate::notes::Notes::default();
     let read = sheet::read(
         &mut lines,
         COLUMNS,
@@ -105,7 +106,8 @@ pub fn read_cabling_plan(
     // A plan has columns for people too, such as racks and lengths.
     read.map_err(|error| error.in_file(lines.name()))?;
     if cables.is_empty() {
-        let (message, help) = ("the plan has no row with both ends", "give each cable a row");
+        let message = "the plan has no row with both ends";
+        let help = "give each cable a row";
         return Err(Diagnostic::error("plan::empty", message, help)
             .at(lines.number())
             .in_file(lines.name()));
@@ -119,10 +121,8 @@ pub fn write_csv(fabric: &Fabric, out: &mut dyn Write) -> io::Result<()> {
     csv.write_record(["from", "from_port", "to", "to_port", "link", "from_guid", "to_guid"])?;
     for (a, b) in fabric.cables() {
         let name = |port| as_cell(&fabric.owner(port).name);
-        let (number, guid) = (
-            |port| fabric.port(port).number.to_string(),
-            |port| fabric.port_guid(port).to_string(),
-        );
+        let number = |port| fabric.port(port).number.to_string();
+        let guid = |port| fabric.port_guid(port).to_string();
         csv.write_record([
             name(a),
             number(a),

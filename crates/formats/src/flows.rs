@@ -37,7 +37,8 @@ fn weight(text: &str) -> Result<f64, Diagnostic> {
 /// What a file of traffic holds.
 #[derive(Clone, Debug)]
 pub struct Flows {
-    /// In the file's order. Those of weight 0 or from a host to itself use no link, and are left out.
+    /// In the file's order. Those of weight 0 or from a host to itself use no link, and are left
+    /// out.
     pub flows: Vec<Flow>,
     /// The SL of each flow, where it is given.
     pub sls: Vec<Option<Sl>>,
@@ -48,7 +49,8 @@ pub struct Flows {
 /// Reads flows.
 pub fn read_flows(mut lines: Lines, fabric: &Fabric) -> Result<Flows, Diagnostic> {
     let hosts = Directory::new(fabric, fabric.hosts());
-    let (mut flows, mut sls) = (Vec::new(), Vec::new());
+    let mut flows = Vec::new();
+    let mut sls = Vec::new();
     let read = sheet::read(
         &mut lines,
         COLUMNS,
@@ -62,8 +64,8 @@ pub fn read_flows(mut lines: Lines, fabric: &Fabric) -> Result<Flows, Diagnostic
                     "share a sender's --load by weight, or give each flow a job in a scenario",
                 ));
             }
-            let (source, destination) =
-                (hosts.find(source, "host")?, hosts.find(destination, "host")?);
+            let source = hosts.find(source, "host")?;
+            let destination = hosts.find(destination, "host")?;
             let weight = weight(share)?;
             if source != destination && weight > 0.0 {
                 flows.push(Flow { source, destination, weight });

@@ -98,7 +98,8 @@ impl Lines<'_> {
 
     /// The format that the start of the file suggests, where that is no cabling. Nothing is read.
     pub fn foresee(&mut self) -> Result<Option<Format>, Diagnostic> {
-        let (start, mut seen) = (self.ahead()?, Vec::new());
+        let start = self.ahead()?;
+        let mut seen = Vec::new();
         for format in start.split(['\n', '\r']).filter_map(|line| recognise(line.trim())).take(200)
         {
             if Format::TOPOLOGIES.contains(&format) {
@@ -118,7 +119,8 @@ impl Lines<'_> {
         command: &str,
     ) -> Result<Format, Diagnostic> {
         // A banner may look like a line of some looser format, so the search goes on past one.
-        let (mut other, mut patience) = (None, 200);
+        let mut other = None;
+        let mut patience = 200;
         while patience > 0
             && let Some(format) = self.format()?
         {

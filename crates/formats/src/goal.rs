@@ -88,7 +88,8 @@ struct Reader {
     dependencies: Vec<Dependency>,
     computing: u64,
     labels: FxHashMap<String, u32>,
-    /// Dependencies of the open block, which may name a later operation: line, labels and `on_end`.
+    /// Dependencies of the open block, which may name a later operation: line, labels and
+    /// `on_end`.
     wishes: Vec<(u32, [String; 2], bool)>,
 }
 
@@ -117,14 +118,16 @@ impl Reader {
             || self.computing > MAX_AMOUNT << 3
         {
             let message = format!(
-                "the trace passes the limit of {MAX_OPERATIONS} operations, or of 6 days of computing"
+                "the trace passes the limit of {MAX_OPERATIONS} operations, or of 6 days of \
+                 computing"
             );
             return Err(Diagnostic::error("input::too-large", message, "replay a part of the run"));
         }
         let unknown = || {
             refused(
                 format!("this is no operation: {}", text.chars().take(60).collect::<String>()),
-                "write LABEL: send 64b to 1 tag 0, recv 64b from 0, calc 100, or LABEL requires LABEL",
+                "write LABEL: send 64b to 1 tag 0, recv 64b from 0, calc 100, or LABEL requires \
+                 LABEL",
             )
         };
         let mut cursor = Cursor(text);
@@ -201,7 +204,9 @@ impl Reader {
 /// Reads a trace, and refuses one that can never finish.
 pub fn read_goal(mut lines: Lines) -> Result<Trace, Diagnostic> {
     lines.expect(&[crate::Format::Goal], "GOAL trace", "LogGOPSim's schedgen")?;
-    let (name, mut reader, mut in_comment) = (lines.name().to_owned(), Reader::default(), false);
+    let name = lines.name().to_owned();
+    let mut reader = Reader::default();
+    let mut in_comment = false;
     let ranks = lines.next()?.and_then(|line| Cursor(&line.text()).field("num_ranks")).unwrap_or(0)
         as usize;
     if !(1..=MAX_RANKS).contains(&ranks) {

@@ -31,7 +31,8 @@ pub fn write_dot(fabric: &Fabric, out: &mut dyn Write) -> io::Result<()> {
         )?;
     }
     for (a, b) in fabric.cables() {
-        let (link, mut ends) = (fabric.port(a).link, [fabric.port(a), fabric.port(b)]);
+        let link = fabric.port(a).link;
+        let mut ends = [fabric.port(a), fabric.port(b)];
         ends.sort_by_key(|end| std::cmp::Reverse(height(end.node)));
         let [(upper, from), (lower, to)] = ends.map(|end| (end.node.index(), end.number));
         writeln!(out, "  n{upper} -- n{lower} [tooltip=\"port {from} to port {to}, {link}\"];")?;

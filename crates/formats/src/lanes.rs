@@ -15,7 +15,8 @@ use crate::{Format, Lines, OpensmConf};
 /// The most path SLs that are held, at one byte each.
 const MAX_PATHS: usize = 1 << 31;
 
-/// The code of the warning that a file covers only some ports or paths. The others get the defaults.
+/// The code of the warning that a file covers only some ports or paths. The others get the
+/// defaults.
 pub const INCOMPLETE_LANES: &str = "lanes::incomplete";
 
 /// How a block or row names its node.
@@ -91,9 +92,12 @@ pub fn read_sl2vl(
         let conf = OpensmConf::read(lines)?;
         return Ok((conf.lanes(fabric), conf.warnings));
     }
-    let (file, by_guid, by_lid) = (lines.name().to_owned(), fabric.by_guid(), lids.owners());
-    let (mut sl2vl, mut current, mut given) =
-        (Sl2Vl::default(), None, vec![false; fabric.ports().len()]);
+    let file = lines.name().to_owned();
+    let by_guid = fabric.by_guid();
+    let by_lid = lids.owners();
+    let mut sl2vl = Sl2Vl::default();
+    let mut current = None;
+    let mut given = vec![false; fabric.ports().len()];
     lines.allow(fabric.ports().len() as u64 * 256 * 128);
     while let Some(line) = lines.next()? {
         let text = line.text();
@@ -117,7 +121,8 @@ pub fn read_sl2vl(
                 .and_then(|owners| owners.first())
                 .ok_or_else(|| placed(stranger(format!("LID {lid}")))),
         }?;
-        let (node, own) = (fabric.node_of(*endpoint), fabric.endpoint(*endpoint).port);
+        let node = fabric.node_of(*endpoint);
+        let own = fabric.endpoint(*endpoint).port;
         let (input, port) = match fabric.node(node).kind {
             NodeKind::Switch => (input, fabric.port_at(node, output)),
             _ => (0, Some(own)),
@@ -164,8 +169,9 @@ pub fn write_sl2vl(fabric: &Fabric, sl2vl: &Sl2Vl, out: &mut dyn Write) -> io::R
 fn path(text: &str) -> Option<(Guid, u16, Sl)> {
     let mut cursor = Cursor(text);
     { cursor }.word("0x")?;
-    let (guid, lid, sl) =
-        (cursor.guid()?, cursor.decimal()?, cursor.decimal().filter(|&sl| sl < 16)?);
+    let guid = cursor.guid()?;
+    let lid = cursor.decimal()?;
+    let sl = cursor.decimal().filter(|&sl| sl < 16)?;
     cursor.rest().is_empty().then_some((guid, lid, Sl(sl)))
 }
 
@@ -181,8 +187,9 @@ pub fn read_path_sls(
 ) -> Result<(PathSls, Vec<Diagnostic>), Diagnostic> {
     const UNSET: Sl = Sl(u8::MAX);
     lines.expect(&[Format::PathSls], "path SLs", "ibdiagnet -r")?;
-    let (file, addresses, rows) =
-        (lines.name().to_owned(), lids.addresses(), fabric.endpoints().len());
+    let file = lines.name().to_owned();
+    let addresses = lids.addresses();
+    let rows = fabric.endpoints().len();
     if rows * addresses.all().len() > MAX_PATHS {
         let message = format!(
             "the fabric has more than the limit of {MAX_PATHS} paths with SLs of their own"

@@ -245,7 +245,8 @@ mod tests {
     use super::*;
 
     fn all(bytes: &[u8]) -> Result<Vec<String>, Diagnostic> {
-        let (mut lines, mut all) = (Lines::new("test", bytes)?, Vec::new());
+        let mut lines = Lines::new("test", bytes)?;
+        let mut all = Vec::new();
         while let Some(line) = lines.next()? {
             all.push(line.text().into_owned());
         }

@@ -38,8 +38,11 @@ fn ports(text: &str, mut rest: Cursor) -> Option<Vec<u64>> {
 
 /// Reads the tables. An empty file, as OpenSM writes when no host has joined, has no groups.
 pub fn read_multicast(mut lines: Lines, fabric: &Fabric) -> Result<Multicast, Diagnostic> {
-    let (file, by_guid) = (lines.name().to_owned(), fabric.by_guid());
-    let (mut groups, mut switch, mut is_blank) = (Multicast::default(), None, true);
+    let file = lines.name().to_owned();
+    let by_guid = fabric.by_guid();
+    let mut groups = Multicast::default();
+    let mut switch = None;
+    let mut is_blank = true;
     while let Some(line) = lines.next()? {
         let text = line.text();
         let refuse = |message: String| {

@@ -36,7 +36,8 @@ pub struct Item {
     pub kind: ItemKind,
     /// For the bill of materials.
     pub name: String,
-    /// A switch's ports, or a cable's metres. One that is priced by those comes in any size up to this.
+    /// A switch's ports, or a cable's metres. One that is priced by those comes in any size up to
+    /// this.
     pub size: f64,
     /// For one, and for each of its ports or metres.
     pub price: [f64; 2],
@@ -44,7 +45,8 @@ pub struct Item {
     pub watts: [f64; 2],
 }
 
-/// A number as a spreadsheet shows it, with a currency or unit, a decimal comma, an exponent, or marks between thousands.
+/// A number as a spreadsheet shows it, with a currency or unit, a decimal comma, an exponent, or
+/// marks between thousands.
 fn number(column: &str, cell: &str) -> Result<Option<f64>, Diagnostic> {
     let refuse = |why: &str| {
         Diagnostic::error(
@@ -61,7 +63,8 @@ fn number(column: &str, cell: &str) -> Result<Option<f64>, Diagnostic> {
         return (value.abs() < 1e12).then_some(Some(value)).ok_or_else(unreadable);
     }
     let is_part = |c: char| c.is_ascii_digit() || ".,-".contains(c);
-    let (text, unit) = (lower.trim_matches(|c| !is_part(c)), lower.replace(is_part, ""));
+    let text = lower.trim_matches(|c| !is_part(c));
+    let unit = lower.replace(is_part, "");
     let units: &[&str] = match column {
         "length" => &["m"],
         "ports" => &[],
@@ -73,7 +76,8 @@ fn number(column: &str, cell: &str) -> Result<Option<f64>, Diagnostic> {
     } else if !unit.is_empty() && !units.contains(&&*unit) {
         return Err(refuse("is not a number of its unit"));
     }
-    let (last, marks) = (text.rfind(['.', ',']), Vec::from_iter(text.matches(['.', ','])));
+    let last = text.rfind(['.', ',']);
+    let marks = Vec::from_iter(text.matches(['.', ',']));
     let may_group = last.is_some_and(|at| {
         text.len() - at == 4
             && (1..=3).contains(&text.trim_start_matches('-').find(['.', ',']).unwrap_or(0))
@@ -97,7 +101,8 @@ fn number(column: &str, cell: &str) -> Result<Option<f64>, Diagnostic> {
 }
 
 impl Item {
-    /// From its kind and name; and its ports, length, price, price for each port and metre, watts, and watts for each port.
+    /// From its kind and name; and its ports, length, price, price for each port and metre, watts,
+    /// and watts for each port.
     pub fn new(
         kind: &str,
         name: &str,

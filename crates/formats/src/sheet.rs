@@ -51,8 +51,9 @@ fn may_be_one_number(left: &str, right: &str) -> bool {
         && is_digits(units)
 }
 
-/// Calls `each` with the line and cells of every row. An absent column gives empty cells. `large` are the
-/// columns whose numbers may run into thousands. Returns a warning of any columns that were not read.
+/// Calls `each` with the line and cells of every row. An absent column gives empty cells. `large`
+/// are the columns whose numbers may run into thousands. Returns a warning of any columns that were
+/// not read.
 pub(crate) fn read<const N: usize>(
     lines: &mut Lines,
     columns: [Column; N],
@@ -91,7 +92,8 @@ pub(crate) fn read<const N: usize>(
         }
     }
     let width = heading.split(char::from(separator)).count();
-    let (mut text, mut numbers) = (Vec::new(), Vec::new());
+    let mut text = Vec::new();
+    let mut numbers = Vec::new();
     while let Some(line) = lines.next()? {
         let row = line.text();
         let row = row.trim_matches([' ', '\u{a0}']);

@@ -21,7 +21,8 @@ pub(crate) fn recognise(text: &str) -> bool {
 
 /// The names in a list such as `a[01-03,7],b`, unless it is damaged or has more than `most`.
 pub fn expand_hosts(list: &str, most: usize) -> Option<Vec<String>> {
-    let (mut names, mut inside) = (Vec::new(), false);
+    let mut names = Vec::new();
+    let mut inside = false;
     let between_names = |c| {
         inside = (inside || c == '[') && c != ']';
         c == ',' && !inside
@@ -35,7 +36,8 @@ pub fn expand_hosts(list: &str, most: usize) -> Option<Vec<String>> {
             let mut endings = if ranges.is_none() { vec![stem.to_owned()] } else { Vec::new() };
             for range in ranges.into_iter().flat_map(|ranges| ranges.split(',')) {
                 let (from, to) = range.split_once('-').unwrap_or((range, range));
-                let (width, numbers) = (from.len(), from.parse::<u32>().ok()?..=to.parse().ok()?);
+                let width = from.len();
+                let numbers = from.parse::<u32>().ok()?..=to.parse().ok()?;
                 (item.len() < 4096
                     && (endings.len() + numbers.size_hint().0) * partial.len() + names.len()
                         <= most)
@@ -54,7 +56,8 @@ pub fn expand_hosts(list: &str, most: usize) -> Option<Vec<String>> {
 
 /// Its switches, blocks and distinct nodes.
 pub(crate) fn count(lines: &mut Lines) -> Result<[u64; 3], Diagnostic> {
-    let (file, mut names) = (lines.name().to_owned(), <[BTreeSet<String>; 3]>::default());
+    let file = lines.name().to_owned();
+    let mut names = <[BTreeSet<String>; 3]>::default();
     while let Some(line) = lines.next()? {
         let text = line.text();
         for (key, list) in text
@@ -106,7 +109,8 @@ fn fold<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
                 run[0].1.to_owned()
             }
         });
-        let (stem, runs) = (group[0].0, runs.collect::<Vec<_>>().join(","));
+        let stem = group[0].0;
+        let runs = runs.collect::<Vec<_>>().join(",");
         if group.len() > 1 { format!("{stem}[{runs}]") } else { format!("{stem}{runs}") }
     };
     names
@@ -163,8 +167,9 @@ impl<'a> SlurmTopology<'a> {
         let device = |host: &EndpointId| {
             fabric.node(fabric.node_of(*host)).name.split_whitespace().nth(1).unwrap_or_default()
         };
-        let (mut nodes, mut nameless, mut lacking) =
-            (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+        let mut nodes = BTreeMap::<_, Vec<_>>::new();
+        let mut nameless = Vec::new();
+        let mut lacking = Vec::new();
         let mut devices = Vec::new();
         for machine in &all {
             let host = match adapter {
@@ -225,7 +230,9 @@ impl<'a> SlurmTopology<'a> {
     /// Writes one switch for each leaf, one for each pod, and so on up. Slurm wants a plain tree,
     /// so the first of a pod's top switches stands for all of them.
     pub fn write_tree(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (fabric, graph, mut names) = (self.fabric, Graph::new(self.fabric), Names::default());
+        let fabric = self.fabric;
+        let graph = Graph::new(self.fabric);
+        let mut names = Names::default();
         writeln!(
             out,
             "# For TopologyPlugin=topology/tree. Nodes are placed by their adapter {}",
@@ -268,7 +275,9 @@ impl<'a> SlurmTopology<'a> {
 
     /// Writes one block for each leaf, with the leaves of each pod together.
     pub fn write_blocks(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (fabric, graph, mut names) = (self.fabric, Graph::new(self.fabric), Names::default());
+        let fabric = self.fabric;
+        let graph = Graph::new(self.fabric);
+        let mut names = Names::default();
         writeln!(
             out,
             "# For TopologyPlugin=topology/block. Nodes are placed by their adapter {}",

@@ -13,8 +13,8 @@ use run::Desk;
 const ROUTER: &str =
     "--switch fifo --mtu 1024B --header 0B --rate 512Gb/s --switch-delay 2ns --arrivals random";
 const SHORT: &str = "--buffer 4096B --link-delay 1ns";
-const DRAGONFLY: &str = "dragonfly:p=4,a=8,h=4,arrangement=absolute --buffer 16384B --link-delay 10ns \
-    --host-delay 1ns --global-delay 100ns";
+const DRAGONFLY: &str = "dragonfly:p=4,a=8,h=4,arrangement=absolute --buffer 16384B --link-delay \
+                         10ns --host-delay 1ns --global-delay 100ns";
 
 /// A workload's name, its cycles of warm-up and of measuring, and its flags.
 fn workload(id: &str, routing: &str) -> Option<(&'static str, u32, String)> {
@@ -42,18 +42,18 @@ fn main() {
     let text = desk.read("data/booksim.csv");
     let rows: Vec<Vec<_>> = text.lines().skip(1).map(|line| line.split(',').collect()).collect();
     println!(
-        "| Network | Offered | Figure | BookSim | hopweave | Difference |\n|---|---|---|---|---|---|"
+        "| Network | Offered | Figure | BookSim | hopweave | Difference \
+         |\n|---|---|---|---|---|---|"
     );
     for rows in rows.chunk_by(|a, b| a[..4] == b[..4]) {
         let Some((name, cycles, flags)) = workload(rows[0][0], rows[0][2]) else { continue };
-        let (title, traffic) = (
-            format!("{name}, {}, {}", rows[0][2], rows[0][3]),
-            rows[0][3].replace("group+1", "next-group"),
-        );
+        let title = format!("{name}, {}, {}", rows[0][2], rows[0][3]);
+        let traffic = rows[0][3].replace("group+1", "next-group");
         // The mean accepted load and latency of three seeds.
         let ours = |load: f64| {
             let flags = format!(
-                "sim {flags} {ROUTER} --traffic {traffic} --load {load} --warmup {cycles}ns --duration {cycles}ns"
+                "sim {flags} {ROUTER} --traffic {traffic} --load {load} --warmup {cycles}ns \
+                 --duration {cycles}ns"
             );
             let runs = [1, 2, 3].map(|seed| desk.json(&format!("{flags} --seed {seed}"), 0));
             ["/accepted_load", "/latency_ns/mean"].map(|key| {
@@ -65,12 +65,16 @@ fn main() {
         let mut theirs = Vec::new();
         for row in rows {
             let [load, accepted, latency] = [4, 5, 6].map(|cell| row[cell].parse::<f64>().ok());
-            let (load, figure) = (load.unwrap(), usize::from(latency.is_some()));
-            let (peer, own, digits) =
-                (latency.or(accepted).unwrap(), ours(load)[figure], [3, 1][figure]);
-            let (figure, percent) = (["accepted", "latency"][figure], 100.0 * (own / peer - 1.0));
+            let load = load.unwrap();
+            let figure = usize::from(latency.is_some());
+            let peer = latency.or(accepted).unwrap();
+            let own = ours(load)[figure];
+            let digits = [3, 1][figure];
+            let figure = ["accepted", "latency"][figure];
+            let percent = 100.0 * (own / peer - 1.0);
             println!(
-                "| {title} | {load} | {figure} | {peer:.digits$} | {own:.digits$} | {percent:+.1}% |"
+                "| {title} | {load} | {figure} | {peer:.digits$} | {own:.digits$} | \
+                 {percent:+.1}% |"
             );
             theirs.extend(latency.map(|latency| (load, latency, 0.0)));
         }

@@ -12,27 +12,35 @@ use std::time::Instant;
 use run::{BINARY, Desk};
 
 /// An 8-ary 3-tree of FIFO switches at load 0.4. A flit is 64 B, and a cycle 1 ns.
-const TREE: &str = "tree:k=8,n=3 --engine ftree --adaptive random --load 0.4 --switch fifo --header 0B \
-    --buffer 4096B --rate 512Gb/s --link-delay 1ns --switch-delay 2ns";
+const TREE: &str = "tree:k=8,n=3 --engine ftree --adaptive random --load 0.4 --switch fifo \
+                    --header 0B --buffer 4096B --rate 512Gb/s --link-delay 1ns --switch-delay 2ns";
 
 fn caminos_config(flits: usize, cycles: usize) -> String {
     format!(
-        "Configuration {{ random_seed: 1, warmup: {cycles}, measured: {cycles}, maximum_packet_size: {flits},
-        topology: XGFT {{ height: 2, down: [8,8], up: [8,8], servers_per_leaf: 8 }}, routing: UpDown,
-        traffic: HomogeneousTraffic {{ pattern: Uniform, servers: 512, load: 0.4, message_size: {flits} }},
-        router: Basic {{ virtual_channels: 1, virtual_channel_policies: [EnforceFlowControl, Random], delay: 0,
+        "Configuration {{ random_seed: 1, warmup: {cycles}, measured: {cycles}, \
+         maximum_packet_size: {flits},
+        topology: XGFT {{ height: 2, down: [8,8], up: [8,8], servers_per_leaf: 8 }}, routing: \
+         UpDown,
+        traffic: HomogeneousTraffic {{ pattern: Uniform, servers: 512, load: 0.4, message_size: \
+         {flits} }},
+        router: Basic {{ virtual_channels: 1, virtual_channel_policies: [EnforceFlowControl, \
+         Random], delay: 0,
             buffer_size: 64, bubble: false, flit_size: {flits}, intransit_priority: false,
-            allow_request_busy_port: false, output_buffer_size: 0, output_prioritize_lowest_label: false }},
-        link_classes: [LinkClass {{ delay: 3 }}, LinkClass {{ delay: 3 }}, LinkClass {{ delay: 2 }}] }}"
+            allow_request_busy_port: false, output_buffer_size: 0, output_prioritize_lowest_label: \
+         false }},
+        link_classes: [LinkClass {{ delay: 3 }}, LinkClass {{ delay: 3 }}, LinkClass {{ delay: 2 \
+         }}] }}"
     )
 }
 
-/// Of a whole process: its CPU seconds, its seconds by the clock, its peak MiB, and what it printed.
+/// Of a whole process: its CPU seconds, its seconds by the clock, its peak MiB, and what it
+/// printed.
 fn timed(desk: &Desk, program: &str, arguments: &str) -> (f64, f64, f64, String) {
     // The shell's own timer has milliseconds, and GNU time's has only hundredths.
     let script =
         "TIMEFORMAT='%3U %3S'; { time command time -o memory -f %M \"$@\" >out 2>err; } 2>cpu";
-    let (mut command, start) = (Command::new("bash"), Instant::now());
+    let mut command = Command::new("bash");
+    let start = Instant::now();
     command
         .args(["-c", script, "bash", program])
         .args(arguments.split_whitespace())
@@ -70,7 +78,8 @@ fn main() {
         // Both carry all that is offered, so they deliver the same number.
         let rate = |seconds: f64| count(&runs[0].1.3, "packets") / seconds / 1e3;
         println!(
-            "{flits:2} flits, {:5} cycles: CAMINOS {:5.1}, hopweave {:6.1} thousand packets a CPU second: {:.1} times",
+            "{flits:2} flits, {:5} cycles: CAMINOS {:5.1}, hopweave {:6.1} thousand packets a CPU \
+             second: {:.1} times",
             2 * cycles,
             rate(theirs),
             rate(ours),
@@ -79,7 +88,8 @@ fn main() {
     }
     let cost = |flags| {
         let sim = format!(
-            "sim tree:k=8,n=3 --engine ftree --lmc 2 --traffic permutation --load 0.6 --warmup 0 --duration 1ms --threads 1 --json {flags}"
+            "sim tree:k=8,n=3 --engine ftree --lmc 2 --traffic permutation --load 0.6 --warmup 0 \
+             --duration 1ms --threads 1 --json {flags}"
         );
         (0..3)
             .map(|_| timed(&desk, BINARY, &sim))
@@ -88,7 +98,8 @@ fn main() {
     };
     let [plain, paced, spread] = ["", "--congestion-control on", "--paths drb"].map(cost);
     println!(
-        "{plain:.0} ns a data packet; {:.2} times that with congestion control, and {:.2} times with DRB",
+        "{plain:.0} ns a data packet; {:.2} times that with congestion control, and {:.2} times \
+         with DRB",
         paced / plain,
         spread / plain
     );
@@ -127,13 +138,12 @@ fn main() {
                 &format!("sim {fabric} {flags} --duration {time} --threads {threads}"),
             )
         };
-        let (small, [one, two]) = (
-            run("tree:k=8,n=3", times[0], 1),
-            [1, 2].map(|threads| run("fat-tree:radix=36,levels=3", times[1], threads)),
-        );
+        let small = run("tree:k=8,n=3", times[0], 1);
+        let [one, two] = [1, 2].map(|threads| run("fat-tree:radix=36,levels=3", times[1], threads));
         let [near, far] = [&small, &one].map(|run| 1e9 * run.0 / count(&run.3, "link_crossings"));
         println!(
-            "{model}: {near:.0} ns a link crossing at 512 hosts, {far:.0} at 11,664: {:.2} times, in {:.0} MiB. Two threads are {:.2} times as fast",
+            "{model}: {near:.0} ns a link crossing at 512 hosts, {far:.0} at 11,664: {:.2} times, \
+             in {:.0} MiB. Two threads are {:.2} times as fast",
             far / near,
             one.2,
             one.1 / two.1

@@ -1,4 +1,5 @@
-//! The time of a pilot's decision and of a search for a design, each beside `tune` on a fabric of that size.
+//! The time of a pilot's decision and of a search for a design, each beside `tune` on a fabric of
+//! that size.
 //!
 //! `cargo bench --bench decisions`
 
@@ -35,7 +36,8 @@ fn main() {
             format!("{:.2}", entry["decision"]["gbps"].as_f64().unwrap() / 100.0 / f64::from(hosts))
         }));
         println!(
-            "pilot, {hosts} hosts: the longest round takes {longest:.2} s, {:.2} times tune, in {mib:.0} MiB. Rates: {}",
+            "pilot, {hosts} hosts: the longest round takes {longest:.2} s, {:.2} times tune, in \
+             {mib:.0} MiB. Rates: {}",
             longest / peer,
             rates.join(" ")
         );
@@ -46,7 +48,8 @@ fn main() {
         let start = Instant::now();
         let (cpu, mib) = cost::ours(&desk, &format!("design --radix 64 --hosts {flags}"));
         println!(
-            "design, {flags}: {:.2} s; {cpu:.2} CPU s, {:.2} times tune on 10,240 hosts, in {mib:.0} MiB",
+            "design, {flags}: {:.2} s; {cpu:.2} CPU s, {:.2} times tune on 10,240 hosts, in \
+             {mib:.0} MiB",
             start.elapsed().as_secs_f64(),
             cpu / peer
         );

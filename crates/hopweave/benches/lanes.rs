@@ -33,7 +33,8 @@ fn start_up(desk: &Desk, program: &str, arguments: &str) -> f64 {
 }
 
 fn main() {
-    let (desk, policy) = (Desk::new(), policy_named("least-conflict").unwrap());
+    let desk = Desk::new();
+    let policy = policy_named("least-conflict").unwrap();
     desk.json("route fat-tree:radix=36,levels=3,pods=18 --engine ftree --out plan", 0);
     let own = || Lanes::new(Some(&desk.path("plan")), &[0, 1, 2, 3]).unwrap();
     for (name, mut lanes) in [
@@ -42,8 +43,9 @@ fn main() {
     ] {
         let ports: Vec<_> =
             (1..=5832).map(|host| lanes.port(&format!("node{host:04}")).unwrap()).collect();
-        let (mut random, mut open, start) =
-            (Random::new(1, "flows", 0), VecDeque::new(), Instant::now());
+        let mut random = Random::new(1, "flows", 0);
+        let mut open = VecDeque::new();
+        let start = Instant::now();
         for _ in 0..FLOWS {
             open.push_back(
                 lanes

@@ -80,7 +80,8 @@ fn routing_time(desk: &Desk, sim: &Ibsim, engine: &str, roots: bool) -> Option<f
 /// The GUIDs of a tree's top switches, or of any other fabric's first one.
 fn roots(desk: &Desk) -> String {
     let network = Network::load(desk.path("live.topo"), 1).unwrap();
-    let (fabric, graph) = (network.fabric(), hopweave_model::Graph::new(network.fabric()));
+    let fabric = network.fabric();
+    let graph = hopweave_model::Graph::new(network.fabric());
     let shape = hopweave_model::Shape::recognise(&graph);
     let is_root = |switch: &hopweave_model::SwitchId| {
         shape
@@ -130,17 +131,19 @@ fn engines(desk: &Desk, sim: &Ibsim, names: &[&str]) {
             network.route(engine_named(name).unwrap()).unwrap();
             let alone = cpu_clock("self").unwrap() - start;
             let route = format!("route live.topo --engine {name}");
-            let (whole, routes) =
-                (ours(desk, &format!("{route} --unsafe-for-study --out plan")).0, verdict(&route));
+            let whole = ours(desk, &format!("{route} --unsafe-for-study --out plan")).0;
+            let routes = verdict(&route);
             println!(
-                "{name:8}{theirs:10.2}{alone:9.3}{:8.1}{whole:9.2}{:8.1}{their_routes:>14}{routes:>9}",
+                "{name:8}{theirs:10.2}{alone:9.3}{:8.1}{whole:9.2}{:8.1}{their_routes:>14}{routes:\
+                 >9}",
                 theirs / alone,
                 theirs / whole
             );
         }
     }
     println!(
-        "Seconds are CPU time for routing alone, or for our whole command. * marks a credit loop; OpenSM's tables are taken on one VL."
+        "Seconds are CPU time for routing alone, or for our whole command. * marks a credit loop; \
+         OpenSM's tables are taken on one VL."
     );
 }
 

@@ -36,8 +36,9 @@ fn report(what: &str, file: &Path, read: impl FnMut()) {
             .status()
             .unwrap()
     };
-    let (ours, peer, size) =
-        (speed(file, read), speed(file, count_words), file.metadata().unwrap().len() as f64 / 1e6);
+    let ours = speed(file, read);
+    let peer = speed(file, count_words);
+    let size = file.metadata().unwrap().len() as f64 / 1e6;
     println!("{what:32} {size:7.1} MB {ours:6.0} MB/s  {:.2} times wc -w", ours / peer);
 }
 
@@ -56,8 +57,8 @@ fn main() {
     }
     for (hosts, spec) in [(2_000, "radix=20,levels=3"), (8_100, "radix=36,levels=3,pods=25")] {
         desk.json(&format!("route fat-tree:{spec} --engine ftree --out plan"), 0);
-        let (mut network, file) =
-            (Network::load(desk.path("plan/fabric.topo"), 1).unwrap(), desk.path("plan/lfts.dump"));
+        let mut network = Network::load(desk.path("plan/fabric.topo"), 1).unwrap();
+        let file = desk.path("plan/lfts.dump");
         report(&format!("tables of {hosts} hosts"), &file, || {
             _ = network.read_tables(&file).unwrap()
         });

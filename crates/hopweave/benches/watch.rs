@@ -30,7 +30,8 @@ fn bring_up<'a>(desk: &'a Desk, fabric: &str) -> Ibsim<'a> {
 
 /// Seconds by the clock, CPU seconds and peak MiB.
 fn timed(desk: &Desk, sim: &Ibsim, line: &str) -> [f64; 3] {
-    let (start, mut client) = (Instant::now(), ibsim::command(desk, "env"));
+    let start = Instant::now();
+    let mut client = ibsim::command(desk, "env");
     let inner = sim.client(line);
     client.args(TIMED.split(' ')).arg(inner.get_program()).args(inner.get_args());
     client.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
@@ -52,7 +53,8 @@ fn main() {
         });
         let [clock, cpu] = [0, 1].map(|nth| (many[nth] - few[nth]) / 10.0);
         println!(
-            "a sample of {counters} counters: {clock:.2} s, {cpu:.2} CPU s: {:.1} and {:.1} times cheaper",
+            "a sample of {counters} counters: {clock:.2} s, {cpu:.2} CPU s: {:.1} and {:.1} times \
+             cheaper",
             peer[0] / clock,
             peer[1] / cpu
         );

@@ -1,4 +1,5 @@
-//! A topology, a routing for each packet, traffic, an SL policy and a congestion control, all from outside.
+//! A topology, a routing for each packet, traffic, an SL policy and a congestion control, all from
+//! outside.
 //!
 //! `cargo run --release --example extend > victim.svg`
 
@@ -108,7 +109,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     Ok(write_plot(["offered load", "the victim's rate"], &curves, std::io::stdout())?)
 }
 
-/// The trunk gets a third of the hot host, so on one lane each of its flows has 1/6, and on its own the victim has the other 2/3.
+/// The trunk gets a third of the hot host, so on one lane each of its flows has 1/6, and on its own
+/// the victim has the other 2/3.
 #[test]
 fn each_part_has_the_effect_that_theory_gives() {
     let [alone, lanes, throttled] = victim(1.0).unwrap();

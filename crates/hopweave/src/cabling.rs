@@ -17,7 +17,8 @@ pub struct Cabling {
 }
 
 impl Cabling {
-    /// Adds a switch with this many hosts. A fabric numbers its switches in the natural order of their names.
+    /// Adds a switch with this many hosts. A fabric numbers its switches in the natural order of
+    /// their names.
     pub fn switch(&mut self, name: impl ToString, hosts: usize) -> Switch {
         self.switches.push((name.to_string(), hosts));
         Switch(self.switches.len() - 1)
@@ -42,7 +43,9 @@ impl Cabling {
         if self.cables.as_flattened().iter().any(|switch| switch.0 >= self.switches.len()) {
             return Err(refuse("a cable ends at a switch of another cabling".into()));
         }
-        let (mut builder, mut nodes, mut hosts) = (Builder::default(), Vec::new(), 0);
+        let mut builder = Builder::default();
+        let mut nodes = Vec::new();
+        let mut hosts = 0;
         let mut used = vec![0_u8; self.switches.len()];
         let mut port = |switch: usize| {
             used[switch] = used[switch].saturating_add(1);

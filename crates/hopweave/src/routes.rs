@@ -72,8 +72,8 @@ impl Routes {
         self.figures(&self.assess()).to_string()
     }
 
-    /// Writes the tables as OpenSM's `file` engine loads them. It refuses those that fail their proof, or that need lanes
-    /// of their own. [`Self::write_plan`] takes both.
+    /// Writes the tables as OpenSM's `file` engine loads them. It refuses those that fail their
+    /// proof, or that need lanes of their own. [`Self::write_plan`] takes both.
     ///
     /// ```
     /// let ring = hopweave::Network::load("torus:dims=5", 1)?;
@@ -95,7 +95,8 @@ impl Routes {
         write_tables(&self.subnet.fabric, &self.subnet.lids, &self.routing().lfts, &mut out)
     }
 
-    /// Writes a plan, for `--plan` of the commands. One that fails its proof is marked so that nothing installs it.
+    /// Writes a plan, for `--plan` of the commands. One that fails its proof is marked so that
+    /// nothing installs it.
     ///
     /// ```
     /// # let folder = tempfile::tempdir().unwrap();

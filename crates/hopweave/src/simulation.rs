@@ -23,8 +23,8 @@ pub struct Run {
     pub outcome: &'static str,
     /// What was delivered, as a fraction of the senders' link rates, headers included.
     pub accepted_load: f64,
-    /// From a packet's creation to the arrival of its last byte. It is NaN if none arrived. In a `saturated`
-    /// run it only grows with the duration, so leave that out of a curve.
+    /// From a packet's creation to the arrival of its last byte. It is NaN if none arrived. In a
+    /// `saturated` run it only grows with the duration, so leave that out of a curve.
     pub mean_latency_ns: f64,
     /// Half the width of its 95% confidence interval, or NaN.
     pub latency_ci95_ns: f64,
@@ -32,7 +32,8 @@ pub struct Run {
     pub p99_latency_ns: f64,
     /// The same load for each flow in the order given, or for each sender.
     pub rates: Vec<f64>,
-    /// Packets that met a port which leads nowhere, or a VL that is not there. A `steady` run may have some.
+    /// Packets that met a port which leads nowhere, or a VL that is not there. A `steady` run may
+    /// have some.
     pub dropped: u64,
     /// What `hopweave sim` would warn of.
     pub warnings: Vec<Diagnostic>,
@@ -45,8 +46,9 @@ impl<'a> Simulation<'a> {
         Self { subnet, routing, custom: Custom { engine: engine.into(), ..Custom::default() } }
     }
 
-    /// Sets a flag of `hopweave sim`, such as `load`, `traffic`, `switch` or `duration`. Of those for routing, only `vls` can be set.
-    /// `seed` draws other traffic on the same fabric and tables.
+    /// Sets a flag of `hopweave sim`, such as `load`, `traffic`, `switch` or `duration`. Of those
+    /// for routing, only `vls` can be set. `seed` draws other traffic on the same fabric and
+    /// tables.
     pub fn set(mut self, key: &str, value: impl ToString) -> Self {
         self.custom.keys.push((key.into(), value.to_string()));
         self
@@ -70,7 +72,8 @@ impl<'a> Simulation<'a> {
         self
     }
 
-    /// Switches mark packets by the `cc-` flags, and each queue pair slows down by a throttle from `make`.
+    /// Switches mark packets by the `cc-` flags, and each queue pair slows down by a throttle from
+    /// `make`.
     pub fn throttle<T: Throttle + 'static>(
         mut self,
         make: impl Fn() -> T + Send + Sync + 'static,

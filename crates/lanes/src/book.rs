@@ -90,7 +90,8 @@ impl Lanes {
         })
     }
 
-    /// Shares its leases with all others that name this folder. They end with this process at the latest.
+    /// Shares its leases with all others that name this folder. They end with this process at the
+    /// latest.
     pub fn shared(self, folder: &Path) -> Result<Self, Diagnostic> {
         let owner = Owner::process(std::process::id());
         let mut lanes = self.shared_for(folder, owner.clone())?;
@@ -166,7 +167,8 @@ impl Lanes {
         Ok(())
     }
 
-    /// The SL that the fewest others use on the links among these ports. A job of Slurm that has one keeps it.
+    /// The SL that the fewest others use on the links among these ports. A job of Slurm that has
+    /// one keeps it.
     pub fn open_job(&mut self, ports: &[EndpointId]) -> Result<Lease, Diagnostic> {
         self.require_hosts(ports)?;
         self.locked(|lanes| {
@@ -346,7 +348,8 @@ impl Lanes {
 }
 
 impl Drop for Lanes {
-    /// Releases the leases that end with this process, unless another handle of it still has the lock.
+    /// Releases the leases that end with this process, unless another handle of it still has the
+    /// lock.
     fn drop(&mut self) {
         let Some(lock) = self.lock.take().filter(|lock| lock.try_lock().is_ok()) else { return };
         let released = self.locked(|lanes| {

@@ -51,8 +51,8 @@ pub(crate) fn open_shared(path: &Path) -> io::Result<File> {
     }
 }
 
-/// Makes a folder with this mode whatever the umask, in folders that all users can enter. One that is
-/// there keeps the mode that the site gave it.
+/// Makes a folder with this mode whatever the umask, in folders that all users can enter. One that
+/// is there keeps the mode that the site gave it.
 fn make_shared_folder(folder: &Path, mode: u32) -> io::Result<()> {
     if let Some(parent) =
         folder.parent().filter(|parent| *parent != Path::new("") && !parent.exists())
@@ -138,7 +138,8 @@ impl Log {
 
     /// Puts a log of just these records in its place, and keeps the lock.
     pub fn replace(&mut self, records: &[Record]) -> io::Result<()> {
-        let (path, bytes) = (self.folder.join("leases.new"), encode(records));
+        let path = self.folder.join("leases.new");
+        let bytes = encode(records);
         _ = fs::remove_file(&path);
         let file = open_shared(&path)?;
         file.lock()?;

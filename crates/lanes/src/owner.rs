@@ -13,7 +13,8 @@ use crate::log::open_shared;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Owner {
-    /// A process. Other machines cannot see it, so they go by the lock that it holds, if it has one.
+    /// A process. Other machines cannot see it, so they go by the lock that it holds, if it has
+    /// one.
     Process {
         /// Tells boots and pid namespaces apart.
         machine: u64,
@@ -27,8 +28,8 @@ pub enum Owner {
 }
 
 fn this_machine() -> u64 {
-    let (boot, namespace) =
-        (fs::read("/proc/sys/kernel/random/boot_id").ok(), fs::read_link("/proc/self/ns/pid").ok());
+    let boot = fs::read("/proc/sys/kernel/random/boot_id").ok();
+    let namespace = fs::read_link("/proc/self/ns/pid").ok();
     let hash = blake3::hash(
         format!("{boot:?} {namespace:?} {:?}", rustix::system::uname().nodename()).as_bytes(),
     );

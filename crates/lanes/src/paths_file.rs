@@ -1,4 +1,5 @@
-//! A plan's compact copy of its hosts and routes: a line with the version, a checksum, and the data.
+//! A plan's compact copy of its hosts and routes: a line with the version, a checksum, and the
+//! data.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -21,7 +22,8 @@ pub(crate) fn read_paths(plan: &Path) -> Result<Paths, Diagnostic> {
     let refuse = |message: String, help| {
         Diagnostic::error("sl::no-paths", message, help).in_file(file.display())
     };
-    let help = "name a folder from tune or route; a plan that needs SLs against deadlock has no paths.bin, since another SL would break it";
+    let help = "name a folder from tune or route; a plan that needs SLs against deadlock has no \
+                paths.bin, since another SL would break it";
     let bytes = std::fs::read(&file)
         .map_err(|error| refuse(format!("cannot read the plan's paths: {error}"), help))?;
     let data = bytes

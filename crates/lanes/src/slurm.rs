@@ -63,7 +63,8 @@ impl Queue {
         *self.running.get(&job)?
     }
 
-    /// Whether a lease's job has ended. One that is hidden from this user lasts until its time limit.
+    /// Whether a lease's job has ended. One that is hidden from this user lasts until its time
+    /// limit.
     pub fn has_ended(&self, grant: &Grant) -> bool {
         let Some(Owner::SlurmJob(job)) = grant.owner else { return false };
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();

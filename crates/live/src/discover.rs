@@ -24,7 +24,8 @@ pub struct Survey {
     names: NameMap,
     /// Links that carry no data yet.
     pub warnings: Vec<Diagnostic>,
-    /// By the GUID of a switch or of an adapter's port: the way to it, and its ports' states from port 0 up.
+    /// By the GUID of a switch or of an adapter's port: the way to it, and its ports' states from
+    /// port 0 up.
     found: FxHashMap<Guid, (Vec<u8>, Vec<PortInfo>)>,
 }
 
@@ -51,17 +52,21 @@ impl Survey {
             )
             .in_file("live")
         };
-        let (mut builder, mut nodes, mut found) =
-            (Builder::default(), FxHashMap::default(), FxHashMap::default());
-        let (mut frontier, mut silent, mut links) =
-            (vec![(Vec::new(), None::<End>)], Vec::new(), Vec::new());
-        let (mut inactive, mut doubts) = (0, (Vec::new(), Vec::new()));
+        let mut builder = Builder::default();
+        let mut nodes = FxHashMap::default();
+        let mut found = FxHashMap::default();
+        let mut frontier = vec![(Vec::new(), None::<End>)];
+        let mut silent = Vec::new();
+        let mut links = Vec::new();
+        let mut inactive = 0;
+        let mut doubts = (Vec::new(), Vec::new());
         while !frontier.is_empty() {
             let ask = |(route, _): &(Vec<u8>, _)| Errand {
                 target: Target::Route(route.clone()),
                 queries: vec![(Attribute::NodeInfo, 0)],
             };
-            let (mut infos, mut visits) = (vec![None; frontier.len()], Vec::new());
+            let mut infos = vec![None; frontier.len()];
+            let mut visits = Vec::new();
             mads.run(&Vec::from_iter(frontier.iter().map(ask)), |nth, _, answer| {
                 infos[nth] = answer.ok().map(NodeInfo::new)
             });
@@ -70,8 +75,8 @@ impl Survey {
                     silent.push(route);
                     continue;
                 };
-                let (known, is_switch) =
-                    (nodes.get(&info.guid).copied(), info.kind == NodeKind::Switch);
+                let known = nodes.get(&info.guid).copied();
+                let is_switch = info.kind == NodeKind::Switch;
                 // A port of an adapter that is met twice belongs to two adapters with one GUID.
                 let is_twin = |node| !is_switch && builder.peer((node, info.entry)).is_some();
                 let node = match known.filter(|&node| !is_twin(node)) {
@@ -168,7 +173,8 @@ impl Survey {
         builder.rename(|guid| names.get(guid));
         let (fabric, lids) = builder.build();
         if fabric.cables().next().is_none() {
-            let help = "see that ibstat shows this port's link as up; if the subnet has an M_Key, give it with --m-key";
+            let help = "see that ibstat shows this port's link as up; if the subnet has an M_Key, \
+                        give it with --m-key";
             return Err(Diagnostic::error(
                 "live::no-answer",
                 "nothing answers beyond this port",
@@ -178,8 +184,18 @@ impl Survey {
         }
         silent.dedup();
         let gap = (!silent.is_empty()).then(|| {
-            let message = format!("{} did not answer, by directed route: {}", counted(silent.len(), "node"), listed(silent.iter().map(|route| route_name(route)), 3).replace(", ", "; "));
-            Diagnostic::warning("topology::no-answer", message, "it and what is behind it may be missing; try again, or give --m-key or a longer --mad-timeout").in_file("live")
+            let message = format!(
+                "{} did not answer, by directed route: {}",
+                counted(silent.len(), "node"),
+                listed(silent.iter().map(|route| route_name(route)), 3).replace(", ", "; ")
+            );
+            Diagnostic::warning(
+                "topology::no-answer",
+                message,
+                "it and what is behind it may be missing; try again, or give --m-key or a longer \
+                 --mad-timeout",
+            )
+            .in_file("live")
         });
         let warning = (inactive > 0).then(|| {
             let message =
@@ -245,7 +261,8 @@ impl Survey {
         self.lids.all().find(|(lid, ..)| lid.get() == master).map(|(_, endpoint, _)| endpoint)
     }
 
-    /// The fewest data VLs that any cabled port has in operation. SHARP nodes carry no job's traffic.
+    /// The fewest data VLs that any cabled port has in operation. SHARP nodes carry no job's
+    /// traffic.
     pub fn operational_vls(&self) -> Option<usize> {
         let ends = self.fabric.cables().flat_map(|(near, far)| [near, far]);
         ends.filter_map(|port| self.port_info(port)).map(|info| usize::from(info.vls)).min()

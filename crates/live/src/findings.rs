@@ -18,7 +18,8 @@ const DOWN_MEMORY: f64 = 86_400.0;
 pub(crate) struct Trouble {
     /// When each counter last rose, and by how much since it was last still.
     pub errors: BTreeMap<Counter, (f64, u64)>,
-    /// When it went down, by each end's counter and by discovery, which all tell of the same events.
+    /// When it went down, by each end's counter and by discovery, which all tell of the same
+    /// events.
     pub downs: [Vec<f64>; 3],
     /// Since when it has been gone, with its last name and its jobs then.
     pub gone: Option<(f64, LinkView, Vec<String>)>,
@@ -50,7 +51,8 @@ pub(crate) fn link_view(
     port: PortId,
     Load { busy, waiting }: Load,
 ) -> LinkView {
-    let ((guid, number), fabric) = (topology.key(port), &topology.fabric);
+    let (guid, number) = topology.key(port);
+    let fabric = &topology.fabric;
     LinkView {
         guid: guid.to_string(),
         port: number,
@@ -94,13 +96,14 @@ impl Scene<'_> {
     }
 
     pub fn congestion(&self, tree: &Congestion) -> Finding {
-        let (fabric, root) = (&self.topology.fabric, tree.roots[0]);
+        let fabric = &self.topology.fabric;
+        let root = tree.roots[0];
         let names = |hosts: &[EndpointId]| {
             Vec::from_iter(hosts.iter().map(|&host| fabric.endpoint_name(host)))
         };
         let host = if let Far::Endpoint(host) = fabric.far(root) { Some(host) } else { None };
-        let (name, usage) =
-            (names(host.as_slice()).concat(), host.and_then(|host| self.frame.machines.get(&host)));
+        let name = names(host.as_slice()).concat();
+        let usage = host.and_then(|host| self.frame.machines.get(&host));
         let is_busy = usage.is_some_and(|(_, [cpu, memory])| {
             cpu.is_some_and(|cpu| cpu >= FULL) || memory.is_some_and(|memory| memory >= 0.95)
         });
@@ -118,7 +121,8 @@ impl Scene<'_> {
             Cause::SlowReceiver => (
                 "slow_receiver",
                 format!("{name} takes in less than its link brings"),
-                "check its PCIe width, memory placement and load; a lane of their own shields other flows",
+                "check its PCIe width, memory placement and load; a lane of their own shields \
+                 other flows",
             ),
             Cause::Collision if tree.roots.len() > 1 => (
                 "collision",
@@ -164,10 +168,8 @@ impl Scene<'_> {
     }
 
     pub fn cable(&self, key: (Guid, u8), trouble: &Trouble, names_jobs: bool) -> Option<Finding> {
-        let (downs, reseat) = (
-            trouble.downs.iter().map(Vec::len).max().unwrap_or(0),
-            "drain it with hopweave route --avoid, then reseat or replace it",
-        );
+        let downs = trouble.downs.iter().map(Vec::len).max().unwrap_or(0);
+        let reseat = "drain it with hopweave route --avoid, then reseat or replace it";
         let (link, jobs) = match &trouble.gone {
             Some((_, link, jobs)) => (link.clone(), jobs.clone()),
             None => self.topology.find(key).map(|port| {
@@ -197,9 +199,8 @@ impl Scene<'_> {
 
     /// What the monitor cannot see.
     pub fn blind_spots(&self) -> impl Iterator<Item = Finding> {
-        let (fabric, ports) = (&self.topology.fabric, |ports: &[PortId]| {
-            ports.iter().take(20).map(|&port| self.link(port)).collect()
-        });
+        let fabric = &self.topology.fabric;
+        let ports = |ports: &[PortId]| ports.iter().take(20).map(|&port| self.link(port)).collect();
         let names = listed(self.frame.silent.iter().map(|&port| &fabric.owner(port).name), 3);
         let silent = (!self.frame.silent.is_empty()).then(|| Finding {
             kind: "silent",

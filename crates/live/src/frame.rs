@@ -38,7 +38,8 @@ impl Topology {
         Arc::new(Self { by_guid: fabric.by_guid(), fabric, lids, by_name })
     }
 
-    /// The ports of a machine, or of its `host/device`. A domain or a port after the host name does not count.
+    /// The ports of a machine, or of its `host/device`. A domain or a port after the host name does
+    /// not count.
     pub fn hosts(&self, name: &str) -> &[EndpointId] {
         let (machine, device) = name.split_at(name.find('/').unwrap_or(name.len()));
         self.by_name
@@ -120,7 +121,8 @@ impl Readings {
 pub struct Frame {
     /// By port.
     pub ports: Vec<Readings>,
-    /// By host port: when its machine was last heard of, and the parts of its CPU and memory in use.
+    /// By host port: when its machine was last heard of, and the parts of its CPU and memory in
+    /// use.
     pub machines: BTreeMap<EndpointId, (f64, [Option<f32>; 2])>,
     /// The nodes that did not answer in the last sample, by one of their ports.
     pub silent: Vec<PortId>,

@@ -1,7 +1,8 @@
 //! The loads of all ports over time, in SQLite and in bounded room.
 //!
-//! A row holds one moment of every port, so a sample is one write. There are three levels, each with a
-//! third of the room: every sample, means of 30, and means of 900. Each drops its oldest rows.
+//! A row holds one moment of every port, so a sample is one write. There are three levels, each
+//! with a third of the room: every sample, means of 30, and means of 900. Each drops its oldest
+//! rows.
 
 use std::fs::File;
 use std::path::Path;
@@ -18,18 +19,23 @@ const FORMAT: u32 = 1;
 const SAMPLES: [u32; 3] = [1, 30, 900];
 const MAX_EVENTS: i64 = 2000;
 
-/// In a layout, a port is its GUID and number. In a frame it is busy, waiting and errors, in 16 bits each.
+/// In a layout, a port is its GUID and number. In a frame it is busy, waiting and errors, in 16
+/// bits each.
 const KEY: usize = 9;
 const CELL: usize = 6;
 /// Parts are in ten thousandths, and this is none.
 const UNKNOWN: u16 = u16::MAX;
 
 const SCHEMA: &str = "
-    PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 250; PRAGMA journal_size_limit = 1048576;
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 250; \
+                      PRAGMA journal_size_limit = 1048576;
     CREATE TABLE IF NOT EXISTS layouts (id INTEGER PRIMARY KEY, ports BLOB NOT NULL);
-    CREATE TABLE IF NOT EXISTS frames (level INTEGER NOT NULL, number INTEGER NOT NULL, time REAL NOT NULL, layout INTEGER NOT NULL, cells BLOB NOT NULL, PRIMARY KEY (level, number));
+    CREATE TABLE IF NOT EXISTS frames (level INTEGER NOT NULL, number INTEGER NOT NULL, time REAL \
+                      NOT NULL, layout INTEGER NOT NULL, cells BLOB NOT NULL, PRIMARY KEY (level, \
+                      number));
     CREATE INDEX IF NOT EXISTS frames_by_layout ON frames (layout);
-    CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, time REAL NOT NULL, text TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, time REAL NOT NULL, text TEXT NOT \
+                      NULL);
     PRAGMA user_version = 1;";
 
 /// One port over some time that ends at `time`.
@@ -99,7 +105,11 @@ impl Recorder {
                     )
                 })?;
                 if earlier.as_ref().is_none_or(|earlier| earlier.1 != id) {
-                    transaction.execute("DELETE FROM layouts WHERE id != ?1 AND id NOT IN (SELECT layout FROM frames)", [id])?;
+                    transaction.execute(
+                        "DELETE FROM layouts WHERE id != ?1 AND id NOT IN (SELECT layout FROM \
+                         frames)",
+                        [id],
+                    )?;
                     self.levels = Default::default();
                 }
                 id
@@ -159,7 +169,8 @@ impl Recorder {
     }
 
     fn moments(&self, key: (Guid, u8)) -> rusqlite::Result<Vec<Moment>> {
-        let (wanted, mut moments) = (key_bytes(key), Vec::new());
+        let wanted = key_bytes(key);
+        let mut moments = Vec::new();
         let mut layouts = self.connection.prepare("SELECT id, ports FROM layouts")?;
         for layout in
             layouts.query_map([], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, Vec<u8>>(1)?)))?
@@ -206,9 +217,11 @@ impl Recorder {
 }
 
 impl History {
-    /// In this folder, or else in memory. A disk that is full from the start only stops the recording.
+    /// In this folder, or else in memory. A disk that is full from the start only stops the
+    /// recording.
     pub fn open(folder: Option<&Path>, bytes: u64) -> Result<Self, Diagnostic> {
-        let (file, mut lock) = (folder.map(|folder| folder.join("history.sqlite")), None);
+        let file = folder.map(|folder| folder.join("history.sqlite"));
+        let mut lock = None;
         let name = file.as_ref().map_or("memory".into(), |file| file.display().to_string());
         let refuse = |why: String, help| {
             Diagnostic::error(

@@ -32,7 +32,8 @@ impl Journal {
         fs::create_dir_all(folder).map_err(|error| journal.unwritable(error)).map(|()| journal)
     }
 
-    /// One whose folder need not be there, for steps that are taken whether or not they can be noted.
+    /// One whose folder need not be there, for steps that are taken whether or not they can be
+    /// noted.
     pub fn open_anyway(folder: &Path, command: &'static str) -> Self {
         Self::open(folder, command).unwrap_or(Self { folder: folder.to_owned(), command, run: 0 })
     }
@@ -62,7 +63,8 @@ impl Journal {
                 fs::rename(&path, older)?;
             }
             let mut file = File::options().read(true).append(true).create(true).open(&path)?;
-            let (length, mut last) = (file.metadata()?.len(), [b'\n']);
+            let length = file.metadata()?.len();
+            let mut last = [b'\n'];
             length.checked_sub(1).map_or(Ok(()), |at| file.read_exact_at(&mut last, at))?;
             // A line that was cut short must not take the next one with it.
             file.write_all(

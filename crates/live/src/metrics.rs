@@ -65,7 +65,8 @@ fn of_exporter(
     kind: &str,
     ports: &[(PortId, String)],
 ) {
-    let (fabric, is_switch) = (&topology.fabric, kind == "switch");
+    let fabric = &topology.fabric;
+    let is_switch = kind == "switch";
     for (name, counter) in
         NAMES.into_iter().filter_map(|(name, counter)| Some((name, Counter::from_name(counter)?)))
     {
@@ -104,9 +105,25 @@ fn of_exporter(
     });
     page.family(&format!("infiniband_{kind}_info"), "Its name and LID.", infos);
     let uplinks = ports.iter().filter_map(|(port, labels)| {
-        let (far, (own, peer)) = (fabric.port(*port).peer?, (label(kind, &fabric.owner(*port).name), fabric.port(*port).peer.map(|far| fabric.owner(far))?));
-        let (name, kind, number) = (label("uplink", &peer.name), if peer.kind == NodeKind::Switch { "SW" } else { "CA" }, fabric.port(far).number);
-        Some((format!("{labels},{own},{name},uplink_{},uplink_type=\"{kind}\",uplink_port=\"{number}\",uplink_lid=\"{}\"", guid(far), lid(far)), 1))
+        let (far, (own, peer)) = (
+            fabric.port(*port).peer?,
+            (
+                label(kind, &fabric.owner(*port).name),
+                fabric.port(*port).peer.map(|far| fabric.owner(far))?,
+            ),
+        );
+        let name = label("uplink", &peer.name);
+        let kind = if peer.kind == NodeKind::Switch { "SW" } else { "CA" };
+        let number = fabric.port(far).number;
+        Some((
+            format!(
+                "{labels},{own},{name},uplink_{},uplink_type=\"{kind}\",uplink_port=\"{number}\",\
+                 uplink_lid=\"{}\"",
+                guid(far),
+                lid(far)
+            ),
+            1,
+        ))
     });
     page.family(
         &format!("infiniband_{kind}_uplink_info"),
@@ -140,11 +157,10 @@ fn of_exporter(
 
 /// The whole page.
 pub fn metrics(snapshot: &Snapshot) -> String {
-    let (Snapshot { topology, frame, loads, view, warnings, .. }, mut page) =
-        (snapshot, Page(String::new()));
-    let (fabric, place) = (&topology.fabric, |guid: &dyn Display, number: u8| {
-        format!("guid=\"{guid}\",port=\"{number}\"")
-    });
+    let Snapshot { topology, frame, loads, view, warnings, .. } = snapshot;
+    let mut page = Page(String::new());
+    let fabric = &topology.fabric;
+    let place = |guid: &dyn Display, number: u8| format!("guid=\"{guid}\",port=\"{number}\"");
     // Of ports that claim one GUID only the first can be told apart.
     let own = topology.cabled().filter(|&port| topology.find(topology.key(port)) == Some(port));
     let ports = Vec::from_iter(

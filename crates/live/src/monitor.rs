@@ -104,7 +104,8 @@ impl Monitor {
 
     /// Goes on with new cabling, and returns what to say of cables that have come.
     fn adopt(&mut self, new: Arc<Topology>, time: f64) -> Vec<String> {
-        let (old, unknown) = (self.topology.clone(), vec![Load::default(); self.meters.len()]);
+        let old = self.topology.clone();
+        let unknown = vec![Load::default(); self.meters.len()];
         let ends = |topology: &Topology, port: PortId| {
             Some([port, topology.fabric.port(port).peer?].map(|end| topology.key(end)))
         };
@@ -167,8 +168,10 @@ impl Monitor {
 
     /// Works out the loads, and returns the errors of each port and what to say of resets.
     fn meter(&mut self, time: f64) -> (Vec<Load>, Vec<u64>, Vec<String>) {
-        let (topology, fabric) = (&self.topology, &self.topology.fabric);
-        let (mut errors, mut resets) = (vec![0_u64; self.meters.len()], Vec::new());
+        let topology = &self.topology;
+        let fabric = &self.topology.fabric;
+        let mut errors = vec![0_u64; self.meters.len()];
+        let mut resets = Vec::new();
         for port in topology.cabled() {
             let news = self.meters[port.index()].update(
                 &self.frame.ports[port.index()],
@@ -257,7 +260,8 @@ impl Monitor {
 
     /// Takes one sample.
     pub fn sample(&mut self) -> Snapshot {
-        let (start, mut texts) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut texts = Vec::new();
         let mut warnings = Vec::from_iter(
             self.sources
                 .iter_mut()
@@ -268,7 +272,8 @@ impl Monitor {
             Some(Err(error)) => warnings.push(error),
             None => {}
         }
-        let (time, topology) = (now(), self.topology.clone());
+        let time = now();
+        let topology = self.topology.clone();
         // A sample that takes longer than the interval stretches it.
         let pace = self.interval.max(start.elapsed().as_secs_f64());
         let (loads, errors, resets) = self.meter(time);
@@ -282,7 +287,8 @@ impl Monitor {
             self.tables_due = time + TABLES_AGE;
         }
         let jobs = self.jobs.read(&topology, &mut warnings);
-        let (mut frame, lfts) = (self.frame.clone(), self.lfts.take());
+        let mut frame = self.frame.clone();
+        let lfts = self.lfts.take();
         frame
             .ports
             .iter_mut()
@@ -296,7 +302,8 @@ impl Monitor {
             lfts: lfts.as_ref(),
             jobs: &jobs,
         };
-        let (findings, job_views) = (self.findings(&scene), scene.job_views());
+        let findings = self.findings(&scene);
+        let job_views = scene.job_views();
         self.lfts = lfts;
         texts.extend(self.changes(&findings));
 
@@ -340,10 +347,11 @@ impl Monitor {
         self.events.truncate(EVENTS);
         self.samples += 1;
 
-        let (fabric, strain) = (&topology.fabric, |port: &PortId| {
+        let fabric = &topology.fabric;
+        let strain = |port: &PortId| {
             loads[port.index()].busy.unwrap_or(0.0)
                 + 1.01 * loads[port.index()].waiting.unwrap_or(0.0)
-        });
+        };
         let mut worst = Vec::from_iter(topology.cabled().filter(|port| strain(port) >= 0.005));
         worst.sort_by_key(|port| (!loads[port.index()].is_full(), -(100.0 * strain(port)) as i32));
         let sent = |host| {
@@ -378,10 +386,9 @@ impl Snapshot {
     /// Every cabled port, with its counters by name.
     pub fn ports(&self) -> Vec<serde_json::Value> {
         let port = |port: PortId| {
-            let (mut value, readings) = (
-                serde_json::json!(link_view(&self.topology, port, self.loads[port.index()])),
-                &self.frame.ports[port.index()],
-            );
+            let mut value =
+                serde_json::json!(link_view(&self.topology, port, self.loads[port.index()]));
+            let readings = &self.frame.ports[port.index()];
             value["counters"] =
                 readings.all().map(|(counter, reading)| (counter.name(), reading.value)).collect();
             value["saturated"] = readings

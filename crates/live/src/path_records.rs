@@ -8,7 +8,8 @@ use crate::Survey;
 /// The most paths to ask for: those of 2,000 hosts, which cost OpenSM about two minutes.
 const MAX_PATHS: usize = 4_000_000;
 
-/// Senders whose paths are asked for together. Between two batches, a silent administrator is noticed.
+/// Senders whose paths are asked for together. Between two batches, a silent administrator is
+/// noticed.
 const BATCH: usize = 16;
 
 /// The SLs of the paths between hosts.
@@ -29,7 +30,8 @@ pub enum NoRecords {
 }
 
 impl Survey {
-    /// The SL that a new connection to the base LID of `to` gets. `Ok(None)` means that there is no such path.
+    /// The SL that a new connection to the base LID of `to` gets. `Ok(None)` means that there is no
+    /// such path.
     pub fn path_sl(
         &self,
         mads: &mut Mads,

@@ -61,8 +61,8 @@ pub struct LivePlant<'a> {
     blind: u32,
 }
 
-/// The part of its link's rate that a counter's rise stands for. It is not cut off at 1, so that the errors
-/// of one reading cancel in the mean of two intervals.
+/// The part of its link's rate that a counter's rise stands for. It is not cut off at 1, so that
+/// the errors of one reading cancel in the mean of two intervals.
 fn part(counter: Counter, [old, new]: [&Readings; 2], gbps: f64) -> Option<f32> {
     let span = Some(new.time - old.time).filter(|&span| span > 0.0 && old.time > 0.0)?;
     let Rise::By(words) = new.get(counter)?.since(old.get(counter)?) else { return None };
@@ -101,7 +101,8 @@ impl<'a> LivePlant<'a> {
 
     /// Takes on the cabling and tables as they are, and returns whether either is new.
     fn look(&mut self, snapshot: &Snapshot) -> Result<bool, Diagnostic> {
-        let (topology, mut poller) = (&snapshot.topology, self.poller.borrow_mut());
+        let topology = &snapshot.topology;
+        let mut poller = self.poller.borrow_mut();
         if let Some(error) =
             snapshot.warnings.iter().find(|warning| warning.code.starts_with("live::"))
         {
@@ -117,7 +118,8 @@ impl<'a> LivePlant<'a> {
         if !is_surveyed && Instant::now() < self.tables_due {
             return Ok(false);
         }
-        let (start, Poller { survey, mads, .. }) = (Instant::now(), &mut *poller);
+        let start = Instant::now();
+        let Poller { survey, mads, .. } = &mut *poller;
         // The pilot routes physical ports. Virtual ones follow theirs as each change is installed.
         let mut read = survey.tables(mads)?;
         read.set_aliases(Vec::new());
@@ -131,7 +133,8 @@ impl<'a> LivePlant<'a> {
         let is_new = same.is_none()
             || self.tables.as_ref().is_none_or(|tables| survey.differences(&read, tables) > 0);
         let cabling = same.unwrap_or_else(|| {
-            let (fabric, by_guid) = (topology.fabric.clone(), topology.fabric.by_guid());
+            let fabric = topology.fabric.clone();
+            let by_guid = topology.fabric.by_guid();
             let slow = known.iter().flat_map(|known| {
                 self.qos
                     .slow
@@ -151,9 +154,10 @@ impl<'a> LivePlant<'a> {
     }
 
     fn sample(&mut self, snapshot: &Snapshot) -> Option<Sample> {
-        let (cabling, tables) = (self.cabling.as_ref()?.1.clone(), self.tables.clone()?);
-        let (fabric, old) =
-            (&cabling.fabric, std::mem::replace(&mut self.readings, snapshot.frame.ports.clone()));
+        let cabling = self.cabling.as_ref()?.1.clone();
+        let tables = self.tables.clone()?;
+        let fabric = &cabling.fabric;
+        let old = std::mem::replace(&mut self.readings, snapshot.frame.ports.clone());
         let load = |port: PortId| {
             let of = |counter, port: PortId| {
                 part(
@@ -166,10 +170,8 @@ impl<'a> LivePlant<'a> {
                 .or_else(|| of(Counter::RCV_DATA, fabric.port(port).peer?));
             Load { busy, ..snapshot.loads[port.index()] }.rounded()
         };
-        let (loads, jobs) = (
-            fabric.ports().map(load).collect(),
-            self.monitor.jobs.read(&snapshot.topology, &mut Vec::new()),
-        );
+        let loads = fabric.ports().map(load).collect();
+        let jobs = self.monitor.jobs.read(&snapshot.topology, &mut Vec::new());
         let is_held = self.helm.as_ref().is_some_and(Helm::is_held);
         Some(Sample {
             time: (1000.0 * now()).round() / 1000.0,

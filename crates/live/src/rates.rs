@@ -1,4 +1,5 @@
-//! From readings to loads. A counter that is saturated, reset or absent gives no rate, and never a zero.
+//! From readings to loads. A counter that is saturated, reset or absent gives no rate, and never a
+//! zero.
 
 use hopweave_control::Load;
 use hopweave_model::{Counter, LinkType, Meaning, Rise, Time};

@@ -1,5 +1,5 @@
-//! All that a pilot saw in one run, from which its decisions can be made again. It is JSON lines, each
-//! a gzip member of its own, so that a file that was cut short loses only its last.
+//! All that a pilot saw in one run, from which its decisions can be made again. It is JSON lines,
+//! each a gzip member of its own, so that a file that was cut short loses only its last.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
@@ -137,7 +137,8 @@ impl Recording {
         self.file.is_some()
     }
 
-    /// Gives a new pilot the samples of a run, by default the latest. Returns that run and the decisions.
+    /// Gives a new pilot the samples of a run, by default the latest. Returns that run and the
+    /// decisions.
     pub fn replay(folder: &Path, run: Option<u64>) -> Result<(u64, Vec<Decision>), Diagnostic> {
         let missing = || {
             Diagnostic::error(
@@ -148,7 +149,8 @@ impl Recording {
             .in_file(folder.display())
         };
         let run = run.or(runs(folder).pop()).ok_or_else(missing)?;
-        let (path, mut replay) = (file_of(folder, run), Replay::default());
+        let path = file_of(folder, run);
+        let mut replay = Replay::default();
         let lines = BufReader::new(MultiGzDecoder::new(File::open(&path).map_err(|_| missing())?))
             .lines()
             .map_while(Result::ok);
@@ -210,7 +212,8 @@ impl Replay {
                 self.tables = Some(tables.into());
             }
             Record::Sample { time, is_held, slow, marking_rate, busy, waiting, jobs } => {
-                let (cabling, tables) = (self.cabling.clone()?, self.tables.clone()?);
+                let cabling = self.cabling.clone()?;
+                let tables = self.tables.clone()?;
                 let hosts = |numbers: Vec<usize>| {
                     numbers
                         .into_iter()
@@ -228,10 +231,8 @@ impl Replay {
                         .flat_map(|load| load.busy)
                         .all(|busy| (0.0..=1e3).contains(&busy)))
                 .then_some(())?;
-                let (qos, jobs) = (
-                    Qos { slow: hosts(slow)?, marking_rate },
-                    jobs.into_iter().map(hosts).collect::<Option<_>>()?,
-                );
+                let qos = Qos { slow: hosts(slow)?, marking_rate };
+                let jobs = jobs.into_iter().map(hosts).collect::<Option<_>>()?;
                 self.decisions.extend(
                     self.pilot
                         .as_mut()?

@@ -102,7 +102,8 @@ impl Survey {
         Ok(lfts)
     }
 
-    /// The entries of the `expected` tables that were `read` otherwise. A port without a LID has none.
+    /// The entries of the `expected` tables that were `read` otherwise. A port without a LID has
+    /// none.
     pub fn differences(&self, read: &Lfts, expected: &Lfts) -> usize {
         if read.addresses() != expected.addresses() {
             return usize::MAX;
@@ -154,8 +155,8 @@ impl Survey {
         Ok(groups)
     }
 
-    /// The SL-to-VL tables. On a large fabric, turns are first sampled unless `is_every_turn_needed`,
-    /// and all are read only if the sample shows a difference.
+    /// The SL-to-VL tables. On a large fabric, turns are first sampled unless
+    /// `is_every_turn_needed`, and all are read only if the sample shows a difference.
     pub fn lanes(&self, mads: &mut Mads, is_every_turn_needed: bool) -> Result<Sl2Vl, Diagnostic> {
         let fabric = &self.fabric;
         let cabled = |own: PortId| -> Vec<u8> {

@@ -22,7 +22,8 @@ pub struct LinkView {
 /// Something that is wrong.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
-    /// `incast`, `collision`, `slow_receiver`, `busy_host`, `link_down`, `flapping`, `link_errors`, `silent` or `saturated_counter`.
+    /// `incast`, `collision`, `slow_receiver`, `busy_host`, `link_down`, `flapping`,
+    /// `link_errors`, `silent` or `saturated_counter`.
     pub kind: &'static str,
     /// It, in a sentence.
     pub text: String,
@@ -57,7 +58,8 @@ pub struct JobView {
     pub waiting: Option<f32>,
     /// The most CPU that any of its machines uses.
     pub cpu: Option<f32>,
-    /// `network` if a port waits, `hosts` if none does and a CPU is full, and otherwise `nothing` or `unknown`.
+    /// `network` if a port waits, `hosts` if none does and a CPU is full, and otherwise `nothing`
+    /// or `unknown`.
     pub limited_by: &'static str,
 }
 

@@ -1,4 +1,5 @@
-//! The attributes that are asked for. Fields are given by their first bit and width, as in the standard.
+//! The attributes that are asked for. Fields are given by their first bit and width, as in the
+//! standard.
 
 use std::sync::LazyLock;
 
@@ -171,7 +172,8 @@ pub struct PortInfo {
 impl PortInfo {
     /// From the attribute's bytes.
     pub fn new(data: &[u8]) -> Self {
-        let (mask, mask2) = (field(data, 160, 32), field(data, 480, 16));
+        let mask = field(data, 160, 32);
+        let mask2 = field(data, 480, 16);
         Self {
             lid: PortLid::new(field(data, 128, 16), field(data, 277, 3)),
             master: field(data, 144, 16) as u16,
@@ -230,7 +232,8 @@ impl Abilities {
     }
 }
 
-/// Each counter's first bit and width in PortCounters, and its first bit in PortCountersExtended. 0 is none.
+/// Each counter's first bit and width in PortCounters, and its first bit in PortCountersExtended. 0
+/// is none.
 static PLACES: LazyLock<[(Counter, usize, usize, usize); 22]> = LazyLock::new(|| {
     [
         ("PortXmitData", 192, 32, 64),
@@ -278,7 +281,8 @@ pub fn counters_of(
             Attribute::PortCounters if !is_wide && width > 0 => field(data, bit, width),
             _ => continue,
         };
-        // The last two are optional, and a zero from an agent that does not claim them means nothing.
+        // The last two are optional, and a zero from an agent that does not claim them means
+        // nothing.
         if nth < 20 || value > 0 || mask & [0x1000, 0x8000][nth - 20] != 0 {
             each(counter, counter.reading(value, is_wide));
         }

@@ -12,7 +12,8 @@ use crate::{Attribute, Envelope, Reply, Target, Transport};
 /// Queries for counters that may be outstanding. They travel on data lanes, which drop nothing.
 const COUNTER_WINDOW: usize = 32;
 
-/// Queries for path records that may be outstanding. Every job's connections wait in the same queue.
+/// Queries for path records that may be outstanding. Every job's connections wait in the same
+/// queue.
 const RECORD_WINDOW: usize = 8;
 
 /// The bit of a status that says "not now".
@@ -59,7 +60,8 @@ impl Default for Access {
 pub struct Errand {
     /// The node.
     pub target: Target,
-    /// Each with its modifier: for counters the port, and for a path record [`crate::path_between`].
+    /// Each with its modifier: for counters the port, and for a path record
+    /// [`crate::path_between`].
     pub queries: Vec<(Attribute, u32)>,
 }
 
@@ -68,7 +70,8 @@ pub struct Errand {
 pub enum Failure {
     /// None came. The rest of the errand is given up.
     Silent,
-    /// The node said that it was busy for as long as an answer may take. The rest of the errand is given up.
+    /// The node said that it was busy for as long as an answer may take. The rest of the errand is
+    /// given up.
     Busy,
     /// The node gave this status, and would give it again.
     Refused(u16),

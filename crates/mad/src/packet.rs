@@ -36,7 +36,8 @@ const DLID_AND_SLID: u64 = 0b11_0000;
 /// Who is asked.
 #[derive(Clone, Debug)]
 pub enum Target {
-    /// The node at the end of these exit ports, up to 63, which needs no tables. It answers subnet management.
+    /// The node at the end of these exit ports, up to 63, which needs no tables. It answers subnet
+    /// management.
     Route(Vec<u8>),
     /// The performance agent at this LID.
     Lid(u16),

@@ -66,7 +66,8 @@ struct Agent {
 pub(crate) struct Umad {
     descriptors: Vec<c_int>,
     agents: Vec<Agent>,
-    /// The device of the last MAD sent. One exchange keeps to one class, so its answers come there.
+    /// The device of the last MAD sent. One exchange keeps to one class, so its answers come
+    /// there.
     listening: c_int,
     header: usize,
     buffer: Buffer,
@@ -84,7 +85,8 @@ fn no_library(error: libloading::Error) -> Diagnostic {
     Diagnostic::error(
         "live::no-library",
         format!("cannot load libibumad: {cause}"),
-        "install libibumad3 (Debian) or libibumad (RPM), or give a file from ibnetdiscover in place of live",
+        "install libibumad3 (Debian) or libibumad (RPM), or give a file from ibnetdiscover in \
+         place of live",
     )
 }
 
@@ -94,10 +96,12 @@ fn no_port(errno: Errno, is_root: bool) -> Diagnostic {
             "load the module ib_umad; in a container, pass /dev/infiniband in"
         }
         Errno::PERM | Errno::IO | Errno::ACCESS => {
-            "run as root, or get read and write access to /dev/infiniband/umad*; the module ib_umad must be loaded"
+            "run as root, or get read and write access to /dev/infiniband/umad*; the module \
+             ib_umad must be loaded"
         }
         _ => {
-            "see that ibstat shows an InfiniBand port that is up, and name it with --ca and --ca-port; without hardware, try hopweave lab example"
+            "see that ibstat shows an InfiniBand port that is up, and name it with --ca and \
+             --ca-port; without hardware, try hopweave lab example"
         }
     };
     let message = format!("cannot open an InfiniBand port: {}", std::io::Error::from(errno));
@@ -108,7 +112,8 @@ fn no_management() -> Diagnostic {
     Diagnostic::error(
         "live::no-port",
         "this port has no subnet management",
-        "name a physical InfiniBand port with --ca and --ca-port; a planarized adapter, such as ConnectX-8, needs libibumad from rdma-core 56 or later",
+        "name a physical InfiniBand port with --ca and --ca-port; a planarized adapter, such as \
+         ConnectX-8, needs libibumad from rdma-core 56 or later",
     )
 }
 
@@ -118,8 +123,9 @@ impl Umad {
         let no_port = |errno| no_port(errno, rustix::process::geteuid().is_root());
         let name = adapter.map(CString::new).transpose().map_err(|_| no_port(Errno::INVAL))?;
         let named = Device { name, port: number.into() };
-        // SAFETY: each symbol is given its type in the library's header, a name is null or a C string
-        // that outlives the call, `Pair` has the header's layout, and a null mask of methods is allowed.
+        // SAFETY: each symbol is given its type in the library's header, a name is null or a C
+        // string that outlives the call, `Pair` has the header's layout, and a null mask of
+        // methods is allowed.
         unsafe {
             let library = Library::new("libibumad.so.3").map_err(no_library)?;
             macro_rules! symbol {

@@ -1,4 +1,5 @@
-//! Literal packets, laid out by the tables of the InfiniBand specification, and a node that follows a script.
+//! Literal packets, laid out by the tables of the InfiniBand specification, and a node that follows
+//! a script.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -29,8 +30,9 @@ fn port_info(
     extended: &str,
 ) -> PortInfo {
     PortInfo::new(&bytes(&format!(
-        "0000000000000000 fe80000000000000 002a 0001 {mask} 0000 0000 01 13 13 {width} \
-         14 52 01 {speed} 53 40 00 08 08 05 e0 30 0000 0000 0000 20 12 10 88 0000 {extended2} 000000 {mask2} {extended} 00"
+        "0000000000000000 fe80000000000000 002a 0001 {mask} 0000 0000 01 13 13 {width} 14 52 01 \
+         {speed} 53 40 00 08 08 05 e0 30 0000 0000 0000 20 12 10 88 0000 {extended2} 000000 \
+         {mask2} {extended} 00"
     )))
 }
 
@@ -68,7 +70,8 @@ fn port_info_gives_every_speed_up_to_xdr() {
 #[test]
 fn the_other_attributes_are_read_from_their_places() {
     let node = NodeInfo::new(&bytes(
-        "01 01 02 41 02aa000000000999 02aa000000001000 02aa000000001001 0008 d2f2 000000a0 11 0002c9",
+        "01 01 02 41 02aa000000000999 02aa000000001000 02aa000000001001 0008 d2f2 000000a0 11 \
+         0002c9",
     ));
     assert_eq!(
         (node.kind, node.ports, node.entry, node.is_mellanox),
@@ -201,7 +204,8 @@ fn queries_leave_as_the_specification_lays_them_out() {
             0xffff,
             0,
             format!(
-                "01 81 01 01 0000 00 02 0000000000000001 0015 0000 00000007 1122334455667788 ffff ffff {} 00 01 13",
+                "01 81 01 01 0000 00 02 0000000000000001 0015 0000 00000007 1122334455667788 ffff \
+                 ffff {} 00 01 13",
                 zeros(92)
             ),
         ),
@@ -222,7 +226,8 @@ fn queries_leave_as_the_specification_lays_them_out() {
             1,
             3,
             format!(
-                "01 03 02 01 0000 0000 0000000000000001 0035 0000 00000000 {} 0000000000000030 {} 0009 002a",
+                "01 03 02 01 0000 0000 0000000000000001 0035 0000 00000000 {} 0000000000000030 {} \
+                 0009 002a",
                 zeros(24),
                 zeros(40)
             ),

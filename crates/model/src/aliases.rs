@@ -17,8 +17,9 @@ pub struct Alias {
 }
 
 impl Alias {
-    /// The host that these entries, one for each switch, lead to. Returns `None` for what a port that
-    /// has gone leaves behind: entries that lead to no host or to several, or that most switches lack.
+    /// The host that these entries, one for each switch, lead to. Returns `None` for what a port
+    /// that has gone leaves behind: entries that lead to no host or to several, or that most
+    /// switches lack.
     pub fn owner_of(fabric: &Fabric, column: &[u8]) -> Option<EndpointId> {
         let routed = column.iter().filter(|&&number| number != NO_ROUTE).count();
         let mut reached =
@@ -82,8 +83,8 @@ impl Lfts {
         Cow::Owned(bare)
     }
 
-    /// Takes on exactly the aliases of other tables. One that has no column here yet gets that of its
-    /// port's base LID.
+    /// Takes on exactly the aliases of other tables. One that has no column here yet gets that of
+    /// its port's base LID.
     pub fn adopt_aliases(&mut self, other: &Self) {
         let with_column = |&alias: &Alias| {
             let column = self.column_of(alias).unwrap_or(self.column(alias.owner.into()));
@@ -97,7 +98,8 @@ impl Lfts {
         self.aliases == other.aliases
     }
 
-    /// By switch: the entries of aliases that differ from those of other tables, or that only one has.
+    /// By switch: the entries of aliases that differ from those of other tables, or that only one
+    /// has.
     pub fn alias_changes_from(&self, other: &Self) -> Vec<usize> {
         let mut changes = vec![0; self.switches];
         let lost = other.aliases.iter().filter(|&&alias| self.column_of(alias).is_none());

@@ -12,7 +12,8 @@ pub struct Arbitration {
     pub high: Vec<(Vl, u8)>,
     /// The same, for when the high table is idle or has had its limit.
     pub low: Vec<(Vl, u8)>,
-    /// What the high table may send in one go, in units of 4096 B. 0 is one packet, and 255 no limit.
+    /// What the high table may send in one go, in units of 4096 B. 0 is one packet, and 255 no
+    /// limit.
     pub high_limit: u8,
 }
 

@@ -126,7 +126,9 @@ impl Builder {
                 return Err(BuildError::BadPort(name(end.0), end.1));
             }
             if let Some((first, _)) = earlier {
-                let (node, first, second) = (name(end.0), name(first), name(peer.0));
+                let node = name(end.0);
+                let first = name(first);
+                let second = name(peer.0);
                 return Err(BuildError::TwoCables { node, port: end.1, first, second });
             }
         }
@@ -164,7 +166,8 @@ impl Builder {
     }
 
     /// Whether an adapter is the aggregation node inside a switch. Root on any host can claim its
-    /// description, so it must also sit where no cable can: on the extra port after the front panel's.
+    /// description, so it must also sit where no cable can: on the extra port after the front
+    /// panel's.
     fn is_sharp(&self, DraftNode { node, ports }: &DraftNode) -> bool {
         /// Switch-IB 2, the smallest switch with SHARP, has 36 ports on its panel.
         const FIRST_INNER_PORT: u8 = 37;
@@ -200,7 +203,8 @@ impl Builder {
         self.mark_sharp_nodes();
         let mut order: Vec<usize> = (0..self.drafts.len()).collect();
         order.sort_by(|&a, &b| {
-            let (a, b) = (&self.drafts[a].node, &self.drafts[b].node);
+            let a = &self.drafts[a].node;
+            let b = &self.drafts[b].node;
             a.kind
                 .cmp(&b.kind)
                 .then_with(|| natural_order(&a.name, &b.name))
@@ -240,7 +244,9 @@ impl Builder {
 
     fn finish(mut self, order: &[usize], mut ports: Vec<Port>) -> (Fabric, Lids) {
         let switches = self.drafts.iter().filter(|d| d.node.kind == NodeKind::Switch).count();
-        let (mut endpoints, mut lids, mut hosts) = (Vec::new(), Vec::new(), 0);
+        let mut endpoints = Vec::new();
+        let mut lids = Vec::new();
+        let mut hosts = 0;
         for &draft in order[switches..].iter().chain(&order[..switches]) {
             let DraftNode { node, ports: drafts } = &self.drafts[draft];
             let addressed = if node.kind == NodeKind::Switch { &drafts[..1] } else { drafts };

@@ -16,7 +16,8 @@ pub struct Choices {
 }
 
 impl Choices {
-    /// `offer(switch, target, ports)` lists the ports from one switch towards another that has hosts.
+    /// `offer(switch, target, ports)` lists the ports from one switch towards another that has
+    /// hosts.
     pub fn new(fabric: &Fabric, mut offer: impl FnMut(SwitchId, SwitchId, &mut Vec<u8>)) -> Self {
         let hosts = fabric.hosts_by_switch();
         let leaves: Vec<_> =
@@ -25,8 +26,10 @@ impl Choices {
             let (switch, port) = fabric.attachment(host).unwrap_or_default();
             (leaves.partition_point(|&leaf| leaf < switch) as u32, port)
         };
-        let (mut sets, mut ports, mut known, mut set) =
-            (Vec::new(), Vec::new(), FxHashMap::default(), Vec::new());
+        let mut sets = Vec::new();
+        let mut ports = Vec::new();
+        let mut known = FxHashMap::default();
+        let mut set = Vec::new();
         for (switch, &leaf) in
             fabric.switches().flat_map(|switch| leaves.iter().map(move |leaf| (switch, leaf)))
         {

@@ -5,7 +5,8 @@ use crate::{Fabric, Time};
 /// OpenSM takes no more.
 const MAX_ENTRIES: usize = 128;
 
-/// The ports, by number, that mark packets even while they wait for credits. All switches get the same.
+/// The ports, by number, that mark packets even while they wait for credits. All switches get the
+/// same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct VictimMask([u128; 2]);
 
@@ -77,16 +78,18 @@ pub struct CongestionControl {
     pub per_sl: bool,
     /// By SL.
     pub reactions: [Reaction; 16],
-    /// By index: a shift and a multiplier. The pause after a packet is its time, shifted right and multiplied.
+    /// By index: a shift and a multiplier. The pause after a packet is its time, shifted right and
+    /// multiplied.
     pub table: Vec<(u8, u16)>,
 }
 
 impl CongestionControl {
-    /// The defaults for links on which a full packet takes this time. The timer is 150 packet times.
+    /// The defaults for links on which a full packet takes this time. The timer is 150 packet
+    /// times.
     pub fn scaled(packet: Time) -> Self {
         let timer = (150 * packet.0 / Time::ns(1024).0).clamp(1, u16::MAX.into()) as u16;
-        let (reactions, table) =
-            ([Reaction { timer, increase: 1, min: 0 }; 16], Self::quadratic(10));
+        let reactions = [Reaction { timer, increase: 1, min: 0 }; 16];
+        let table = Self::quadratic(10);
         Self {
             threshold: 8,
             marking_rate: 1,
@@ -116,10 +119,22 @@ impl CongestionControl {
             ))
         };
         match text.to_lowercase().strip_prefix("quadratic:") {
-            Some(last) => last.trim().parse().ok().filter(|last| (1..=1000).contains(last)).map(Self::quadratic),
-            None => text.split(',').map(entry).collect::<Option<Vec<_>>>().filter(|table| table.len() <= MAX_ENTRIES),
+            Some(last) => last
+                .trim()
+                .parse()
+                .ok()
+                .filter(|last| (1..=1000).contains(last))
+                .map(Self::quadratic),
+            None => text
+                .split(',')
+                .map(entry)
+                .collect::<Option<Vec<_>>>()
+                .filter(|table| table.len() <= MAX_ENTRIES),
         }
-        .ok_or("give up to 128 entries of SHIFT:MULTIPLIER, at most 3:16383; or quadratic:N, which ends at a pause of N packets, up to 1000")
+        .ok_or(
+            "give up to 128 entries of SHIFT:MULTIPLIER, at most 3:16383; or quadratic:N, which \
+             ends at a pause of N packets, up to 1000",
+        )
     }
 
     /// The pause at this index, after a packet that took this time.

@@ -36,7 +36,8 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// An error. The remedy is an argument so that none can be left out.
     pub fn error(code: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
-        let (message, help) = (message.into(), help.into());
+        let message = message.into();
+        let help = help.into();
         Self { severity: Severity::Error, code, message, file: None, line: None, help }
     }
 

@@ -35,7 +35,8 @@ pub struct Graph {
 impl Graph {
     /// The graph of this fabric.
     pub fn new(fabric: &Fabric) -> Self {
-        let (mut first, mut links) = (vec![0], Vec::new());
+        let mut first = vec![0];
+        let mut links = Vec::new();
         let mut by_port = vec![None; fabric.ports().len()];
         let mut port_zero = vec![0];
         for from in fabric.switches() {
@@ -132,7 +133,8 @@ impl Graph {
         let mut components = Vec::new();
         for start in self.switches() {
             if std::mem::take(&mut unseen[start.index()]) {
-                let (mut members, mut next) = (vec![start], 0);
+                let mut members = vec![start];
+                let mut next = 0;
                 while let Some(&switch) = members.get(next) {
                     next += 1;
                     let neighbours = self.neighbours(switch);

@@ -97,8 +97,8 @@ impl Sl2Vl {
         self.own.is_empty().then_some(self.shared)
     }
 
-    /// Gives each of several classes its own copy of a routing's SLs and VLs: SL `class * layers + layer`
-    /// goes on VL `class * lanes` plus that of the layer.
+    /// Gives each of several classes its own copy of a routing's SLs and VLs: SL `class * layers +
+    /// layer` goes on VL `class * lanes` plus that of the layer.
     pub fn for_classes(&self, classes: usize, layers: usize, lanes: usize) -> Self {
         let spread = |map: &VlMap| {
             VlMap::from_fn(|sl| {

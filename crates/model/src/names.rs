@@ -14,7 +14,8 @@ pub fn natural_order(a: &str, b: &str) -> Ordering {
         let (digits, rest) = text.split_at(text.iter().take_while(|c| c.is_ascii_digit()).count());
         (&digits[digits.iter().take_while(|&&c| c == b'0').count()..], rest)
     }
-    let (mut x, mut y) = (a.as_bytes(), b.as_bytes());
+    let mut x = a.as_bytes();
+    let mut y = b.as_bytes();
     while let (Some(p), Some(q)) = (x.first(), y.first()) {
         let order = if p.is_ascii_digit() && q.is_ascii_digit() {
             let (m, n);
@@ -95,7 +96,8 @@ impl<'a> Directory<'a> {
         match self.matches(name) {
             [only] => Ok(*only),
             [] => {
-                let (key, known) = (folded(name), self.names.iter().flat_map(|names| names.keys()));
+                let key = folded(name);
+                let known = self.names.iter().flat_map(|names| names.keys());
                 let near = known
                     .filter(|known| known.len().abs_diff(key.len()) <= 2)
                     .map(|known| (strsim::damerau_levenshtein(known, &key), known));
@@ -103,7 +105,8 @@ impl<'a> Directory<'a> {
                     .min()
                     .filter(|&(edits, _)| edits <= 2)
                     .map(|(_, known)| format!("; the nearest is \"{known}\""));
-                let help = "give a node description, a host name or a port GUID as the fabric's file has it";
+                let help = "give a node description, a host name or a port GUID as the fabric's \
+                            file has it";
                 Err(Diagnostic::error(
                     "name::unknown",
                     format!("the fabric has no {what} \"{name}\""),

@@ -23,10 +23,12 @@ impl Part {
         let size = |part: &Vec<_>| (part.iter().map(|&s| graph.hosts(s)).sum::<u32>(), part.len());
         let kept =
             graph.components(|_| true).into_iter().rev().max_by_key(size).unwrap_or_default();
-        let (mut builder, mut nodes) = (Builder::default(), vec![None; fabric.nodes().len()]);
+        let mut builder = Builder::default();
+        let mut nodes = vec![None; fabric.nodes().len()];
         let fits = "the whole fabric was built from more";
         let mut end_of = |builder: &mut Builder, port: PortId| {
-            let (id, number) = (fabric.port(port).node, fabric.port(port).number);
+            let id = fabric.port(port).node;
+            let number = fabric.port(port).number;
             let node = fabric.node(id);
             let new = *nodes[id.index()]
                 .get_or_insert_with(|| builder.add(node.kind, node.guid, &node.name).expect(fits));
@@ -42,7 +44,8 @@ impl Part {
             end_of(&mut builder, fabric.endpoint(fabric.endpoint_of(switch)).port);
             for port in fabric.ports_of(switch) {
                 if let Some(peer) = fabric.port(port).peer {
-                    let (near, far) = (end_of(&mut builder, port), end_of(&mut builder, peer));
+                    let near = end_of(&mut builder, port);
+                    let far = end_of(&mut builder, peer);
                     builder.join(near, far, fabric.port(port).link).expect(fits);
                 }
             }

@@ -25,7 +25,8 @@ pub struct Seat {
     switch: u32,
 }
 
-/// The routes to the base LID of each host. Links are numbered: the ports of switches, then the hosts' own.
+/// The routes to the base LID of each host. Links are numbered: the ports of switches, then the
+/// hosts' own.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Paths {
     seats: Vec<Seat>,
@@ -41,15 +42,14 @@ pub struct Paths {
 impl Paths {
     /// Those of these tables.
     pub fn new(fabric: &Fabric, lfts: &Lfts) -> Self {
-        let (graph, hosts, mut paths) =
-            (Graph::new(fabric), fabric.hosts_by_switch(), Self::default());
+        let graph = Graph::new(fabric);
+        let hosts = fabric.hosts_by_switch();
+        let mut paths = Self::default();
         let order = Levels::recognise(&graph)
             .map_or_else(|| fabric.switches().collect(), |levels| levels.order(fabric, &graph));
         for host in fabric.hosts() {
-            let (machine, guid) = (
-                fabric.node(fabric.node_of(host)).short_name().to_owned(),
-                fabric.endpoint(host).guid.0,
-            );
+            let machine = fabric.node(fabric.node_of(host)).short_name().to_owned();
+            let guid = fabric.endpoint(host).guid.0;
             paths.seats.push(Seat {
                 name: fabric.endpoint_name(host),
                 machine,
@@ -108,7 +108,8 @@ impl Paths {
 
     /// Finds ports by description, host name or port GUID, in any letter case.
     pub fn finder(&self) -> impl Fn(&str) -> Vec<EndpointId> + Send + Sync + use<> {
-        let (mut names, mut guids) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::default());
+        let mut names = FxHashMap::<_, Vec<_>>::default();
+        let mut guids = FxHashMap::default();
         for (seat, host) in self.seats.iter().zip(EndpointId::range(0..self.seats.len())) {
             guids.insert(seat.guid, host);
             for name in [&seat.name]

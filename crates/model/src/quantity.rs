@@ -9,7 +9,8 @@ const MAX_PS: f64 = 1e16;
 fn scaled(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     let text = text.trim().replace('_', "");
     let number = text.trim_end_matches(|c: char| c.is_alphabetic() || c == '/');
-    let (unit, number) = (&text[number.len()..], number.trim().parse::<f64>().ok()?);
+    let unit = &text[number.len()..];
+    let number = number.trim().parse::<f64>().ok()?;
     let exact = units.iter().find(|known| known.0 == unit);
     let known = exact.or_else(|| units.iter().find(|known| known.0.eq_ignore_ascii_case(unit)));
     let factor = known.map(|known| known.1).or((unit.is_empty() && number == 0.0).then_some(1.0))?;
@@ -50,7 +51,10 @@ impl Rate {
         let rate = mbps
             .map(|mbps| Self::mbps(mbps.round() as u32))
             .or_else(|| Some(LinkType::parse(text)?.rate()));
-        rate.ok_or("give a rate from 100Mb/s to 100Tb/s with its unit, such as 400Gb/s, or a link type such as HDR")
+        rate.ok_or(
+            "give a rate from 100Mb/s to 100Tb/s with its unit, such as 400Gb/s, or a link type \
+             such as HDR",
+        )
     }
 }
 

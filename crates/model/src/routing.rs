@@ -30,7 +30,8 @@ impl Addresses {
 
     /// An endpoint's addresses, the base first.
     pub fn of(&self, endpoint: EndpointId) -> impl Iterator<Item = Address> + Clone + use<> {
-        let (from, to) = (self.further[endpoint.index()], self.further[endpoint.index() + 1]);
+        let from = self.further[endpoint.index()];
+        let to = self.further[endpoint.index() + 1];
         std::iter::once(endpoint.into()).chain(Address::range(from as usize..to as usize))
     }
 
@@ -86,7 +87,8 @@ impl Lfts {
 
     /// Tables with no routes, or a refusal if they would pass [`Self::MAX_ENTRIES`].
     pub fn within_limit(fabric: &Fabric, addresses: Addresses) -> Result<Self, Diagnostic> {
-        let (switches, lids) = (fabric.switches().len(), addresses.all().len());
+        let switches = fabric.switches().len();
+        let lids = addresses.all().len();
         if switches * lids > Self::MAX_ENTRIES {
             let message = format!(
                 "tables for {lids} LIDs on {switches} switches pass the limit of {} entries",
@@ -151,8 +153,9 @@ impl Lfts {
     }
 }
 
-/// How a switch reads the entries of a host's further LIDs, where they are options and not routes. A packet
-/// to the base LID takes that one entry, and a packet to any other may take any. No stock switch does this.
+/// How a switch reads the entries of a host's further LIDs, where they are options and not routes.
+/// A packet to the base LID takes that one entry, and a packet to any other may take any. No stock
+/// switch does this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Adaptivity {

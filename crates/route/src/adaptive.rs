@@ -1,5 +1,5 @@
-//! The ports among which a switch may choose, and their place in the entries of a host's further LIDs
-//! (Martínez, Flich, Robles, López and Duato, 2003).
+//! The ports among which a switch may choose, and their place in the entries of a host's further
+//! LIDs (Martínez, Flich, Robles, López and Duato, 2003).
 
 use hopweave_model::{
     Adaptivity, Addresses, Choices, Diagnostic, Graph, Grid, Groups, Lfts, Line, LinkId, PathSls,
@@ -22,8 +22,9 @@ fn choices_of<H: Iterator<Item = Hop>>(
     })
 }
 
-/// Every shortest route that goes up and then down: by height on a tree, and otherwise towards the root that
-/// these tables have. Returns `None` if they have none. Any mixture of these is safe on one VL.
+/// Every shortest route that goes up and then down: by height on a tree, and otherwise towards the
+/// root that these tables have. Returns `None` if they have none. Any mixture of these is safe on
+/// one VL.
 pub fn up_down_choices(request: &Request, lfts: &Lfts) -> Option<Choices> {
     let Request { fabric, graph, .. } = request;
     let has_tables = |permitted: &Permitted| {
@@ -95,8 +96,9 @@ fn turns_as_escape(graph: &Graph, grid: &Grid, escape: &[u8], link: LinkId) -> b
     })
 }
 
-/// Keeps the routes to base LIDs, and fills the entries of these further LIDs with other ports. Where there are
-/// more ports than entries, those to other neighbours come first, and then the least used. The result is not yet proved.
+/// Keeps the routes to base LIDs, and fills the entries of these further LIDs with other ports.
+/// Where there are more ports than entries, those to other neighbours come first, and then the
+/// least used. The result is not yet proved.
 pub fn encode_options(
     request: &Request,
     escape: &Routing,
@@ -107,18 +109,21 @@ pub fn encode_options(
     let choices = match level {
         Adaptivity::Full => beside_escape(request, escape),
         Adaptivity::Partial => up_down_choices(request, &escape.lfts).ok_or_else(|| {
-            let message = "partial adaptivity chooses among routes that go up and then down, and these tables have others";
+            let message = "partial adaptivity chooses among routes that go up and then down, and \
+                           these tables have others";
             Diagnostic::error("route::unsuited", message, "use the engine updn, or full adaptivity")
         })?,
     };
-    let (mut lfts, mut used) =
-        (Lfts::within_limit(fabric, addresses.clone())?, vec![0_u32; graph.links().len()]);
+    let mut lfts = Lfts::within_limit(fabric, addresses.clone())?;
+    let mut used = vec![0_u32; graph.links().len()];
     for end in fabric.endpoints() {
         addresses
             .of(end)
             .for_each(|to| lfts.column_mut(to).copy_from_slice(escape.lfts.column(end.into())));
     }
-    let (mut spare, mut taken, grid) = (Vec::new(), Vec::new(), with_datelines(graph, escape));
+    let mut spare = Vec::new();
+    let mut taken = Vec::new();
+    let grid = with_datelines(graph, escape);
     for (host, switch) in
         fabric.hosts().flat_map(|host| graph.switches().map(move |switch| (host, switch)))
     {

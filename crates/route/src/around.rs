@@ -5,7 +5,8 @@ use hopweave_model::{Diagnostic, Lids, Part, PortId, Routing, counted, listed};
 use crate::{Request, RoutingEngine, Weave};
 
 impl Request<'_> {
-    /// The same wishes for what is left of its fabric, but for earlier tables. The part must have all hosts.
+    /// The same wishes for what is left of its fabric, but for earlier tables. The part must have
+    /// all hosts.
     pub fn on_part<'a>(&'a self, part: &'a Part) -> Result<Request<'a>, Diagnostic> {
         let mut inner = Request::new(&part.fabric, part.lids.addresses())?;
         // The part has the same hosts in the same order, so flows keep their meaning.
@@ -25,8 +26,8 @@ pub fn route_around(
     if avoid.is_empty() {
         return engine.route(request);
     }
-    let (fabric, refuse) =
-        (request.fabric, |message: String, help| Diagnostic::error("route::avoid", message, help));
+    let fabric = request.fabric;
+    let refuse = |message: String, help| Diagnostic::error("route::avoid", message, help);
     let part = Part::new(fabric, lids, avoid);
     let cut_off =
         Vec::from_iter(part.cut_off(fabric).into_iter().map(|host| fabric.endpoint_name(host)));
@@ -41,8 +42,8 @@ pub fn route_around(
             "avoid less; a leaf can be drained only by stopping its hosts' jobs",
         ));
     }
-    let (previous, mut inner) =
-        (request.previous.map(|old| part.narrow(fabric, old)), request.on_part(&part)?);
+    let previous = request.previous.map(|old| part.narrow(fabric, old));
+    let mut inner = request.on_part(&part)?;
     inner.previous = previous.as_ref();
     let around = engine.route(&inner)?;
     if !around.is_plain() {

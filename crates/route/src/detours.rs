@@ -1,17 +1,19 @@
-//! Valiant's routing, which sends each packet by way of a random switch, and UGAL, which does so only
-//! where the first switch finds that the shorter queue.
+//! Valiant's routing, which sends each packet by way of a random switch, and UGAL, which does so
+//! only where the first switch finds that the shorter queue.
 
 use hopweave_model::{Diagnostic, EndpointId, Groups, Lfts, Shape, SwitchId, Vl, counted};
 
 use crate::{Dragonfly, Junction, MinHop, PacketRouter, Request, RoutingEngine};
 
-/// A packet's memo is one more than the host that it goes by way of, or 0 once it is past that. This bit says that
-/// it has crossed a global cable since it last changed its aim.
+/// A packet's memo is one more than the host that it goes by way of, or 0 once it is past that.
+/// This bit says that it has crossed a global cable since it last changed its aim.
 const HAS_CROSSED: u32 = 1 << 31;
 
-/// Both legs follow minimal tables. The VL never falls, and rises wherever a wait could close a loop.
+/// Both legs follow minimal tables. The VL never falls, and rises wherever a wait could close a
+/// loop.
 pub struct Detours {
-    /// UGAL's lean towards the minimal route, in bytes. Without one, every packet that can takes a detour.
+    /// UGAL's lean towards the minimal route, in bytes. Without one, every packet that can takes a
+    /// detour.
     bias: Option<u32>,
     lfts: Lfts,
     /// By host.
@@ -24,8 +26,8 @@ pub struct Detours {
 }
 
 impl Detours {
-    /// UGAL if it has a `bias`, and otherwise Valiant. With 3 VLs a dragonfly's packet turns as it enters the drawn
-    /// switch's group, and with 4 at that switch.
+    /// UGAL if it has a `bias`, and otherwise Valiant. With 3 VLs a dragonfly's packet turns as it
+    /// enters the drawn switch's group, and with 4 at that switch.
     pub fn new(request: &Request, bias: Option<u32>) -> Result<Self, Diagnostic> {
         let Request { fabric, graph, .. } = request;
         let groups = Groups::recognise(graph)
@@ -54,8 +56,8 @@ impl Detours {
             ));
         }
         let Some(Groups { group_of, .. }) = groups else {
-            let (lfts, group_of) =
-                (MinHop.route(request)?.lfts, Vec::from_iter(0..graph.switches().len()));
+            let lfts = MinHop.route(request)?.lfts;
+            let group_of = Vec::from_iter(0..graph.switches().len());
             return Ok(Self { bias, lfts, homes, group_of, is_global: None, vls: need });
         };
         let ports = |switch: SwitchId| {
@@ -88,8 +90,8 @@ impl Detours {
 
     /// The host whose switch a new packet goes by way of, if any.
     fn draw(&self, at: &mut Junction) -> Option<EndpointId> {
-        let (own, via) =
-            (self.group_of[at.switch.index()], EndpointId::new(at.random.below(self.homes.len())));
+        let own = self.group_of[at.switch.index()];
+        let via = EndpointId::new(at.random.below(self.homes.len()));
         let backlog =
             |host: EndpointId| u64::from((at.backlog)(self.lfts.get(at.switch, host.into())));
         // A detour is taken to be twice as long.

@@ -16,7 +16,8 @@ const MEMORY: usize = 8;
 pub struct DrbRules {
     /// A path opens when the metapath's latency is above this.
     pub upper: f64,
-    /// One closes when it has stayed below this. It must be above 1/2, or two idle paths stay open.
+    /// One closes when it has stayed below this. It must be above 1/2, or two idle paths stay
+    /// open.
     pub lower: f64,
     /// For how long it must have stayed there. A silence of this length closes a path too.
     pub hold: f64,
@@ -80,7 +81,8 @@ pub struct Metapath {
 }
 
 impl Metapath {
-    /// Path 0 alone is open, of this many. `idle` is the latency of a path without load, above zero.
+    /// Path 0 alone is open, of this many. `idle` is the latency of a path without load, above
+    /// zero.
     pub fn new(rules: DrbRules, paths: usize, idle: f64) -> Self {
         let open = vec![Path { number: 0, latency: idle, credit: 0.0 }];
         Self {
@@ -141,8 +143,8 @@ impl Metapath {
             self.narrow(width);
             self.heard_at = now;
         }
-        let (idle, whole) =
-            (self.idle, self.open.iter().map(|path| 1.0 / (path.latency + self.idle)).sum::<f64>());
+        let idle = self.idle;
+        let whole = self.open.iter().map(|path| 1.0 / (path.latency + self.idle)).sum::<f64>();
         self.open.iter_mut().for_each(|path| path.credit += 1.0 / (path.latency + idle) / whole);
         let next = self
             .open
@@ -160,7 +162,8 @@ impl Metapath {
             return;
         };
         path.latency += SMOOTHING * (sample.latency.max(self.idle) - path.latency);
-        let (rules, load) = (self.rules, self.latency() / self.idle);
+        let rules = self.rules;
+        let load = self.latency() / self.idle;
         let (is_slow, is_calm) = if rules.by_marks {
             (sample.is_marked, !sample.is_marked)
         } else {
@@ -217,7 +220,8 @@ impl Metapath {
 mod tests {
     use super::*;
 
-    /// Sends one packet in each unit of time, each of this latency, and returns the width after each.
+    /// Sends one packet in each unit of time, each of this latency, and returns the width after
+    /// each.
     fn drive(
         metapath: &mut Metapath,
         times: std::ops::Range<u32>,
@@ -242,7 +246,8 @@ mod tests {
 
     #[test]
     fn a_path_of_three_times_the_round_trip_gets_a_third_as_much() {
-        let (mut metapath, mut counts) = (Metapath::new(DrbRules::default(), 2, 1.0), [0, 0]);
+        let mut metapath = Metapath::new(DrbRules::default(), 2, 1.0);
+        let mut counts = [0, 0];
         for now in (0..1100).map(f64::from) {
             let path = metapath.select(now);
             metapath.observe(PathSample::new(path, [11.0, 3.0][path]), now);

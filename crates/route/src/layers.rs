@@ -47,7 +47,8 @@ pub(crate) fn layered(
     symmetric: bool,
 ) -> Result<Routing, Diagnostic> {
     let Request { fabric, graph, .. } = request;
-    let (targets, rows) = (request.targets(), graph.switches().len());
+    let targets = request.targets();
+    let rows = graph.switches().len();
     let mut layers = Layers { request, turns: Vec::new(), taken: Vec::new() };
     let mut sls = vec![Sl(0); rows * request.addresses.all().len()];
     // By switch: the VLs on which the rest of its route to the LID in hand has been taken.

@@ -28,7 +28,8 @@ impl Loads {
         let usual = most_common(rates()).map_or(1.0, |rate| rate.gbps());
         let scale: Vec<_> = rates().map(|rate| (usual / rate.gbps()) as f32).collect();
         let top_scale = scale.iter().copied().fold(0.0, f32::max);
-        let (routes, load) = (vec![0; scale.len()], vec![0.0; scale.len()]);
+        let routes = vec![0; scale.len()];
+        let load = vec![0.0; scale.len()];
         Self {
             routes,
             load,
@@ -60,7 +61,8 @@ impl Loads {
     /// The most routes on each link that keep both the top load and the top number of routes
     /// within `factor` times what they are now.
     pub fn limits(&self, factor: f32) -> Vec<u32> {
-        let (load, routes) = (self.max(), self.routes.iter().copied().max().unwrap_or(0) as f32);
+        let load = self.max();
+        let routes = self.routes.iter().copied().max().unwrap_or(0) as f32;
         self.scale.iter().map(|scale| (factor * routes.min(load / scale)) as u32).collect()
     }
 

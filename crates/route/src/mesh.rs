@@ -43,7 +43,9 @@ pub(crate) fn centres(graph: &Graph) -> Vec<SwitchId> {
 
 /// A spanning tree, by each switch's link towards the root.
 fn spanning_tree(graph: &Graph, root: SwitchId) -> Vec<Option<LinkId>> {
-    let (mut rootwards, mut order, mut next) = (vec![None; graph.switches().len()], vec![root], 0);
+    let mut rootwards = vec![None; graph.switches().len()];
+    let mut order = vec![root];
+    let mut next = 0;
     while let Some(&switch) = order.get(next) {
         next += 1;
         for link in graph.out(switch).map(|link| graph.link(link)) {
@@ -75,8 +77,10 @@ impl<'a> Mesh<'a> {
         root: SwitchId,
         lfts: &mut Lfts,
     ) -> Self {
-        let (graph, mut mesh) = (&request.graph, Self::new(request, layers));
-        let (targets, rootwards) = (request.targets(), spanning_tree(graph, root));
+        let graph = &request.graph;
+        let mut mesh = Self::new(request, layers);
+        let targets = request.targets();
+        let rootwards = spanning_tree(graph, root);
         // Near switches share a VL, since their routes take like turns.
         let mut order = Vec::new();
         let mut stack = vec![root];
@@ -87,7 +91,8 @@ impl<'a> Mesh<'a> {
             };
             stack.extend(graph.out(switch).filter(leads_here).map(|link| graph.link(link).to));
         }
-        let (hosts, mut before) = (request.fabric.hosts().len().max(1), 0);
+        let hosts = request.fabric.hosts().len().max(1);
+        let mut before = 0;
         for switch in order {
             let layer = Sl((before * layers / hosts).min(layers - 1) as u8);
             before += graph.hosts(switch) as usize;
@@ -113,8 +118,10 @@ impl<'a> Mesh<'a> {
     /// Takes the turns of a column, and clears the entries that lead nowhere or would close a
     /// cycle. Returns whether all stay.
     pub fn adopt(&mut self, target: &Target, column: &mut [u8]) -> bool {
-        let (graph, turns) = (self.graph, self.turns(target));
-        let (mut order, mut kept) = (Vec::new(), vec![false; column.len()]);
+        let graph = self.graph;
+        let turns = self.turns(target);
+        let mut order = Vec::new();
+        let mut kept = vec![false; column.len()];
         outwards(graph, column, target.switch, &mut order);
         for switch in order {
             let mut links = onward_links(graph, column, switch);
@@ -136,7 +143,8 @@ impl<'a> Mesh<'a> {
     }
 
     fn release(&mut self, target: &Target, column: &[u8]) {
-        let (graph, turns) = (self.graph, self.turns(target));
+        let graph = self.graph;
+        let turns = self.turns(target);
         turns_of(graph, column).for_each(|(from, to)| turns.release(from, to));
     }
 
@@ -158,7 +166,8 @@ impl<'a> Mesh<'a> {
         order: &[SwitchId],
         senders: &[u32],
     ) -> (Vec<(LinkId, u32)>, Vec<u32>) {
-        let (mut tree, mut through) = (Vec::new(), senders.to_vec());
+        let mut tree = Vec::new();
+        let mut through = senders.to_vec();
         trace(self.graph, column, order, &mut through, &mut tree);
         (tree, through)
     }
@@ -174,14 +183,18 @@ impl<'a> Mesh<'a> {
         new_turn: f32,
     ) -> (Vec<u8>, Vec<SwitchId>) {
         self.work += 2 * self.graph.links().len() as u64;
-        let (graph, turns) = (self.graph, self.turns(target));
-        let (mut column, mut order, mut heap) =
-            (vec![NO_ROUTE; old.len()], Vec::new(), BinaryHeap::new());
+        let graph = self.graph;
+        let turns = self.turns(target);
+        let mut column = vec![NO_ROUTE; old.len()];
+        let mut order = Vec::new();
+        let mut heap = BinaryHeap::new();
         // By switch: its best offer so far, which is final once it has an entry.
         let mut best = vec![(f32::INFINITY, None::<LinkId>); old.len()];
         let offer = |turns: &Turns, best: &mut [(f32, Option<LinkId>)], link: LinkId| {
-            let (hop, (so_far, onward)) = (graph.link(link), best[graph.link(link).to.index()]);
-            let (from, total) = (hop.from.index(), so_far + cost(link));
+            let hop = graph.link(link);
+            let (so_far, onward) = best[graph.link(link).to.index()];
+            let from = hop.from.index();
+            let total = so_far + cost(link);
             if total >= best[from].0 || (pinned[from] && old[from] != hop.number) {
                 return None;
             }
@@ -232,7 +245,8 @@ impl<'a> Mesh<'a> {
                 return Some((column, order));
             }
             self.release(target, &column);
-            let (graph, mut progress) = (self.graph, false);
+            let graph = self.graph;
+            let mut progress = false;
             let stranded = graph.switches().filter(|switch| column[switch.index()] == NO_ROUTE);
             for link in stranded.flat_map(|switch| onward_links(graph, old, switch)) {
                 progress |= !std::mem::replace(&mut pinned[graph.link(link).from.index()], true);
@@ -241,8 +255,8 @@ impl<'a> Mesh<'a> {
         }
     }
 
-    /// Gives a LID a new tree, and adds it to `loads`, which must lack the old one. With `keep`, the
-    /// entries that it has stay if they can. Returns `false` if no whole tree was found.
+    /// Gives a LID a new tree, and adds it to `loads`, which must lack the old one. With `keep`,
+    /// the entries that it has stay if they can. Returns `false` if no whole tree was found.
     pub fn replace(
         &mut self,
         target: &Target,
@@ -277,7 +291,8 @@ impl<'a> Mesh<'a> {
         senders: &[u32],
         loads: &mut Loads,
     ) -> bool {
-        let (graph, mut order) = (self.graph, Vec::new());
+        let graph = self.graph;
+        let mut order = Vec::new();
         outwards(graph, column, target.switch, &mut order);
         let (old, through) = self.tree(column, &order, senders);
         loads.remove(&old);
@@ -305,11 +320,13 @@ impl<'a> Mesh<'a> {
         senders: &[u32],
         loads: &mut Loads,
     ) -> bool {
-        let (graph, mut order) = (self.graph, Vec::new());
+        let graph = self.graph;
+        let mut order = Vec::new();
         outwards(graph, column, target.switch, &mut order);
         let (tree, mut through) = self.tree(column, &order, senders);
         loads.remove(&tree);
-        let (mut moved, mut offers) = (false, Vec::new());
+        let mut moved = false;
+        let mut offers = Vec::new();
         for &switch in &order[1..] {
             let routes = through[switch.index()];
             let Some(old) = graph.link_from(switch, column[switch.index()]).filter(|_| routes > 0)
@@ -349,7 +366,9 @@ impl<'a> Mesh<'a> {
 
     /// Changes one entry, if all the turns that this needs are safe.
     fn redirect(&mut self, target: &Target, column: &mut [u8], old: LinkId, new: LinkId) -> bool {
-        let (graph, switch, turns) = (self.graph, self.graph.link(new).from, self.turns(target));
+        let graph = self.graph;
+        let switch = self.graph.link(new).from;
+        let turns = self.turns(target);
         let needs = |link: LinkId| {
             let onward = onward_links(graph, column, graph.link(link).to).next();
             let inward = feeders(graph, column, switch).map(move |feeder| (feeder, link));
@@ -368,7 +387,8 @@ impl<'a> Mesh<'a> {
         whole
     }
 
-    /// Gives each LID without host traffic the tree of a host on its switch, or else one of its own.
+    /// Gives each LID without host traffic the tree of a host on its switch, or else one of its
+    /// own.
     pub fn route_others(&mut self, request: &Request, lfts: &mut Lfts, loads: &mut Loads) {
         loads.set_tolls(self.graph, None, &[]);
         for targets in request.targets() {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hopweave_model::{Fabric, Graph, Multicast, PortId, SwitchId};
 
-/// The trees for the members of these groups. OpenSM roots a group at the switch whose farthest member
-/// is nearest, and goes to each member by the lowest port on a shortest path.
+/// The trees for the members of these groups. OpenSM roots a group at the switch whose farthest
+/// member is nearest, and goes to each member by the lowest port on a shortest path.
 pub fn minhop_trees(fabric: &Fabric, groups: &Multicast) -> Multicast {
     let graph = Graph::new(fabric);
     // By the switch of any member: each switch's hops to it.

@@ -1,4 +1,5 @@
-//! Choices that are made for each packet. No table can hold them, so they run only in the simulator.
+//! Choices that are made for each packet. No table can hold them, so they run only in the
+//! simulator.
 
 use hopweave_model::{EndpointId, Random, SwitchId, Vl};
 
@@ -35,8 +36,8 @@ impl<'a> Junction<'a> {
     }
 }
 
-/// A routing that chooses the port and VL of each packet as it arrives. Nothing proves it, but a run that
-/// deadlocks says so.
+/// A routing that chooses the port and VL of each packet as it arrives. Nothing proves it, but a
+/// run that deadlocks says so.
 pub trait PacketRouter: Send + Sync {
     /// For reports.
     fn name(&self) -> &str;
@@ -44,8 +45,8 @@ pub trait PacketRouter: Send + Sync {
     /// One more than the highest VL that it gives.
     fn vls(&self) -> usize;
 
-    /// The number of the port by which the packet leaves, and its VL there. A port that leads nowhere drops it, and so does a VL
-    /// of [`Self::vls`] or more.
+    /// The number of the port by which the packet leaves, and its VL there. A port that leads
+    /// nowhere drops it, and so does a VL of [`Self::vls`] or more.
     fn route(&self, at: Junction) -> (u8, Vl);
 }
 
@@ -54,6 +55,7 @@ pub trait Throttle: Send {
     /// The receiver has told of a packet that a switch marked.
     fn notified(&mut self, now: f64);
 
-    /// A packet starts to leave, and takes `length`. Returns the pause between its end and the next.
+    /// A packet starts to leave, and takes `length`. Returns the pause between its end and the
+    /// next.
     fn pause(&mut self, now: f64, length: f64) -> f64;
 }

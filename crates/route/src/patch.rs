@@ -10,7 +10,8 @@ use crate::column::outwards;
 /// A packet follows `whole` until it meets a sound old entry, and old entries from there, so every
 /// one arrives. Whether the mixture has a credit loop is for the verifier to say.
 pub fn patch(request: &Request, old: &Lfts, whole: &Lfts) -> Lfts {
-    let (mut patched, mut sound) = (whole.clone(), Vec::new());
+    let mut patched = whole.clone();
+    let mut sound = Vec::new();
     for target in request.targets().into_iter().flatten() {
         let mut column = old.column(target.address).to_vec();
         column[target.switch.index()] = whole.get(target.switch, target.address);

@@ -119,7 +119,8 @@ impl Permitted {
     /// The shortest permitted next hops from one switch.
     #[inline]
     pub fn next(&self, switch: SwitchId, target: SwitchId) -> impl Iterator<Item = Hop> {
-        let (reach, rank) = (&self.reach[target.index()], self.rank[switch.index()]);
+        let reach = &self.reach[target.index()];
+        let rank = self.rank[switch.index()];
         let here = reach[switch.index()];
         self.hops[switch.index()].iter().copied().filter(move |hop| {
             let there = reach[hop.to.index()];

@@ -18,8 +18,9 @@ pub(crate) struct Senders {
 
 impl Senders {
     pub fn new(fabric: &Fabric, classes: &Classes) -> Self {
-        let (by_switch, mut known, mut counts) =
-            (fabric.hosts_by_switch(), BTreeMap::new(), Vec::new());
+        let by_switch = fabric.hosts_by_switch();
+        let mut known = BTreeMap::new();
+        let mut counts = Vec::new();
         let row = |host: EndpointId| {
             let memberships: Vec<_> =
                 classes.partitions.iter().flatten().map(|p| p.members[host.index()]).collect();
@@ -97,7 +98,9 @@ pub(crate) fn add_loads(
     lfts: &Lfts,
     loads: &mut Loads,
 ) {
-    let (mut through, mut tree, mut order) = (Vec::new(), Vec::new(), Vec::new());
+    let mut through = Vec::new();
+    let mut tree = Vec::new();
+    let mut order = Vec::new();
     for target in targets {
         let (Some(senders), column) = (senders.to(&target), lfts.column(target.address)) else {
             continue;

@@ -43,14 +43,17 @@ impl<'a> Request<'a> {
         let graph = Graph::new(fabric);
         let split = |message: String, line| {
             let help = "one subnet manager routes one subnet: give each subnet's own capture, or \
-                capture again if cables are missing";
+                        capture again if cables are missing";
             Err(Diagnostic::error("fabric::split", message, help).at(line))
         };
         let mut parts = graph.components(|_| true);
         parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
         if let [main, other, ..] = &parts[..] {
-            let (main, other) = (fabric.node(main[0]), fabric.node(other[0]));
-            let (count, a, b) = (counted(parts.len(), "subnet"), &other.name, &main.name);
+            let main = fabric.node(main[0]);
+            let other = fabric.node(other[0]);
+            let count = counted(parts.len(), "subnet");
+            let a = &other.name;
+            let b = &main.name;
             return split(
                 format!("the fabric is split into {count}: {a} cannot reach {b}"),
                 other.line,
@@ -61,7 +64,8 @@ impl<'a> Request<'a> {
             return split(format!("the fabric is split: {} is on no switch", node.name), node.line);
         }
         if parts.is_empty() {
-            let (message, help) = ("the fabric has no switch", "there is nothing to route");
+            let message = "the fabric has no switch";
+            let help = "there is nothing to route";
             return Err(Diagnostic::error("fabric::no-switch", message, help));
         }
         Ok(Self {

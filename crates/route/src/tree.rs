@@ -37,8 +37,10 @@ fn hang(graph: &Graph, levels: &Levels, parents: &[Vec<SwitchId>]) -> Vec<Switch
     let leaves = graph.switches().filter(|&switch| levels.height(switch) == 0);
     let entry = |switch| (levels.height(switch), merit(switch), switch);
     let mut frontier: BinaryHeap<_> = leaves.map(entry).max().into_iter().collect();
-    let (mut offered, mut placed) = (vec![false; parents.len()], vec![false; parents.len()]);
-    let (mut order, mut next) = (Vec::new(), 0);
+    let mut offered = vec![false; parents.len()];
+    let mut placed = vec![false; parents.len()];
+    let mut order = Vec::new();
+    let mut next = 0;
     while let Some((.., start)) = frontier.pop() {
         let mut place = |switch: &SwitchId| !std::mem::replace(&mut placed[switch.index()], true);
         order.extend(Some(start).filter(&mut place));
@@ -105,7 +107,8 @@ impl Tree {
     }
 
     pub fn route(&self, request: &Request, lfts: &mut Lfts) {
-        let (mut ways, mut down) = (Ways::default(), Vec::new());
+        let mut ways = Ways::default();
+        let mut down = Vec::new();
         // Compute nodes, storage and other endpoints are each numbered apart, without gaps.
         let mut counts = [0; 3];
         for targets in &self.targets {
@@ -113,8 +116,8 @@ impl Tree {
             for target in targets {
                 let count = &mut counts[request.class_of(target.endpoint)];
                 *count += usize::from(target.offset == 0);
-                let (column, number) =
-                    (lfts.column_mut(target.address), *count - 1 + target.offset);
+                let column = lfts.column_mut(target.address);
+                let number = *count - 1 + target.offset;
                 let pick = |switch: SwitchId, hops: &[Hop]| {
                     hops[number / self.divider[switch.index()] % hops.len()]
                 };

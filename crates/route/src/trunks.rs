@@ -10,8 +10,8 @@ use crate::column::{outwards, trace};
 /// With more LIDs than this on each cable, taking the cables in turn is even enough.
 const FEW_LIDS: usize = 32;
 
-/// Gives each LID, the heaviest first, to the cable with the fewest routes, wherever that eases a trunk.
-/// It is for one LID to a port: further ones would no longer be kept apart.
+/// Gives each LID, the heaviest first, to the cable with the fewest routes, wherever that eases a
+/// trunk. It is for one LID to a port: further ones would no longer be kept apart.
 pub(crate) fn even_out(request: &Request, lfts: &mut Lfts) {
     let graph = &request.graph;
     let mut trunks = Vec::new();
@@ -28,7 +28,9 @@ pub(crate) fn even_out(request: &Request, lfts: &mut Lfts) {
     // By link: the routes to each LID, up to one LID too many.
     let mut carried = vec![Vec::<(u32, Address)>::new(); graph.links().len()];
     let hosts = Vec::from_iter(graph.switches().map(|switch| graph.hosts(switch)));
-    let (mut through, mut tree, mut order) = (Vec::new(), Vec::new(), Vec::new());
+    let mut through = Vec::new();
+    let mut tree = Vec::new();
+    let mut order = Vec::new();
     for target in request.targets().into_iter().flatten() {
         if !request.fabric.is_host(target.endpoint) {
             continue;
@@ -52,7 +54,8 @@ pub(crate) fn even_out(request: &Request, lfts: &mut Lfts) {
         let busiest = now.iter().map(|lids| lids.iter().map(|lid| lid.0).sum()).max();
         let mut lids = Vec::from_iter(now.into_iter().flatten().copied());
         lids.sort_unstable_by_key(|&(routes, address)| (Reverse(routes), address));
-        let (mut loads, mut entries) = (vec![0; cables.len()], Vec::new());
+        let mut loads = vec![0; cables.len()];
+        let mut entries = Vec::new();
         for (routes, address) in lids {
             let least = (0..loads.len()).min_by_key(|&cable| loads[cable]).unwrap_or(0);
             loads[least] += routes;

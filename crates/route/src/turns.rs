@@ -27,23 +27,27 @@ pub(crate) struct Turns<'a> {
 impl<'a> Turns<'a> {
     /// No turns. Those that go up and then down are the cheapest to add.
     pub fn for_graph(graph: &'a Graph) -> Self {
-        let (levels, (hops, _)) = (Levels::recognise(graph), graph.search(graph.switches().next()));
+        let levels = Levels::recognise(graph);
+        let (hops, _) = graph.search(graph.switches().next());
         let height = |at: SwitchId| {
             levels.as_ref().map_or(-i32::from(hops[at.index()]), |l| l.height(at).into())
         };
         let mut order: Vec<_> = graph.links().collect();
         order.sort_by_key(|&link| {
-            let (from, to) = (height(graph.link(link).from), height(graph.link(link).to));
+            let from = height(graph.link(link).from);
+            let to = height(graph.link(link).to);
             if to > from { (0, from) } else { (1, -from) }
         });
-        let (mut base, mut count) = (Vec::new(), 0_usize);
+        let mut base = Vec::new();
+        let mut count = 0_usize;
         for link in graph.links().map(|link| graph.link(link)) {
             base.push(count.wrapping_sub(graph.first_out(link.to).index()));
             count += graph.out(link.to).len();
         }
         let mut place = vec![0; order.len()];
         order.iter().enumerate().for_each(|(at, link)| place[link.index()] = at as u32);
-        let (uses, seen) = (vec![0; count], vec![None; order.len()]);
+        let uses = vec![0; count];
+        let seen = vec![None; order.len()];
         Self { graph, base, uses, place, seen, ahead: Vec::new(), behind: Vec::new(), work: 0 }
     }
 
@@ -99,14 +103,17 @@ impl<'a> Turns<'a> {
     /// Moves `from` before `to`, unless `to` leads to it.
     fn reorder(&mut self, from: LinkId, to: LinkId) -> bool {
         let graph = self.graph;
-        let (low, high) = (self.place[to.index()], self.place[from.index()]);
+        let low = self.place[to.index()];
+        let high = self.place[from.index()];
         let mut ahead = std::mem::take(&mut self.ahead);
         let mut behind = std::mem::take(&mut self.behind);
         ahead.push(to);
         behind.push(from);
         (self.seen[to.index()], self.seen[from.index()]) = (Some(true), Some(false));
         // The two searches take steps in turn, since a cycle shows as soon as they meet.
-        let (mut done_ahead, mut done_behind, mut met) = (0, 0, false);
+        let mut done_ahead = 0;
+        let mut done_behind = 0;
+        let mut met = false;
         while !met && (done_ahead < ahead.len() || done_behind < behind.len()) {
             let forward = done_behind == behind.len()
                 || (done_ahead < ahead.len() && done_ahead <= done_behind);

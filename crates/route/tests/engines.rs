@@ -43,21 +43,22 @@ fn max_routes(fabric: &Fabric, routing: &Routing) -> u64 {
 fn each_engine_keeps_its_promise_on_damaged_fabrics_or_says_why_not() {
     let mut routed = vec![0; ENGINES.len()];
     for seed in 0..96 {
-        let ((family, most), mut random) =
-            (FAMILIES[seed % FAMILIES.len()], Random::new(seed as u64, "test", 0));
+        let (family, most) = FAMILIES[seed % FAMILIES.len()];
+        let mut random = Random::new(seed as u64, "test", 0);
         let spec =
             format!("{family},lost-links={}", if seed < 24 { 0 } else { random.below(most + 1) });
         let fabric = generate(&spec, seed as u64).unwrap();
         let mut request = request(&fabric, random.below(2) as u8);
         (request.vls, request.seed) = ([None, Some(1), Some(3)][random.below(3)], seed as u64);
         for (engine, routed) in ENGINES.iter().zip(&mut routed) {
-            let (name, place) =
-                (engine.name(), format!("{} on {spec}, seed {seed}", engine.name()));
+            let name = engine.name();
+            let place = format!("{} on {spec}, seed {seed}", engine.name());
             let Ok(routing) = engine.route(&request) else {
                 assert!(["ftree", "dor", "dragonfly", "lash", "dfsssp"].contains(&name), "{place}");
                 continue;
             };
-            let (twin, verdict) = (twin(&fabric, &routing), check(&fabric, &routing, &[]));
+            let twin = twin(&fabric, &routing);
+            let verdict = check(&fabric, &routing, &[]);
             assert_eq!((twin.undelivered, verdict.management.undelivered), (0, 0), "{place}");
             assert!(!twin.has_credit_loop() || ["minhop", "sssp"].contains(&name), "{place}");
             assert_eq!(verdict.hosts.cycle.is_some(), twin.has_credit_loop(), "{place}");
@@ -78,7 +79,8 @@ fn regular_fabrics_get_the_loads_that_theory_gives() {
         (&Ftree, "fat-tree:radix=8,levels=3", 124),
         // On an odd ring a link carries 1 + 2 routes, for each of 5 rows.
         (&Dor, "torus:dims=5x5", 15),
-        // Each of 144 hosts crosses 1.5 links of either ring on the way to each, and there are 432 links.
+        // Each of 144 hosts crosses 1.5 links of either ring on the way to each, and there are 432
+        // links.
         (&Dor, "torus:dims=6x6,hosts=4,trunk=3x3", 144),
         // The same on one ring, with 48 hosts and 72 links.
         (&Dor, "torus:dims=6,hosts=8,trunk=6", 48),
@@ -160,10 +162,11 @@ fn a_repair_changes_few_entries_and_keeps_the_balance() {
         ("torus:dims=6x6", 115),
     ] {
         let whole = generate(spec, 1).unwrap();
-        let (old, lids) =
-            (Weave.route(&request(&whole, 0)).unwrap().lfts, Lids::assign(&whole, 0).unwrap());
+        let old = Weave.route(&request(&whole, 0)).unwrap().lfts;
+        let lids = Lids::assign(&whole, 0).unwrap();
         let part = Part::new(&whole, &lids, &[whole.trunks().nth(7).unwrap()]);
-        let (stale, mut request) = (part.narrow(&whole, &old), request(&part.fabric, 0));
+        let stale = part.narrow(&whole, &old);
+        let mut request = request(&part.fabric, 0);
         let fresh = Weave.route(&request).unwrap();
         request.previous = Some(&stale);
         let repaired = Weave.route(&request).unwrap();
@@ -178,7 +181,8 @@ fn a_repair_changes_few_entries_and_keeps_the_balance() {
 
 /// The most routes on a link between switches, among the pairs of hosts that `counts` picks.
 fn busiest(fabric: &Fabric, routing: &Routing, counts: impl Fn(usize, usize) -> bool) -> usize {
-    let (mut routes, mut ports) = (vec![0; fabric.ports().len()], Vec::new());
+    let mut routes = vec![0; fabric.ports().len()];
+    let mut ports = Vec::new();
     for (from, to) in fabric
         .hosts()
         .flat_map(|a| fabric.hosts().map(move |b| (a, b)))
@@ -193,8 +197,8 @@ fn busiest(fabric: &Fabric, routing: &Routing, counts: impl Fn(usize, usize) -> 
 #[test]
 fn storage_is_balanced_in_its_own_right() {
     // One storage node in the same place on each of 12 leaves: d-mod-k sends them all one way.
-    let (fabric, is_storage) =
-        (generate("fat-tree:radix=12", 0).unwrap(), |host: usize| host.is_multiple_of(6));
+    let fabric = generate("fat-tree:radix=12", 0).unwrap();
+    let is_storage = |host: usize| host.is_multiple_of(6);
     let mut request = request(&fabric, 0);
     let to_storage = |request: &Request| {
         busiest(&fabric, &Weave.route(request).unwrap(), |from, to| {
@@ -217,10 +221,8 @@ fn storage_is_balanced_in_its_own_right() {
 #[test]
 fn pairs_that_share_no_partition_have_no_weight() {
     // Tenants by place on the leaf, so that balanced tables send each tenant's traffic one way.
-    let (fabric, tenant) =
-        (generate("fat-tree:radix=8,levels=2,taper=3", 0).unwrap(), |host: usize| {
-            usize::from(host.is_multiple_of(2) || host < 24)
-        });
+    let fabric = generate("fat-tree:radix=8,levels=2,taper=3", 0).unwrap();
+    let tenant = |host: usize| usize::from(host.is_multiple_of(2) || host < 24);
     let mut request = request(&fabric, 0);
     let within = |request: &Request| {
         busiest(&fabric, &Weave.route(request).unwrap(), |from, to| {

@@ -53,7 +53,8 @@ fn every_shift_runs_at_full_rate_on_an_intact_tree() {
         "tree:k=3,n=4",
     ] {
         let fabric = generate(spec, 0).unwrap();
-        let (routing, ranks) = (weave(&fabric, &[]), fabric.hosts().collect::<Vec<_>>());
+        let routing = weave(&fabric, &[]);
+        let ranks = fabric.hosts().collect::<Vec<_>>();
         for step in 0..Collective::Shifts.steps(ranks.len()) {
             let rate = step_rate(&fabric, &routing.lfts, Collective::Shifts.flows(&ranks, step));
             assert_eq!(rate, 1.0, "{spec}, step {step}");
@@ -65,7 +66,8 @@ fn every_shift_runs_at_full_rate_on_an_intact_tree() {
 fn worn_trees_come_within_two_percent_of_the_bound_and_beat_minhop() {
     for spec in ["example", "fat-tree:radix=12,levels=3,lost-links=40"] {
         let fabric = generate(spec, 1).unwrap();
-        let (woven, minhop) = (weave(&fabric, &[]), MinHop.route(&request(&fabric, 0)).unwrap());
+        let woven = weave(&fabric, &[]);
+        let minhop = MinHop.route(&request(&fabric, 0)).unwrap();
         let bound = lower_bound(&fabric, &Graph::new(&fabric)).routes;
         assert!(100 * check(&fabric, &woven, &[]).max_routes() <= 102 * bound, "{spec}");
         let [ours, theirs] =
@@ -91,7 +93,8 @@ fn a_given_permutation_gets_full_rate_without_wrecking_all_to_all() {
 fn patching_fills_holes_and_keeps_sound_entries() {
     let fabric = generate("fat-tree:radix=8,levels=2", 0).unwrap();
     let request = request(&fabric, 0);
-    let (old, whole) = (MinHop.route(&request).unwrap().lfts, Weave.route(&request).unwrap().lfts);
+    let old = MinHop.route(&request).unwrap().lfts;
+    let whole = Weave.route(&request).unwrap().lfts;
     assert_eq!(patch(&request, &old, &whole), old);
     let mut holed = old.clone();
     holed.column_mut(fabric.hosts().next().unwrap().into()).fill(hopweave_model::NO_ROUTE);

@@ -1,9 +1,10 @@
-//! A switch that chooses among the entries of a host's LIDs. A waiting packet is never committed: it asks all of its
-//! ports, and each port serves the oldest request that it can.
+//! A switch that chooses among the entries of a host's LIDs. A waiting packet is never committed:
+//! it asks all of its ports, and each port serves the oldest request that it can.
 //!
-//! Under full adaptivity, only a packet that takes the base entry may fill the last part of the next buffer. So a
-//! full buffer holds such a packet, whose own escape comes later in the order that the proof found, and the chain of
-//! waits ends. A FIFO buffer needs a second read point to reach that packet.
+//! Under full adaptivity, only a packet that takes the base entry may fill the last part of the
+//! next buffer. So a full buffer holds such a packet, whose own escape comes later in the order
+//! that the proof found, and the chain of waits ends. A FIFO buffer needs a second read point to
+//! reach that packet.
 
 use std::collections::VecDeque;
 
@@ -98,10 +99,11 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// Lists the ways of a packet that has been steered to its base entry.
     #[inline]
     pub fn find_ways(&self, cell: u32, slot: u32, ways: &mut Vec<Way>) {
-        let (packet, arbiters, own) =
-            (&self.pool[slot], self.chooser(), &self.cells[cell as usize]);
-        let (size, base) =
-            (blocks(packet.bytes.into()), own.zero as usize + usize::from(packet.output));
+        let packet = &self.pool[slot];
+        let arbiters = self.chooser();
+        let own = &self.cells[cell as usize];
+        let size = blocks(packet.bytes.into());
+        let base = own.zero as usize + usize::from(packet.output);
         ways.clear();
         let mut escape = Some(Claim::Whole);
         if packet.to != packet.host.into() && (packet.hops < WANDERING || arbiters.reserve == 0) {
@@ -117,7 +119,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             };
             ways.extend(others.iter().filter_map(way));
             if packet.hops == 0 && arbiters.spares_escape {
-                // No packet waits for a host's link, so one that holds nothing else needs no escape.
+                // No packet waits for a host's link, so one that holds nothing else needs no
+                // escape.
                 escape = (!is_detour || ways.is_empty()).then_some(Claim::Adaptive);
             } else if is_detour && !ways.is_empty() {
                 escape = arbiters
@@ -152,8 +155,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let Some(_) = self.steer(cell, input, slot) else {
             return self.drop_at_switch(cell, input, now, slot);
         };
-        let (Packet { bytes, vl, .. }, mut ways) =
-            (self.pool[slot], std::mem::take(&mut self.ways));
+        let Packet { bytes, vl, .. } = self.pool[slot];
+        let mut ways = std::mem::take(&mut self.ways);
         self.find_ways(cell, slot, &mut ways);
         let coming_in = self.time_for(input, bytes);
         let lag = ways
@@ -199,7 +202,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let lane = self.base_lane(cell, slot);
         self.marker.iter_mut().for_each(|marker| marker.enter(lane, &self.pool[slot]));
         self.pool[slot].last = NONE;
-        let (vl, vls) = (self.pool[slot].vl, self.vls);
+        let vl = self.pool[slot].vl;
+        let vls = self.vls;
         match self.chooser_mut().lines.get_mut(input * vls + usize::from(vl.0)) {
             None => self.ask(cell, input, now, slot),
             Some(line) => {
@@ -212,12 +216,10 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// Has the packets at the two read points of a FIFO buffer ask.
     fn read_line(&mut self, cell: u32, input: usize, vl: Vl, now: Time) {
         for is_head in [true, false] {
-            let (line, pool) =
-                (&self.chooser().lines[input * self.vls + usize::from(vl.0)], &self.pool);
-            let (mut room, is_fixed) = (
-                i64::from(self.setup.settings.buffer / BLOCK - self.chooser().reserve),
-                |&slot: &u32| pool[slot].to == pool[slot].host.into(),
-            );
+            let line = &self.chooser().lines[input * self.vls + usize::from(vl.0)];
+            let pool = &self.pool;
+            let mut room = i64::from(self.setup.settings.buffer / BLOCK - self.chooser().reserve);
+            let is_fixed = |&slot: &u32| pool[slot].to == pool[slot].host.into();
             let mut is_beyond = |&slot: &u32| {
                 room -= i64::from(blocks(pool[slot].bytes.into()));
                 room < 0
@@ -237,16 +239,19 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         }
     }
 
-    /// From when a packet may leave. A detour is an instant later than any other way, which is thus preferred.
+    /// From when a packet may leave. A detour is an instant later than any other way, which is thus
+    /// preferred.
     #[inline]
     fn ready_at(&self, input: usize, slot: u32, claim: Claim, due: Time) -> Time {
         due.max(self.readable(input, self.pool[slot].vl)) + Time((claim == Claim::Late).into())
     }
 
-    /// Sends a packet by the idle port with the most credits, or else has it ask all. Its ways are loaded.
+    /// Sends a packet by the idle port with the most credits, or else has it ask all. Its ways are
+    /// loaded.
     #[inline]
     fn ask(&mut self, cell: u32, input: usize, now: Time, slot: u32) {
-        let (ways, vls) = (std::mem::take(&mut self.ways), self.vls);
+        let ways = std::mem::take(&mut self.ways);
+        let vls = self.vls;
         let lane = |way: &Way| way.port * vls + usize::from(way.vl.0);
         let is_idle = |way: &Way| {
             let port = &self.ports[way.port];
@@ -270,8 +275,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             self.ports[way.port].last = way.vl.0;
             return self.depart(cell, input, (way.port, way.vl), now, slot);
         }
-        let (ticket, patience) =
-            (self.chooser().next_ticket, self.chooser().patience.unwrap_or_default());
+        let ticket = self.chooser().next_ticket;
+        let patience = self.chooser().patience.unwrap_or_default();
         (self.pool[slot].last, self.chooser_mut().next_ticket) = (ticket, (ticket + 1) % NONE);
         for way in &ways {
             let due = if way.claim == Claim::Late { now + patience } else { now };
@@ -303,11 +308,9 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         now: Time,
         slot: u32,
     ) {
-        let (lanes, vl, vls) = (
-            [self.base_lane(cell, slot), port * self.vls + usize::from(next_vl.0)],
-            self.pool[slot].vl,
-            self.vls,
-        );
+        let lanes = [self.base_lane(cell, slot), port * self.vls + usize::from(next_vl.0)];
+        let vl = self.pool[slot].vl;
+        let vls = self.vls;
         self.marker.iter_mut().for_each(|marker| marker.divert(lanes, &self.pool[slot]));
         (self.pool[slot].output, self.pool[slot].next_vl) =
             ((port - self.cells[cell as usize].zero as usize) as u8, next_vl);
@@ -325,7 +328,9 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// The oldest request that a lane can serve now, and when it could serve another.
     #[inline]
     fn oldest(&self, zero: usize, lane: usize, now: Time) -> (Option<Request>, Time) {
-        let (arbiters, mut best, mut soonest) = (self.chooser(), None::<Request>, NEVER);
+        let arbiters = self.chooser();
+        let mut best = None::<Request>;
+        let mut soonest = NEVER;
         for (claim, queue) in
             [Claim::Whole, Claim::Adaptive, Claim::Late].into_iter().zip(&arbiters.requests[lane])
         {
@@ -357,15 +362,15 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// Sends a packet that has asked for this port, if it can.
     #[inline]
     pub fn serve_requests(&mut self, cell: u32, port: usize, now: Time) {
-        let (zero, busy_until, mut rest) = (
-            self.cells[cell as usize].zero as usize,
-            self.ports[port].busy_until,
-            self.ports[port].waiting,
-        );
+        let zero = self.cells[cell as usize].zero as usize;
+        let busy_until = self.ports[port].busy_until;
+        let mut rest = self.ports[port].waiting;
         if busy_until > now && rest != 0 {
             return self.wake(cell, port, busy_until);
         }
-        let (mut chosen, mut ready, mut soonest) = ([(NONE, Time(0)); 16], 0_u16, NEVER);
+        let mut chosen = [(NONE, Time(0)); 16];
+        let mut ready = 0_u16;
+        let mut soonest = NEVER;
         while rest != 0 {
             let vl = rest.trailing_zeros() as usize;
             let (best, later) = self.oldest(zero, port * self.vls + vl, now);

@@ -35,8 +35,8 @@ pub(crate) struct Arbiter {
 }
 
 impl Arbiter {
-    /// `ready` has a bit for each VL with a packet and its credits, and `blocks` gives that packet's
-    /// size. A packet is always finished, so an entry may send more than its weight.
+    /// `ready` has a bit for each VL with a packet and its credits, and `blocks` gives that
+    /// packet's size. A packet is always finished, so an entry may send more than its weight.
     pub fn pick(&mut self, tables: &Arbitration, ready: u16, blocks: impl Fn(Vl) -> u32) -> Vl {
         let limit = (64 * u32::from(tables.high_limit)).max(1);
         let is_spent = tables.high_limit != u8::MAX && self.high_run >= limit;

@@ -30,14 +30,16 @@ impl<S: Scheduler> Simulation<'_, S> {
         self.setup.fabric.port(input).peer.unwrap_or(input)
     }
 
-    /// In a FIFO buffer, all packets count as free to move if either read point is. That can only delay a verdict.
+    /// In a FIFO buffer, all packets count as free to move if either read point is. That can only
+    /// delay a verdict.
     fn waiters_with_options(
         &self,
         number: usize,
         lines: &[VecDeque<u32>],
         waiters: &mut Vec<Waiter>,
     ) {
-        let (shard, mut ways) = (&self.shards[number], Vec::new());
+        let shard = &self.shards[number];
+        let mut ways = Vec::new();
         for (cell, own) in (0..).zip(&shard.cells) {
             let mut add = |slots: &[u32]| {
                 let mut wants = Vec::new();
@@ -70,7 +72,8 @@ impl<S: Scheduler> Simulation<'_, S> {
     }
 
     fn waiters(&self) -> Vec<Waiter> {
-        let (mut waiters, size) = (Vec::new(), |packet: &Packet| blocks(packet.bytes.into()));
+        let mut waiters = Vec::new();
+        let size = |packet: &Packet| blocks(packet.bytes.into());
         for (number, shard) in self.shards.iter().enumerate() {
             if let Some(arbiters) = &shard.adaptive {
                 self.waiters_with_options(number, &arbiters.lines, &mut waiters);
@@ -146,12 +149,11 @@ impl<S: Scheduler> Simulation<'_, S> {
     /// A packet can move once enough of the packets in the buffer that it wants can. Those that are
     /// left when no more can be shown to move are stuck for good.
     pub fn deadlock(&self) -> Option<Vec<(PortId, Vl)>> {
-        let (mut stuck, room) = (self.waiters(), self.setup.settings.buffer / BLOCK);
+        let mut stuck = self.waiters();
+        let room = self.setup.settings.buffer / BLOCK;
         let vls = self.shards[0].vls;
-        let (index, mut held) = (
-            |(port, vl): Channel| port.index() * vls + usize::from(vl.0),
-            vec![0; self.setup.fabric.ports().len() * vls],
-        );
+        let index = |(port, vl): Channel| port.index() * vls + usize::from(vl.0);
+        let mut held = vec![0; self.setup.fabric.ports().len() * vls];
         stuck.iter().for_each(|waiter| held[index(waiter.holds)] += waiter.blocks);
         loop {
             let before = stuck.len();

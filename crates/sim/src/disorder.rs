@@ -94,7 +94,8 @@ pub(crate) struct Disorder {
     hosts: usize,
     /// The packets sent, where hosts have no connections to count them.
     sent: Numbers,
-    /// One more than the highest number that has arrived, and that has been delivered. Marked packets have their own.
+    /// One more than the highest number that has arrived, and that has been delivered. Marked
+    /// packets have their own.
     beyond: [[Numbers; 2]; 2],
 }
 

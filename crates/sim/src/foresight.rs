@@ -1,5 +1,6 @@
 //! Asks the cache for what coming events will read. On a large fabric nearly every read misses, and
-//! each address rests on the read before, so the requests go in three stages. No result depends on it.
+//! each address rests on the read before, so the requests go in three stages. No result depends on
+//! it.
 
 use prefetch_index::prefetch_index as fetch;
 
@@ -33,7 +34,8 @@ impl<S: Scheduler> Shard<'_, S> {
         }
         match self.scheduler.peek(8) {
             Some(Event { tag, value, cell, .. }) if tag.kind() == Kind::Arrival => {
-                let (cell, packet) = (&self.cells[cell as usize], &self.pool[value]);
+                let cell = &self.cells[cell as usize];
+                let packet = &self.pool[value];
                 self.fetch_port(cell.zero as usize + usize::from(lfts.get(cell.switch, packet.to)));
                 fetch(&self.totals.flows, packet.flow as usize);
             }
@@ -58,8 +60,9 @@ impl<S: Scheduler> Shard<'_, S> {
         }
     }
 
-    /// Options and requests outgrow the cache even on a small fabric. An event's kind cannot be predicted, so
-    /// it is cheaper to fetch for both an arrival and a wake than to ask which it is.
+    /// Options and requests outgrow the cache even on a small fabric. An event's kind cannot be
+    /// predicted, so it is cheaper to fetch for both an arrival and a wake than to ask which it
+    /// is.
     #[inline(always)]
     pub fn fetch_options(&self) {
         let (Steering::Options(options), Some(arbiters)) = (self.setup.steering, &self.adaptive)

@@ -101,12 +101,12 @@ impl<S: Scheduler> Shard<'_, S> {
         place: Place,
         sls: &[Sl],
     ) {
-        let (setup, port) = (self.setup, place.port as usize);
-        let (number, own) = (self.ports[port].far as usize, &setup.jobs[usize::from(job)]);
-        let (host, random) = (
-            self.hosts.ids[number],
-            Random::new(setup.settings.seed, "flow", usize::from(job) << 32 | nth),
-        );
+        let setup = self.setup;
+        let port = place.port as usize;
+        let number = self.ports[port].far as usize;
+        let own = &setup.jobs[usize::from(job)];
+        let host = self.hosts.ids[number];
+        let random = Random::new(setup.settings.seed, "flow", usize::from(job) << 32 | nth);
         let maker =
             Maker::new(offer, setup.settings, self.rates[port], (nth, share), own.start, random);
         let to = own.flows().map_or(host, |flows| flows[nth].destination);
@@ -118,8 +118,9 @@ impl<S: Scheduler> Shard<'_, S> {
         };
         let queues = sls.iter().fold(0_u16, |queues, &sl| queues | 1 << setup.queue(host, sl));
         for queue in (0..self.vls).filter(|queue| queues >> queue & 1 == 1) {
-            let (order, copies, maker) =
-                (flow.into(), queues.count_ones() as u8, Some(maker.clone()));
+            let order = flow.into();
+            let copies = queues.count_ones() as u8;
+            let maker = Some(maker.clone());
             let mut stream = Stream {
                 created: Time(0),
                 order,
@@ -150,7 +151,8 @@ impl<S: Scheduler> Shard<'_, S> {
     /// Sends a packet if it can, and sees to it that the port is tried again when it may be.
     pub fn inject(&mut self, cell: u32, port: usize, now: Time) {
         let Port { busy_until, far: number, .. } = self.ports[port];
-        let (setup, number) = (self.setup, number as usize);
+        let setup = self.setup;
+        let number = number as usize;
         if !self.programs.is_empty() {
             self.run_programs(cell, port, now);
         }
@@ -159,8 +161,11 @@ impl<S: Scheduler> Shard<'_, S> {
         } else if self.transport.is_some() {
             return self.inject_by_connection(cell, port, now);
         }
-        let (host, each) = (self.hosts.ids[number], self.hosts.queues_each);
-        let (mut ready, mut soonest, mut oldest) = (0_u16, NEVER, NEVER);
+        let host = self.hosts.ids[number];
+        let each = self.hosts.queues_each;
+        let mut ready = 0_u16;
+        let mut soonest = NEVER;
+        let mut oldest = NEVER;
         for queue in 0..each {
             let streams = &mut self.hosts.queues[number * each + queue];
             while streams.peek().is_some_and(|top| top.left == 0 && top.created <= now) {
@@ -171,10 +176,8 @@ impl<S: Scheduler> Shard<'_, S> {
             }
             match self.hosts.queues[number * each + queue].peek() {
                 Some(top) if top.created <= now => {
-                    let (bytes, vls) = (
-                        self.next_bytes(top),
-                        setup.settings.any_of_vls.map_or(queue..queue + 1, |vls| 0..vls),
-                    );
+                    let bytes = self.next_bytes(top);
+                    let vls = setup.settings.any_of_vls.map_or(queue..queue + 1, |vls| 0..vls);
                     vls.for_each(|vl| {
                         ready |= u16::from(self.has_credits(port, Vl(vl as u8), bytes)) << vl
                     });
@@ -203,20 +206,19 @@ impl<S: Scheduler> Shard<'_, S> {
     /// Sends the next packet of a queue, and returns when it has left.
     #[inline]
     fn send(&mut self, cell: u32, port: usize, (queue, vl): (usize, Vl), now: Time) -> Time {
-        let (setup, source) = (self.setup, self.hosts.ids[self.ports[port].far as usize]);
+        let setup = self.setup;
+        let source = self.hosts.ids[self.ports[port].far as usize];
         let mut top = self.hosts.queues[queue].peek_mut().expect("the queue is ready");
-        let (Stream { created, to, sl, job, flow, sequence, .. }, payload) =
-            (&*top, top.left.min(setup.settings.mtu.into()));
+        let Stream { created, to, sl, job, flow, sequence, .. } = &*top;
+        let payload = top.left.min(setup.settings.mtu.into());
         let bytes = (payload as u32 + setup.settings.header) as u16;
         let flags = if top.maker.is_none() { Packet::OF_PROGRAM } else { 0 };
-        let (mut packet, job) = (
-            Packet {
-                sequence: *sequence,
-                flags,
-                ..Packet::new(*created, [source, *to], *flow, bytes, *sl)
-            },
-            *job,
-        );
+        let mut packet = Packet {
+            sequence: *sequence,
+            flags,
+            ..Packet::new(*created, [source, *to], *flow, bytes, *sl)
+        };
+        let job = *job;
         top.left -= payload;
         top.sequence = top.sequence.wrapping_add(u32::from(flags == 0));
         let has_ended =

@@ -24,8 +24,8 @@ pub(crate) struct Layout {
 fn order(fabric: &Fabric) -> Vec<SwitchId> {
     let graph = Graph::new(fabric);
     let Some(levels) = Levels::recognise(&graph) else { return fabric.switches().collect() };
-    let (order, mut sizes) =
-        (levels.order(fabric, &graph), vec![0_u64; usize::from(levels.count())]);
+    let order = levels.order(fabric, &graph);
+    let mut sizes = vec![0_u64; usize::from(levels.count())];
     let mut count = |&switch: &SwitchId| {
         let size = &mut sizes[usize::from(levels.height(switch))];
         *size += 1;
@@ -39,16 +39,16 @@ fn order(fabric: &Fabric) -> Vec<SwitchId> {
 impl Layout {
     pub fn new(fabric: &Fabric, threads: usize) -> Self {
         let shards = threads.clamp(1, fabric.switches().len().clamp(1, 256));
-        let (order, hosts) = (
-            if shards > 1 { order(fabric) } else { fabric.switches().collect() },
-            fabric.hosts_by_switch(),
-        );
+        let order = if shards > 1 { order(fabric) } else { fabric.switches().collect() };
+        let hosts = fabric.hosts_by_switch();
         let work = |switch: SwitchId| {
             1 + fabric.ports_of(switch).filter(|&port| fabric.port(port).peer.is_some()).count()
                 + hosts[switch.index()].len()
         };
-        let (total, mut done) = (order.iter().copied().map(work).sum::<usize>(), 0);
-        let (mut switches, mut ports) = (vec![Vec::new(); shards], vec![Vec::new(); shards]);
+        let total = order.iter().copied().map(work).sum::<usize>();
+        let mut done = 0;
+        let mut switches = vec![Vec::new(); shards];
+        let mut ports = vec![Vec::new(); shards];
         let mut places = vec![Place::default(); fabric.ports().len()];
         for switch in order {
             let shard = done * shards / total;

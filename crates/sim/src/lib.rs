@@ -1,8 +1,8 @@
 //! The packet engine: credit flow control for each VL, virtual cut-through and VL arbitration.
 //!
 //! A *cell* is a switch with its hosts, and reads only its own state. A *shard* is the cells of one
-//! thread. The same code runs under two schedulers: [`Windows`] is the fast one, and [`Heap`] is its
-//! slow, obvious twin. Both must give the same [`Totals::digest`], on any number of threads.
+//! thread. The same code runs under two schedulers: [`Windows`] is the fast one, and [`Heap`] is
+//! its slow, obvious twin. Both must give the same [`Totals::digest`], on any number of threads.
 //!
 //! This crate is internal to hopweave and has no stable interface.
 

@@ -17,8 +17,8 @@ struct Backlog {
 
 pub(crate) struct Marker<'a> {
     settings: Option<&'a CongestionControl>,
-    /// In blocks. Congestion starts above this and ends at a quarter of it. With one level for both,
-    /// the senders that are nearest would get nearly all the marks.
+    /// In blocks. Congestion starts above this and ends at a quarter of it. With one level for
+    /// both, the senders that are nearest would get nearly all the marks.
     level: u32,
     recalls: bool,
     lanes: Vec<Backlog>,
@@ -48,10 +48,12 @@ impl<'a> Marker<'a> {
             u32::from(!packet.is(Packet::REPLY)) << (packet.flow.wrapping_mul(0x9E37_79B9) >> 27);
     }
 
-    /// A port that has `credits` for a further packet is a root of congestion, and any other a victim.
+    /// A port that has `credits` for a further packet is a root of congestion, and any other a
+    /// victim.
     #[inline]
     pub fn leave(&mut self, lane: usize, packet: &mut Packet, credits: u32, random: &mut Random) {
-        let (backlog, size) = (&mut self.lanes[lane], blocks(packet.bytes.into()));
+        let backlog = &mut self.lanes[lane];
+        let size = blocks(packet.bytes.into());
         if !packet.is(Packet::REPLY) {
             packet.memo |= if self.recalls { backlog.flows } else { 0 };
             if backlog.is_congested

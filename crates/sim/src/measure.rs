@@ -82,7 +82,8 @@ impl<S: Scheduler> Simulation<'_, S> {
     }
 
     fn backlog(&self) -> Backlog {
-        let (time, mut lags) = (self.now(), vec![0.0; self.setup.fabric.hosts().len()]);
+        let time = self.now();
+        let mut lags = vec![0.0; self.setup.fabric.hosts().len()];
         // Whole bytes, so that the sum is the same in any order.
         let mut bytes =
             self.shards.iter().map(|shard| i128::from(shard.totals.in_flight)).sum::<i128>();
@@ -112,7 +113,8 @@ impl<S: Scheduler> Simulation<'_, S> {
 
     /// Whether the backlog of all hosts together, or of any one, has grown by more than chance.
     fn is_saturated(&self, earlier: &Backlog) -> bool {
-        let (now, settings) = (self.backlog(), self.setup.settings);
+        let now = self.backlog();
+        let settings = self.setup.settings;
         let ps_per_byte =
             settings.packet_time(self.setup.fabric).0 as f64 / f64::from(settings.packet());
         let offers =
@@ -128,7 +130,8 @@ impl<S: Scheduler> Simulation<'_, S> {
             };
             lump.max(burst).max(offer.message.unwrap_or(0) as f64)
         });
-        let (growth, span) = (now.bytes - earlier.bytes, (now.time - earlier.time).0 as f64);
+        let growth = now.bytes - earlier.bytes;
+        let span = (now.time - earlier.time).0 as f64;
         let offered = (now.delivered - earlier.delivered) as f64 + growth.max(0.0);
         let falls_behind =
             |(now, earlier): (&f64, &f64)| now - earlier > 0.1 * span + 30.0 * lump * ps_per_byte;
@@ -138,7 +141,8 @@ impl<S: Scheduler> Simulation<'_, S> {
 
     fn stuck(&self, why: &str) -> Diagnostic {
         let processes = self.shards.iter().flat_map(|shard| shard.programs.processes.values());
-        let help = "check the tables and SLs; in a trace, see that no receive from any source can take another's message";
+        let help = "check the tables and SLs; in a trace, see that no receive from any source can \
+                    take another's message";
         Diagnostic::error(
             "sim::never-finishes",
             format!("the application can never finish: {why}"),
@@ -155,7 +159,8 @@ impl<S: Scheduler> Simulation<'_, S> {
     ) -> Result<Option<Outcome>, Diagnostic> {
         let packet = self.setup.settings.packet_time(self.setup.fabric).0;
         let has_offers = self.setup.jobs.iter().any(|job| matches!(job.work, Work::Offer(_)));
-        let (start, mut last) = (self.now(), (0, self.now()));
+        let start = self.now();
+        let mut last = (0, self.now());
         while self.now() < limit {
             self.run(limit.min(self.now() + Time(((self.now() - start).0 / 32).max(32 * packet))));
             progress(self.now());
@@ -168,10 +173,9 @@ impl<S: Scheduler> Simulation<'_, S> {
             let sum = |count: fn(&crate::shard::Shard<S>) -> u64| {
                 self.shards.iter().map(count).sum::<u64>()
             };
-            let (moved, timers) = (
-                sum(|shard| shard.programs.progress),
-                sum(|shard| shard.programs.timers.iter().map(|timers| timers.len() as u64).sum()),
-            );
+            let moved = sum(|shard| shard.programs.progress);
+            let timers =
+                sum(|shard| shard.programs.timers.iter().map(|timers| timers.len() as u64).sum());
             if programs.all(|(_, finished)| finished.is_some()) {
                 return Ok(Some(Outcome::Finished));
             } else if sum(|shard| shard.totals.dropped_of_programs) > 0 {
@@ -201,13 +205,15 @@ pub fn measure<S: Scheduler>(
     progress: &dyn Fn(Time),
 ) -> Result<Measurement, Diagnostic> {
     let is_program = |job: &hopweave_traffic::Job| matches!(job.work, Work::Program(_));
-    let (has_programs, only_programs) =
-        (sim.setup.jobs.iter().any(is_program), sim.setup.jobs.iter().all(is_program));
+    let has_programs = sim.setup.jobs.iter().any(is_program);
+    let only_programs = sim.setup.jobs.iter().all(is_program);
     sim.setup.require_room(sim.vls, duration.map(|duration| warmup + duration))?;
     sim.run_in_steps(warmup, 20);
     sim.start_measuring();
-    let (before, mut middle, mut batches, mut outcome) =
-        (sim.counters(), sim.backlog(), Vec::new(), None);
+    let before = sim.counters();
+    let mut middle = sim.backlog();
+    let mut batches = Vec::new();
+    let mut outcome = None;
     if has_programs {
         outcome = sim
             .run_programs(duration.map_or(Time(1 << 62), |duration| warmup + duration), progress)?;
@@ -233,7 +239,8 @@ pub fn measure<S: Scheduler>(
     let outcome = outcome.unwrap_or_else(|| {
         if sim.is_saturated(&middle) { Outcome::Saturated } else { Outcome::Steady }
     });
-    let (finished, mut counters) = (sim.finished(), sim.counters());
+    let finished = sim.finished();
+    let mut counters = sim.counters();
     for (now, before) in counters.iter_mut().zip(before) {
         *now = PortCounters {
             xmit_data: now.xmit_data - before.xmit_data,

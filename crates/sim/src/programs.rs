@@ -64,8 +64,10 @@ impl<'a, S: Scheduler> Shard<'a, S> {
 
     /// Tells the ranks on the host with this port what is due, and queues what they send.
     pub fn run_programs(&mut self, cell: u32, port: usize, now: Time) {
-        let (setup, number) = (self.setup, self.ports[port].far as usize);
-        let (host, programs) = (self.hosts.ids[number], &mut self.programs);
+        let setup = self.setup;
+        let number = self.ports[port].far as usize;
+        let host = self.hosts.ids[number];
+        let programs = &mut self.programs;
         while let Some(&Reverse((time, job, rank, signal))) = programs.timers[number].peek() {
             if time > now {
                 return self.wake(cell, port, time);
@@ -78,8 +80,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             );
             programs.progress += 1;
             for action in programs.actions.drain(..) {
-                let (timers, ranks) =
-                    (&mut programs.timers[number], &setup.jobs[usize::from(job)].ranks);
+                let timers = &mut programs.timers[number];
+                let ranks = &setup.jobs[usize::from(job)].ranks;
                 match action {
                     Action::Compute(until, number) => {
                         timers.push(Reverse((until, job, rank, Signal::Computed(number))))
@@ -91,10 +93,11 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                         );
                     }
                     Action::Send { to, bytes: left, number: sequence } => {
-                        let (to, flow) = (ranks[to], programs.first_flows[usize::from(job)] + rank);
+                        let to = ranks[to];
+                        let flow = programs.first_flows[usize::from(job)] + rank;
                         // After every offered flow of the same instant.
-                        let (sl, order) =
-                            (setup.sl(job, 0, host, to), (1 << 32) + programs.progress);
+                        let sl = setup.sl(job, 0, host, to);
+                        let order = (1 << 32) + programs.progress;
                         let stream = Stream {
                             created: now,
                             order,
@@ -125,7 +128,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// A packet will have reached the host with this port at this time.
     #[inline(never)]
     pub fn land_in_program(&mut self, cell: u32, port: usize, time: Time, packet: &Packet) {
-        let (Packet { flow, sequence, bytes, .. }, programs) = (*packet, &mut self.programs);
+        let Packet { flow, sequence, bytes, .. } = *packet;
+        let programs = &mut self.programs;
         let (job, _) = programs.job_of(flow);
         let Work::Program(program) = &self.setup.jobs[usize::from(job)].work else {
             unreachable!("the packet is of a program")

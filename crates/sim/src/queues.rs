@@ -28,7 +28,8 @@ pub(crate) struct Packet {
     pub sl: Sl,
     /// Switches crossed.
     pub hops: u8,
-    /// At its present switch: the port and VL whose buffer it occupies, and those that it waits for.
+    /// At its present switch: the port and VL whose buffer it occupies, and those that it waits
+    /// for.
     pub input: u8,
     pub vl: Vl,
     pub output: u8,
@@ -41,9 +42,11 @@ pub(crate) struct Packet {
     pub psn: u32,
     /// When it left its sender, in ns, modulo 2^32. In a reply: how long the packet took.
     pub clock: u32,
-    /// See [`hopweave_route::PathSample::contenders`], or under a router [`hopweave_route::Junction::memo`].
+    /// See [`hopweave_route::PathSample::contenders`], or under a router
+    /// [`hopweave_route::Junction::memo`].
     pub memo: u32,
-    /// Under a variable window: how many more its sender has ready, or in a receipt how many it may send.
+    /// Under a variable window: how many more its sender has ready, or in a receipt how many it
+    /// may send.
     pub ahead: u16,
 }
 
@@ -79,7 +82,8 @@ impl Packet {
         bytes: u16,
         sl: Sl,
     ) -> Self {
-        let (vl, to) = (Vl(0), host.into());
+        let vl = Vl(0);
+        let to = host.into();
         Self {
             created,
             source,
@@ -165,7 +169,8 @@ impl Pool {
     #[inline]
     pub fn enqueue(&mut self, round: &mut Round, slot: u32) {
         self[slot].behind = NONE;
-        let (input, mut first) = (self[slot].input, round.first);
+        let input = self[slot].input;
+        let mut first = round.first;
         while first != NONE && self[first].input != input {
             first = self[first].next_queue;
         }

@@ -97,8 +97,8 @@ pub struct Totals {
 
 impl Totals {
     pub(crate) fn new(flows: usize) -> Self {
-        let (flows, latencies) =
-            (vec![FlowTally::default(); flows], Histogram::new(3).expect("3 digits are in range"));
+        let flows = vec![FlowTally::default(); flows];
+        let latencies = Histogram::new(3).expect("3 digits are in range");
         Self {
             packets: 0,
             dropped: 0,
@@ -132,7 +132,8 @@ impl Totals {
         self.digest = self
             .digest
             .wrapping_add([ends, u64::from(packet.sequence), time.0, 0].into_iter().fold(1, mix));
-        let (flow, latency) = (&mut self.flows[packet.flow as usize], (time - packet.created).0);
+        let flow = &mut self.flows[packet.flow as usize];
+        let latency = (time - packet.created).0;
         *flow =
             [*flow, FlowTally { packets: 1, bytes: packet.bytes.into(), latency: latency.into() }]
                 .into_iter()

@@ -46,7 +46,8 @@ pub struct Escape {
     pub buffer: u32,
     /// How long a packet waits for a shortest way before it takes an escape that is longer.
     pub after: Time,
-    /// Whether a packet may take it at its first switch. New packets then fill it, and throughput collapses past saturation.
+    /// Whether a packet may take it at its first switch. New packets then fill it, and throughput
+    /// collapses past saturation.
     pub admits_new: bool,
 }
 
@@ -57,7 +58,8 @@ pub enum Resend {
     Nack,
     /// It is not acknowledged in time.
     Timeout,
-    /// The receiver names the one that it expects, or time runs out, and all from there are sent again.
+    /// The receiver names the one that it expects, or time runs out, and all from there are sent
+    /// again.
     GoBack,
 }
 
@@ -81,7 +83,8 @@ pub struct Restore {
     pub resend: Resend,
     /// Before a packet is first sent again. It doubles with each try.
     pub timeout: Time,
-    /// How many resent packets may be on their way. With a limit, new packets wait until all are through.
+    /// How many resent packets may be on their way. With a limit, new packets wait until all are
+    /// through.
     pub reinject: u32,
     /// The sender's limit.
     pub window: Window,
@@ -238,12 +241,14 @@ impl Settings {
             (
                 &["escape-buffer", "buffer", "mtu"],
                 format!(
-                    "the buffer of {}B is too small to split: the escape's part and the rest must each hold a packet of {}B",
+                    "the buffer of {}B is too small to split: the escape's part and the rest must \
+                     each hold a packet of {}B",
                     self.buffer,
                     need * BLOCK
                 ),
                 format!(
-                    "give a buffer of at least {}B, an escape-buffer between the two, or a smaller MTU",
+                    "give a buffer of at least {}B, an escape-buffer between the two, or a \
+                     smaller MTU",
                     2 * need * BLOCK
                 ),
             )

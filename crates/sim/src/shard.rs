@@ -131,7 +131,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         vls: usize,
         window: Time,
     ) -> Self {
-        let (Setup { fabric, settings, .. }, ids) = (setup, &layout.ports[number]);
+        let Setup { fabric, settings, .. } = setup;
+        let ids = &layout.ports[number];
         let rates: Vec<_> = ids.iter().map(|&id| settings.rate_of(fabric, id)).collect();
         let port = |(&id, rate): (&PortId, &Rate)| {
             let peer = layout.places[fabric.port(id).peer.unwrap_or(id).index()];
@@ -161,10 +162,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             }
         };
         let cell = |&switch: &SwitchId| {
-            let (zero_id, random) = (
-                fabric.endpoint(fabric.endpoint_of(switch)).port,
-                Random::new(settings.seed, "switch", switch.index()),
-            );
+            let zero_id = fabric.endpoint(fabric.endpoint_of(switch)).port;
+            let random = Random::new(settings.seed, "switch", switch.index());
             Cell {
                 switch,
                 zero: layout.places[zero_id.index()].port,
@@ -320,10 +319,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     #[inline(always)]
     pub fn free_buffer(&mut self, cell: u32, input: usize, vl: Vl, bytes: u16, when: Time) {
         let Port { peer, far, peer_shard, role, delay, .. } = self.ports[input];
-        let (tag, cell) = (
-            Tag::new(Kind::Credit, peer as usize, vl),
-            if role == Role::Trunk { far } else { cell },
-        );
+        let tag = Tag::new(Kind::Credit, peer as usize, vl);
+        let cell = if role == Role::Trunk { far } else { cell };
         let event =
             Event { time: when + Time(delay.into()), tag, cell, value: blocks(bytes.into()) };
         if peer_shard == self.number {
@@ -336,7 +333,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// Puts a packet on the wire, and returns when its last byte has left.
     #[inline(always)]
     pub fn transmit(&mut self, cell: u32, port: usize, vl: Vl, now: Time, slot: u32) -> Time {
-        let (bytes, is_followed) = (self.pool[slot].bytes, self.pool[slot].is(Packet::FOLLOWED));
+        let bytes = self.pool[slot].bytes;
+        let is_followed = self.pool[slot].is(Packet::FOLLOWED);
         let done = now + self.time_for(port, bytes);
         let out = &mut self.ports[port];
         out.busy_until = done;
@@ -360,10 +358,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         }
         self.lane(port, vl).credits -= blocks(bytes.into());
         self.pool[slot].vl = vl;
-        let (tag, cell) = (
-            Tag::new(Kind::Arrival, peer as usize, vl),
-            if role == Role::Trunk { far } else { cell },
-        );
+        let tag = Tag::new(Kind::Arrival, peer as usize, vl);
+        let cell = if role == Role::Trunk { far } else { cell };
         let event = Event { time: now + delay + self.switch_delay, tag, cell, value: slot };
         if peer_shard == self.number {
             self.scheduler.push(event);

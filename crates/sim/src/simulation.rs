@@ -67,7 +67,8 @@ impl Setup<'_> {
         Err(Diagnostic::error(
             "sim::too-large",
             format!(
-                "up to {most} packets could be on their way at once, and the limit is {MAX_IN_FLIGHT}"
+                "up to {most} packets could be on their way at once, and the limit is \
+                 {MAX_IN_FLIGHT}"
             ),
             "give a smaller --buffer, a larger --mtu, or shorter delays or a shorter run",
         ))
@@ -124,8 +125,8 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
             .copied()
             .collect();
         let own = if let Steering::Router(router) = setup.steering { router.vls() } else { 0 };
-        let (used, spare) =
-            (routing.sl2vl.lanes_used(&sls), settings.any_of_vls.unwrap_or(0).max(own));
+        let used = routing.sl2vl.lanes_used(&sls);
+        let spare = settings.any_of_vls.unwrap_or(0).max(own);
         let mut lanes = (0..15).filter(|&vl| used >> vl & 1 == 1 || vl < spare);
         let vls = lanes.clone().next_back().unwrap_or(0) + 1;
         if let Some(vl) = settings
@@ -148,7 +149,8 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
                 .chain([port])
                 .for_each(|end| delays[end.index()] = delay);
         }
-        let (layout, window) = (Layout::new(fabric, settings.threads), setup.window(&delays));
+        let layout = Layout::new(fabric, settings.threads);
+        let window = setup.window(&delays);
         let mut shards: Vec<_> = (0..layout.ports.len())
             .map(|number| Shard::new(setup, &layout, number, &delays, vls, window))
             .collect();
@@ -199,10 +201,8 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
 
     /// Runs on to this time, in several stretches if there are open paths to record.
     pub(crate) fn run_in_steps(&mut self, until: Time, steps: u64) {
-        let (from, steps) = (
-            self.now,
-            if matches!(self.setup.settings.paths, PathChoice::Drb(_)) { steps } else { 1 },
-        );
+        let from = self.now;
+        let steps = if matches!(self.setup.settings.paths, PathChoice::Drb(_)) { steps } else { 1 };
         (1..=steps)
             .for_each(|step| self.run(until - Time((until - from).0 / steps * (steps - step))));
     }

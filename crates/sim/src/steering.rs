@@ -19,7 +19,8 @@ pub enum Steering {
 pub struct Options {
     switches: usize,
     width: usize,
-    /// By host, then switch: whether the base entry is a detour, that entry, the other distinct ones, and then [`NO_ROUTE`].
+    /// By host, then switch: whether the base entry is a detour, that entry, the other distinct
+    /// ones, and then [`NO_ROUTE`].
     rows: Vec<u8>,
 }
 
@@ -34,7 +35,9 @@ pub(crate) struct Row<'a> {
 impl Options {
     /// Those of this routing.
     pub fn new(fabric: &Fabric, routing: &Routing) -> Self {
-        let (graph, lfts, switches) = (Graph::new(fabric), &routing.lfts, fabric.switches().len());
+        let graph = Graph::new(fabric);
+        let lfts = &routing.lfts;
+        let switches = fabric.switches().len();
         let width = 1 + fabric.hosts().map(|host| lfts.addresses().count(host)).max().unwrap_or(1);
         let mut rows = vec![NO_ROUTE; fabric.hosts().len() * switches * width];
         for (leaf, hosts) in
@@ -44,8 +47,8 @@ impl Options {
             for (&host, switch) in
                 hosts.iter().flat_map(|host| fabric.switches().map(move |switch| (host, switch)))
             {
-                let (row, mut end) =
-                    (&mut rows[(host.index() * switches + switch.index()) * width..][..width], 1);
+                let row = &mut rows[(host.index() * switches + switch.index()) * width..][..width];
+                let mut end = 1;
                 let next = graph
                     .link_from(switch, lfts.get(switch, host.into()))
                     .map(|link| graph.link(link).to);

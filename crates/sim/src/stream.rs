@@ -48,14 +48,13 @@ impl Maker {
         mut random: Random,
     ) -> Self {
         let payload = offer.message.unwrap_or(settings.mtu.into());
-        let (full, rest) =
-            (payload / u64::from(settings.mtu), (payload % u64::from(settings.mtu)) as u32);
+        let full = payload / u64::from(settings.mtu);
+        let rest = (payload % u64::from(settings.mtu)) as u32;
         let last = if rest == 0 { 0 } else { rate.time_for(rest + settings.header).0 };
-        let (length, load) = (
-            full as f64 * rate.time_for(settings.packet()).0 as f64 + last as f64,
-            offer.load * share,
-        );
-        let (gap, slot) = (length / load, length.min(rate.time_for(BLOCK).0 as f64));
+        let length = full as f64 * rate.time_for(settings.packet()).0 as f64 + last as f64;
+        let load = offer.load * share;
+        let gap = length / load;
+        let slot = length.min(rate.time_for(BLOCK).0 as f64);
         let pace = match offer.arrivals {
             Arrivals::Even => Pace::Even,
             Arrivals::Random => Pace::Slots(slot, -1.0 / libm::log1p(-(slot / gap).min(1.0))),
@@ -71,8 +70,8 @@ impl Maker {
             Pace::Bursts(..) if random.unit() < load => length * random.unit(),
             Pace::Bursts(.., silence) => silence * random.exponential(),
         };
-        let (stop, bytes) =
-            (offer.stop.map_or(HORIZON, |stop| stop.0 as f64), settings.on_wire(payload) as f64);
+        let stop = offer.stop.map_or(HORIZON, |stop| stop.0 as f64);
+        let bytes = settings.on_wire(payload) as f64;
         Self {
             random,
             clock: start.0 as f64 + first,

@@ -14,7 +14,8 @@ use crate::{Settings, Steering, SwitchModel};
 const MAX_HOPS: u8 = u8::MAX;
 
 impl<S: Scheduler> Shard<'_, S> {
-    /// The port with this number and the packet's VL there, if they lead on. By default the VL is that of its SL.
+    /// The port with this number and the packet's VL there, if they lead on. By default the VL is
+    /// that of its SL.
     #[inline(always)]
     pub fn way(
         &self,
@@ -24,10 +25,8 @@ impl<S: Scheduler> Shard<'_, S> {
         vl: Option<Vl>,
     ) -> Option<(usize, Vl)> {
         (number <= cell.highest).then_some(())?;
-        let (port, id) = (
-            cell.zero as usize + usize::from(number),
-            PortId::new(cell.zero_id.index() + usize::from(number)),
-        );
+        let port = cell.zero as usize + usize::from(number);
+        let id = PortId::new(cell.zero_id.index() + usize::from(number));
         let vl = vl.unwrap_or_else(|| {
             self.map
                 .unwrap_or_else(|| self.setup.routing.sl2vl.map(packet.input, id))
@@ -41,10 +40,12 @@ impl<S: Scheduler> Shard<'_, S> {
 
     #[inline(never)]
     fn ask_router(&mut self, router: &dyn PacketRouter, cell: u32, slot: u32) -> (u8, Option<Vl>) {
-        let (cell, pool, Settings { buffer, switch, .. }) =
-            (&mut self.cells[cell as usize], &self.pool, self.setup.settings);
-        let (zero, highest, Packet { host, hops, mut memo, .. }) =
-            (cell.zero as usize, cell.highest, pool[slot]);
+        let cell = &mut self.cells[cell as usize];
+        let pool = &self.pool;
+        let Settings { buffer, switch, .. } = self.setup.settings;
+        let zero = cell.zero as usize;
+        let highest = cell.highest;
+        let Packet { host, hops, mut memo, .. } = pool[slot];
         let of_lane = |lane: &Lane| {
             // A FIFO switch does not know what stands behind the heads of its lines.
             let queues = pool
@@ -76,7 +77,8 @@ impl<S: Scheduler> Shard<'_, S> {
     /// Notes the port and VL by which a packet leaves, and returns that port if it leads on.
     #[inline(always)]
     pub fn steer(&mut self, number: u32, input: usize, slot: u32) -> Option<usize> {
-        let (cell, packet) = (&mut self.cells[number as usize], &mut self.pool[slot]);
+        let cell = &mut self.cells[number as usize];
+        let packet = &mut self.pool[slot];
         packet.input = (input - cell.zero as usize) as u8;
         let (output, vl) = match self.setup.steering {
             Steering::Random(choices) if !packet.is(Packet::REPLY | Packet::ORDERED) => {
@@ -96,7 +98,8 @@ impl<S: Scheduler> Shard<'_, S> {
 
     #[cold]
     pub fn drop_at_switch(&mut self, cell: u32, input: usize, now: Time, slot: u32) {
-        let (Packet { bytes, vl, .. }, least) = (self.pool[slot], self.least_stay(now, slot));
+        let Packet { bytes, vl, .. } = self.pool[slot];
+        let least = self.least_stay(now, slot);
         self.totals.drop_packet(&self.pool[slot]);
         self.pool.remove(slot);
         self.free_buffer(cell, input, vl, bytes, least.max(now + self.time_for(input, bytes)));
@@ -112,7 +115,8 @@ impl<S: Scheduler> Shard<'_, S> {
         // Its last byte cannot leave before it has come.
         let going_out = self.time_for(port, bytes);
         if coming_in > going_out {
-            let (time, tag) = (now + (coming_in - going_out), Tag::new(Kind::Caught, input, vl));
+            let time = now + (coming_in - going_out);
+            let tag = Tag::new(Kind::Caught, input, vl);
             return self.scheduler.push(Event { time, tag, cell, value: slot });
         }
         self.queue::<FIFO>(cell, [input, port], now, slot);
@@ -252,7 +256,8 @@ impl<S: Scheduler> Shard<'_, S> {
         }
         let head =
             |shard: &Self, vl: Vl| shard.lanes[port * shard.vls + usize::from(vl.0)].round.first;
-        let (mut ready, mut rest) = (0, waiting);
+        let mut ready = 0;
+        let mut rest = waiting;
         while rest != 0 {
             let vl = Vl(rest.trailing_zeros() as u8);
             ready |= u16::from(self.has_credits(port, vl, self.pool[head(self, vl)].bytes)) << vl.0;
@@ -301,8 +306,11 @@ impl<S: Scheduler> Shard<'_, S> {
     /// in turn, with the head that is listed before it; their VLs; and when another could go.
     #[inline(always)]
     fn next_head(&self, port: usize, vls: u16, now: Time) -> ([u32; 2], u16, Time) {
-        let (mut best, mut ready, mut soonest) = ((u32::MAX, [NONE; 2]), 0, NEVER);
-        let (mut before, mut slot) = (NONE, self.lanes[port * self.vls].round.first);
+        let mut best = (u32::MAX, [NONE; 2]);
+        let mut ready = 0;
+        let mut soonest = NEVER;
+        let mut before = NONE;
+        let mut slot = self.lanes[port * self.vls].round.first;
         while slot != NONE {
             let Packet { bytes, vl, next_vl, input, output, next_queue, .. } = self.pool[slot];
             if vls >> next_vl.0 & 1 == 1 && self.has_credits(port, next_vl, bytes) {

@@ -1,4 +1,5 @@
-//! Runs shards side by side. They meet once in each window, and hand over what crosses between them.
+//! Runs shards side by side. They meet once in each window, and hand over what crosses between
+//! them.
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -49,13 +50,16 @@ struct Desk {
 
 /// Runs all shards from one time to another. `window` is a power of two.
 pub(crate) fn run<S: Scheduler>(shards: &mut [Shard<S>], from: Time, until: Time, window: Time) {
-    let (count, meeting) = (shards.len(), &Meeting::default());
+    let count = shards.len();
+    let meeting = &Meeting::default();
     let desk =
         |_| Desk { mail: (0..count).map(|_| Mutex::default()).collect(), quiet_until: 0.into() };
     // Two sets in turn, since a fast thread fills the next while a slow one still reads the last.
     let desks = &[(); 2].map(|()| Vec::from_iter((0..count).map(desk)));
     let work = move |shard: &mut Shard<S>| {
-        let (_seat, own, mut now) = (Seat(meeting), usize::from(shard.number), from);
+        let _seat = Seat(meeting);
+        let own = usize::from(shard.number);
+        let mut now = from;
         for (turn, desks) in desks.iter().cycle().enumerate() {
             shard.run(until.min(Time((now.0 | (window.0 - 1)) + 1)));
             let mut quiet_until = shard.scheduler.quiet_until();

@@ -96,7 +96,8 @@ impl Windows {
         None
     }
 
-    /// Sorts the due events of the present inbox by cell and time, and returns whether there are any.
+    /// Sorts the due events of the present inbox by cell and time, and returns whether there are
+    /// any.
     fn open_inbox(&mut self) -> bool {
         let inbox = &mut self.inboxes[self.window as usize % RING];
         let limit = (self.open_until.0 - (self.window << self.shift)) << 32;
@@ -107,7 +108,8 @@ impl Windows {
         self.in_ring -= inbox.len();
         self.open.resize(inbox.len(), Entry::default());
         self.sliced.resize(inbox.len(), Entry::default());
-        // Two counting sorts, by slice of time and then by cell, have no branch that could be mispredicted.
+        // Two counting sorts, by slice of time and then by cell, have no branch that could be
+        // mispredicted.
         let bits = inbox.len().max(1).ilog2().min(SLICES.ilog2()).min(self.shift);
         let slice = |entry: &Entry| (entry.key >> 32 >> (self.shift - bits)) as usize % SLICES;
         let mut cells = 0;
@@ -179,7 +181,8 @@ impl Scheduler for Windows {
 
     #[inline(always)]
     fn push(&mut self, event: Event) {
-        let (window, entry) = (event.time.0 >> self.shift, self.entry(event));
+        let window = event.time.0 >> self.shift;
+        let entry = self.entry(event);
         if event.time >= self.open_until && window - self.window < RING as u64 {
             self.inboxes[window as usize % RING].push(entry);
             self.in_ring += 1;

@@ -125,7 +125,8 @@ impl FaultReport {
             }
         });
         let cycle = named_cycle(fabric, faults.cycle.as_deref());
-        let (undelivered, credit_loop) = (faults.undelivered, faults.cycle.is_some());
+        let undelivered = faults.undelivered;
+        let credit_loop = faults.cycle.is_some();
         Self { undelivered, credit_loop, stops: stops.collect(), cycle }
     }
 
@@ -195,7 +196,8 @@ pub struct Assessment {
     /// Faults of the paths between hosts.
     #[serde(flatten)]
     pub hosts: FaultReport,
-    /// The level at which the proof took further LIDs as options. The figures are still those of base LIDs.
+    /// The level at which the proof took further LIDs as options. The figures are still those of
+    /// base LIDs.
     pub adaptive: Option<Adaptivity>,
     /// Host-pair routes on the busiest link between switches.
     pub max_routes: u64,
@@ -360,8 +362,9 @@ impl<'a> Scorer<'a> {
             rate: rates.gbps[index] / rates.demands[index],
             bottleneck: rates.bottlenecks[index].map(|port| LinkReport::new(fabric, port)),
         });
-        let (name, mean_rate, slowest_rate) =
-            (workload.name.clone(), rates.mean(), rates.slowest());
+        let name = workload.name.clone();
+        let mean_rate = rates.mean();
+        let slowest_rate = rates.slowest();
         Some(TrafficReport { name, mean_rate, slowest_rate, flows: flows.collect() })
     }
 }

@@ -87,7 +87,8 @@ fn keys_of(settings: &BTreeMap<&str, String>) -> String {
 }
 
 impl TunedCongestion {
-    /// Improves one setting at a time until none gains. Those that the scenario sets stay as they are.
+    /// Improves one setting at a time until none gains. Those that the scenario sets stay as they
+    /// are.
     pub fn search(
         scenario: &Scenario,
         network: &Network,
@@ -158,8 +159,8 @@ impl TunedCongestion {
                 break;
             }
         }
-        let (without, mut sensitivity) =
-            (objective.of(&run("congestion-control=off")?), Vec::new());
+        let without = objective.of(&run("congestion-control=off")?);
+        let mut sensitivity = Vec::new();
         let title = match (first.completion_ns, objective) {
             (Some(_), _) => "runs in a second",
             (None, Objective::Fair) => "geometric mean of the flows' rates",
@@ -211,8 +212,9 @@ impl TunedCongestion {
                 runs[0].congestion.as_ref().map(congestion_options).unwrap_or_default(),
             ))
         };
-        let ((off, _), (defaults, _), (tuned, options)) =
-            (confirm("congestion-control=off")?, confirm("")?, confirm(&keys_of(&best))?);
+        let (off, _) = confirm("congestion-control=off")?;
+        let (defaults, _) = confirm("")?;
+        let (tuned, options) = confirm(&keys_of(&best))?;
         let helps = tuned.score - tuned.score_ci95.hypot(off.score_ci95) > 1.01 * off.score;
         Ok(Self {
             format_version: 1,

@@ -94,8 +94,10 @@ fn identity(fabric: &Fabric, port: PortId) -> (EndpointId, u8) {
 
 fn cables(fabric: &Fabric, place: impl Fn(EndpointId, u8) -> Place) -> Vec<Cable> {
     let end = |port| {
-        let ((endpoint, number), node) = (identity(fabric, port), fabric.owner(port).name.clone());
-        let (guid, text) = (Some(fabric.port_guid(port)), fabric.port_name(port));
+        let (endpoint, number) = identity(fabric, port);
+        let node = fabric.owner(port).name.clone();
+        let guid = Some(fabric.port_guid(port));
+        let text = fabric.port_name(port);
         End {
             node,
             guid,
@@ -154,7 +156,8 @@ fn counterparts(old: &Fabric, new: &Fabric) -> Vec<Option<EndpointId>> {
             })
             .collect();
         let winner = most_common(votes.iter().flatten().copied()).filter(|&winner| {
-            let (before, after) = (node(old, end), node(new, winner));
+            let before = node(old, end);
+            let after = node(new, winner);
             // Another host in the old one's port is a change of cabling, not of hardware.
             let is_other_host = before.kind != NodeKind::Switch
                 && !before.has_factory_name()
@@ -200,7 +203,8 @@ impl CablingDiff {
     /// host is taken to cover only the cables between switches.
     pub fn of_plan(plan: &[PlannedCable], fabric: &Fabric) -> Result<Self, Diagnostic> {
         let directory = Directory::new(fabric, fabric.endpoints());
-        let (mut planned, mut used) = (Vec::new(), BTreeMap::new());
+        let mut planned = Vec::new();
+        let mut used = BTreeMap::new();
         for row in plan {
             let places = row.ends.each_ref().map(|end| places(fabric, &directory, end));
             let peer = |place: &Place| {
@@ -265,7 +269,9 @@ impl CablingDiff {
                 |cable: &Cable| BTreeSet::from(cable.ends.each_ref().map(|end| end.place.clone()));
             cables.into_iter().map(|cable| (key(&cable), cable)).collect()
         };
-        let (old, mut new, mut diff) = (keyed(old), keyed(new), Self::default());
+        let old = keyed(old);
+        let mut new = keyed(new);
+        let mut diff = Self::default();
         for (key, old) in old {
             let Some(new) = new.remove(&key) else {
                 diff.lost.push(old);
@@ -317,7 +323,8 @@ fn places(fabric: &Fabric, directory: &Directory, end: &PlannedEnd) -> Vec<Place
         .into_iter()
         .find(|found| !found.is_empty());
     let place = |&endpoint: &EndpointId| {
-        let (node, number) = (fabric.node_of(endpoint), end.port.parse::<u8>().ok());
+        let node = fabric.node_of(endpoint);
+        let number = end.port.parse::<u8>().ok();
         if fabric.as_switch(node).is_none() {
             let own = fabric.port(fabric.endpoint(endpoint).port).number;
             return number.is_none_or(|number| number == own).then_some(Place::Known(endpoint, 0));

@@ -49,7 +49,8 @@ impl<'a> FabricRecord<'a> {
                 .chain(fabric.ports_of(id))
                 .map(|port| fabric.port(port));
             let addresses = ports.filter_map(|port| {
-                let (guid, lid) = (fabric.endpoint(port.endpoint?).guid, lids.get(port.endpoint?));
+                let guid = fabric.endpoint(port.endpoint?).guid;
+                let lid = lids.get(port.endpoint?);
                 Some(Address {
                     port: port.number,
                     guid,

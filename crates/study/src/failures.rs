@@ -45,7 +45,8 @@ fn cables_of(
         .filter(|(node, _)| hosts.is_empty() && !directory.matches(node).is_empty())
         .unwrap_or((name, None));
     let endpoint = directory.find(node, "switch or host")?;
-    let (node, own) = (fabric.node_of(endpoint), fabric.endpoint(endpoint).port);
+    let node = fabric.node_of(endpoint);
+    let own = fabric.endpoint(endpoint).port;
     let cabled = || fabric.ports_of(node).filter(|&port| fabric.port(port).peer.is_some());
     let Some(port) = port else {
         return Ok(if fabric.as_switch(node).is_some() { cabled().collect() } else { vec![own] });
@@ -116,8 +117,8 @@ impl Loss {
         pulled: &[PortId],
         engine: &dyn RoutingEngine,
     ) -> Result<Self, Diagnostic> {
-        let (fabric, (part, stale, routing)) =
-            (&subnet.fabric, reroute(subnet, installed, pulled, engine)?);
+        let fabric = &subnet.fabric;
+        let (part, stale, routing) = reroute(subnet, installed, pulled, engine)?;
         Ok(Self {
             cables: fabric
                 .cables()
@@ -162,15 +163,20 @@ pub struct Harm {
 /// the subtrees that have no other way up (Tarjan).
 fn cuts(graph: &Graph) -> (Vec<u64>, Vec<u64>) {
     let own: Vec<_> = graph.switches().map(|switch| u64::from(graph.hosts(switch))).collect();
-    let (all, count) = (own.iter().sum::<u64>(), own.len());
-    let (mut depth, mut lowest, mut below) = (vec![usize::MAX; count], vec![0; count], own.clone());
+    let all = own.iter().sum::<u64>();
+    let count = own.len();
+    let mut depth = vec![usize::MAX; count];
+    let mut lowest = vec![0; count];
+    let mut below = own.clone();
     // By switch: the sum and the largest of the subtrees that hang from it alone.
-    let (mut hanging, mut by_link) = (vec![(0, 0); count], vec![0; graph.links().len()]);
+    let mut hanging = vec![(0, 0); count];
+    let mut by_link = vec![0; graph.links().len()];
     let mut stack: Vec<_> =
         graph.switches().take(1).map(|root| (root, None::<LinkId>, graph.out(root))).collect();
     depth[0] = 0;
     while let Some((at, entry, links)) = stack.last_mut() {
-        let (at, entry) = (at.index(), *entry);
+        let at = at.index();
+        let entry = *entry;
         if let Some(link) = links.find(|&link| Some(graph.link(link).back) != entry) {
             let next = graph.link(link).to;
             if depth[next.index()] == usize::MAX {
@@ -202,22 +208,24 @@ fn cuts(graph: &Graph) -> (Vec<u64>, Vec<u64>) {
 const REROUTING_WORK: usize = 1_500_000_000;
 
 /// Every single failure, the worst first: by hosts cut off, then by the busiest link after
-/// rerouting. An estimate picks the `rerouted` of each kind to run `engine` on, and orders the rest.
+/// rerouting. An estimate picks the `rerouted` of each kind to run `engine` on, and orders the
+/// rest.
 pub fn rank_failures(
     subnet: &Subnet,
     installed: &Installed,
     engine: &dyn RoutingEngine,
     rerouted: Option<usize>,
 ) -> Result<Vec<Harm>, Diagnostic> {
-    let (fabric, graph) = (&subnet.fabric, subnet.request()?.graph);
+    let fabric = &subnet.fabric;
+    let graph = subnet.request()?.graph;
     let routes = check(fabric, &installed.routing, &installed.unknown).routes;
-    let (levels, (by_switch, by_link)) = (Levels::recognise(&graph), cuts(&graph));
+    let levels = Levels::recognise(&graph);
+    let (by_switch, by_link) = cuts(&graph);
     let load = |link: LinkId| routes[graph.link(link).port.index()];
     // The links of the same switch that lead the same way take over, in either direction.
     let takes_over = |lost: LinkId, is_gone: &dyn Fn(LinkId) -> bool| {
-        let (from, height) = (graph.link(lost).from, |switch: SwitchId| {
-            levels.as_ref().map(|levels| levels.height(switch))
-        });
+        let from = graph.link(lost).from;
+        let height = |switch: SwitchId| levels.as_ref().map(|levels| levels.height(switch));
         let alike = || {
             graph
                 .out(from)
@@ -252,7 +260,8 @@ pub fn rank_failures(
         }
     });
     let cables = graph.links().filter(|&link| link < graph.link(link).back).map(|link| {
-        let (ends, port) = ([link, graph.link(link).back], graph.link(link).port);
+        let ends = [link, graph.link(link).back];
+        let port = graph.link(link).port;
         Harm {
             kind: "cable",
             name: ends.map(|end| fabric.port_name(graph.link(end).port)).join(" <-> "),
@@ -311,7 +320,8 @@ mod tests {
                 "random:switches=12,degree=3,hosts=2,lost-links=6",
             ];
             let fabric = hopweave_topo::generate(spec[seed % 2], seed as u64).unwrap();
-            let (graph, lids) = (Graph::new(&fabric), hopweave_model::Lids::none(&fabric));
+            let graph = Graph::new(&fabric);
+            let lids = hopweave_model::Lids::none(&fabric);
             let cut_off =
                 |pulled: Vec<_>| Part::new(&fabric, &lids, &pulled).cut_off(&fabric).len() as u64;
             let by_switch: Vec<_> =

@@ -22,8 +22,8 @@ pub const LIVE: &str = "live";
 const GENERATOR: &str = "a generator";
 
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
-    let (message, help) =
-        (format!("cannot read it: {error}"), "check the path and its permissions");
+    let message = format!("cannot read it: {error}");
+    let help = "check the path and its permissions";
     Diagnostic::error("input::unreadable", message, help).in_file(path.display())
 }
 
@@ -38,7 +38,8 @@ pub fn open(path: &Path) -> Result<Lines<'static>, Diagnostic> {
 /// A small file of settings, without its byte order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String, Diagnostic> {
     const MAX_BYTES: usize = 16 << 20;
-    let (mut text, mut decoder) = (String::new(), encoding_rs_io::DecodeReaderBytesBuilder::new());
+    let mut text = String::new();
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
     let read = File::open(path).and_then(|file| {
         decoder.strip_bom(true).build(file).take(MAX_BYTES as u64 + 1).read_to_string(&mut text)
     });
@@ -118,7 +119,9 @@ impl Input {
             }
             let name = lines.name().to_owned();
             let capture = read_topology(lines, &site.names)?;
-            let (warnings, gaps, sample) = (capture.warnings, capture.gaps, capture.sample);
+            let warnings = capture.warnings;
+            let gaps = capture.gaps;
+            let sample = capture.sample;
             let is_adaptive = capture.is_adaptive;
             let bare = Subnet::new(name, capture.format.to_string(), capture.fabric, capture.lids);
             let lmc = site.conf.as_ref().and_then(OpensmConf::lmc);
@@ -151,7 +154,8 @@ pub struct Subnet {
     pub lids: Lids,
     /// Which hosts serve storage, and which may talk.
     pub classes: Classes,
-    /// The options of its OpenSM: those given, or else those of a master that runs on this machine.
+    /// The options of its OpenSM: those given, or else those of a master that runs on this
+    /// machine.
     pub conf: Option<OpensmConf>,
     /// What routes it, by those options or by OpenSM's log.
     pub engines: Engines,
@@ -238,7 +242,8 @@ impl Subnet {
         if (1..fabric.hosts().len()).contains(&lidless.len()) {
             let names = listed(lidless.iter().map(|&host| fabric.endpoint_name(host)), 3);
             let message = format!("{} without a LID: {names}", counted(lidless.len(), "host port"));
-            let help = "nothing reaches such a port until the subnet manager gives it one; routes to it go by GUID";
+            let help = "nothing reaches such a port until the subnet manager gives it one; routes \
+                        to it go by GUID";
             self.warnings.push(
                 Diagnostic::warning("fabric::no-lid", message, help)
                     .at(line(lidless[0]))
@@ -262,10 +267,9 @@ impl Subnet {
     /// Takes one sample of every port's counters, if this is the attached fabric.
     pub fn read_live_counters(&mut self, site: &Site) -> Result<(), Diagnostic> {
         let Some(survey) = &self.survey else { return Ok(()) };
-        let (topology, mut poller) = (
-            Topology::new(survey.fabric.clone(), survey.lids.clone()),
-            Poller::new(Mads::open(&site.access)?, Survey::clone(survey), site.names.clone()),
-        );
+        let topology = Topology::new(survey.fabric.clone(), survey.lids.clone());
+        let mut poller =
+            Poller::new(Mads::open(&site.access)?, Survey::clone(survey), site.names.clone());
         let mut frame = Frame::new(&topology);
         poller.read(&topology, &mut frame)?;
         if !frame.silent.is_empty() {
@@ -313,7 +317,8 @@ impl Subnet {
     ) -> Result<Request<'a>, Diagnostic> {
         let addresses = lids.addresses();
         if addresses.all().len() > Lid::COUNT {
-            let (needed, most) = (addresses.all().len(), Lid::COUNT);
+            let needed = addresses.all().len();
+            let most = Lid::COUNT;
             let message = format!("the fabric needs {needed} LIDs, and a subnet has {most}");
             let error =
                 Diagnostic::error("fabric::lids", message, "use fewer hosts or a lower LMC");

@@ -110,9 +110,11 @@ fn read_sample(
 
 /// Keys a sample by the fabric's ports.
 fn matched(subnet: &mut Subnet, sample: Sample, file: &str) -> Sample<PortId> {
-    let (fabric, by_guid, by_lid) = (&subnet.fabric, subnet.fabric.by_guid(), subnet.lids.owners());
-    let (mut known, mut strangers) =
-        (Sample { omits_zeros: sample.omits_zeros, ..Sample::default() }, Vec::new());
+    let fabric = &subnet.fabric;
+    let by_guid = subnet.fabric.by_guid();
+    let by_lid = subnet.lids.owners();
+    let mut known = Sample { omits_zeros: sample.omits_zeros, ..Sample::default() };
+    let mut strangers = Vec::new();
     for (key, port) in sample.ports {
         let (endpoint, number) = match key {
             PortKey::Guid(guid, number) => (by_guid.get(&guid), number),
@@ -160,8 +162,10 @@ impl Subnet {
                 help,
             ));
         }
-        let (own, name) = (std::mem::take(&mut self.sample), self.name.clone());
-        let (mut own, mut samples) = (matched(self, own, &name), Vec::new());
+        let own = std::mem::take(&mut self.sample);
+        let name = self.name.clone();
+        let mut own = matched(self, own, &name);
+        let mut samples = Vec::new();
         for path in paths {
             let sample = read_sample(path, &mut self.warnings)?;
             samples.push(matched(self, sample, &path.display().to_string()));
@@ -224,9 +228,11 @@ pub(crate) fn too_new_for_opensm(fabric: &Fabric) -> Option<Diagnostic> {
         .max()
         .filter(|&speed| speed >= Speed::Ndr)?;
     let message = format!(
-        "this fabric has {speed} links, and upstream OpenSM is reported to leave NDR fabrics unable to pass large packets"
+        "this fabric has {speed} links, and upstream OpenSM is reported to leave NDR fabrics \
+         unable to pass large packets"
     );
-    let help = "load plans only through the subnet manager that runs it now, such as NVIDIA's; ibsim does not show this fault";
+    let help = "load plans only through the subnet manager that runs it now, such as NVIDIA's; \
+                ibsim does not show this fault";
     Some(Diagnostic::warning("opensm::ndr", message, help))
 }
 
@@ -262,8 +268,10 @@ fn busiest_ports(fabric: &Fabric, samples: &Samples) -> Vec<Sent> {
 
 /// Sums a fabric up and audits it. A partial capture is audited too, and says so first.
 pub fn inspect(subnet: &Subnet, samples: &Samples) -> Inspection {
-    let (fabric, graph) = (&subnet.fabric, Graph::new(&subnet.fabric));
-    let (shape, machines) = (Shape::recognise(&graph), Machines::new(fabric));
+    let fabric = &subnet.fabric;
+    let graph = Graph::new(&subnet.fabric);
+    let shape = Shape::recognise(&graph);
+    let machines = Machines::new(fabric);
     let gaps = subnet
         .gaps
         .iter()
@@ -306,7 +314,8 @@ pub fn inspect(subnet: &Subnet, samples: &Samples) -> Inspection {
 
     let mut rates = BTreeMap::new();
     fabric.cables().for_each(|(port, _)| *rates.entry(fabric.port(port).link).or_insert(0) += 1);
-    let (levels, mut sizes) = (shape.levels(), Vec::new());
+    let levels = shape.levels();
+    let mut sizes = Vec::new();
     for height in levels
         .iter()
         .flat_map(|levels| graph.switches().map(|switch| usize::from(levels.height(switch))))

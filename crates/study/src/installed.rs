@@ -65,10 +65,11 @@ impl From<Routing> for Installed {
 
 impl Installed {
     /// What to say of an estimate.
-    pub const ESTIMATE: &str = "an estimate of what is installed: upstream OpenSM's default engine, minhop. \
-        Give --tables to use the real tables.";
+    pub const ESTIMATE: &str = "an estimate of what is installed: upstream OpenSM's default \
+                                engine, minhop. Give --tables to use the real tables.";
 
-    /// Forwarding tables that the subnet's own engine may have made, with nothing known of their lanes.
+    /// Forwarding tables that the subnet's own engine may have made, with nothing known of their
+    /// lanes.
     pub(crate) fn by_engine_of(subnet: &Subnet, routing: Routing) -> Self {
         let engines = &subnet.engines;
         let unknown_lanes = engines
@@ -89,7 +90,8 @@ impl Installed {
         self.unknown.is_empty() && self.unknown_lanes.is_none() && self.unknown_groups.is_none()
     }
 
-    /// Notes a reader's warnings. One that says that its file is incomplete leaves the lanes unknown.
+    /// Notes a reader's warnings. One that says that its file is incomplete leaves the lanes
+    /// unknown.
     fn note(&mut self, noted: Vec<Diagnostic>, warnings: &mut Vec<Diagnostic>) {
         let incomplete = noted.iter().find(|warning| warning.code == INCOMPLETE_LANES);
         self.unknown_lanes =
@@ -257,7 +259,8 @@ impl Sources {
 }
 
 impl Subnet {
-    /// Takes from OpenSM's log the engine that really ran, and warns if it is not the one asked for.
+    /// Takes from OpenSM's log the engine that really ran, and warns if it is not the one asked
+    /// for.
     pub fn read_log(&mut self, log: &Path) -> Result<String, Diagnostic> {
         let EngineRun { engine, mut refused, line } = EngineRun::read(open(log)?)?;
         // Without a file of tables, that is how OpenSM is meant to be set up.

@@ -8,8 +8,8 @@ use crate::Draft;
 
 /// What comes before any instruction.
 pub const HAZARD: &str = "While OpenSM finds the table file, it installs these same routes at \
-    every sweep: it will not route around a cable that fails later, nor to a new host. So the \
-    file must not stay: hopweave apply removes it.";
+                          every sweep: it will not route around a cable that fails later, nor to \
+                          a new host. So the file must not stay: hopweave apply removes it.";
 
 /// One instruction.
 pub struct Step {
@@ -39,11 +39,24 @@ pub fn loading_steps(plan: &Path, draft: &Draft) -> Vec<Step> {
     let step = |text: String, command: String| Step { text, commands: vec![command] };
     vec![
         step(
-            format!("{timing} Preview it. If OpenSM is not yet set up, this names the options to set, once only, and the command that restarts it."),
+            format!(
+                "{timing} Preview it. If OpenSM is not yet set up, this names the options to set, \
+                 once only, and the command that restarts it."
+            ),
             format!("hopweave apply {folder}{drained} --dry-run"),
         ),
-        step("Install it. The tables are read back, and the file is removed. They last until the fabric next changes, when OpenSM routes it.".into(), format!("hopweave apply {folder}{drained}")),
-        step("To go back, return to the earlier tables; or hand routing to OpenSM with hopweave release.".into(), "hopweave rollback".into()),
+        step(
+            "Install it. The tables are read back, and the file is removed. They last until the \
+             fabric next changes, when OpenSM routes it."
+                .into(),
+            format!("hopweave apply {folder}{drained}"),
+        ),
+        step(
+            "To go back, return to the earlier tables; or hand routing to OpenSM with hopweave \
+             release."
+                .into(),
+            "hopweave rollback".into(),
+        ),
     ]
 }
 

@@ -6,7 +6,8 @@ use hopweave_traffic::{Job, Offer, Targets, Work};
 
 use crate::{Network, SimReport};
 
-/// In the flow model, a sender that draws its receivers has this many, in a job of more hosts than this.
+/// In the flow model, a sender that draws its receivers has this many, in a job of more hosts than
+/// this.
 const DRAWS: usize = 32;
 const EXACT: usize = 700;
 
@@ -24,8 +25,10 @@ pub(crate) fn of_run(run: &SimReport, fabric: &Fabric) -> Loads {
 /// Max-min rates. A flow that gets less than it offers makes each port before its bottleneck wait,
 /// but holds no other flow up there.
 pub(crate) fn by_flows(jobs: &[(String, Job)], network: &Network) -> Result<Loads, Diagnostic> {
-    let (fabric, lfts, mut flows, mut offers) =
-        (&network.subnet.fabric, &network.routing.lfts, Vec::new(), Vec::new());
+    let fabric = &network.subnet.fabric;
+    let lfts = &network.routing.lfts;
+    let mut flows = Vec::new();
+    let mut offers = Vec::new();
     for (_, job) in jobs {
         let Work::Offer(Offer { targets, load, .. }) = &job.work else {
             return Err(Diagnostic::error(
@@ -59,12 +62,10 @@ pub(crate) fn by_flows(jobs: &[(String, Job)], network: &Network) -> Result<Load
         }
         offers.resize(flows.len(), *load);
     }
-    let (rates, mut path) = (
-        rates(fabric, Forwarding::Tables(lfts), &flows).expect("tables always give rates"),
-        Vec::new(),
-    );
-    let (mut busy, mut waits) =
-        (vec![0.0; fabric.ports().len()], vec![false; fabric.ports().len()]);
+    let rates = rates(fabric, Forwarding::Tables(lfts), &flows).expect("tables always give rates");
+    let mut path = Vec::new();
+    let mut busy = vec![0.0; fabric.ports().len()];
+    let mut waits = vec![false; fabric.ports().len()];
     for (nth, flow) in flows.iter().enumerate() {
         path.clear();
         _ = lfts.walk(fabric, flow.source, flow.destination.into(), &mut path);

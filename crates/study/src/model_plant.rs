@@ -1,5 +1,5 @@
-//! A model of a fabric for a pilot to fly. Queues fill in microseconds and a loop acts in seconds, so each
-//! interval has the loads of a steady run under the tables, settings and jobs of its time.
+//! A model of a fabric for a pilot to fly. Queues fill in microseconds and a loop acts in seconds,
+//! so each interval has the loads of a steady run under the tables, settings and jobs of its time.
 
 use std::sync::Arc;
 
@@ -100,8 +100,9 @@ impl ModelPlant {
     pub fn new(scenario: Scenario, options: ModelOptions) -> Result<Self, Diagnostic> {
         scenario.validate()?;
         let network = Network::new(&scenario)?;
-        let (fabric, lids, keys) =
-            (network.subnet.fabric.clone(), network.subnet.lids.clone(), scenario.view());
+        let fabric = network.subnet.fabric.clone();
+        let lids = network.subnet.lids.clone();
+        let keys = scenario.view();
         if !network.routing.is_plain() {
             return Err(
                 keys.refuse("engine", "a pilot works on one VL: use weave, nue, updn or ftree")
@@ -113,7 +114,8 @@ impl ModelPlant {
                 "give --model packet",
             ));
         }
-        let (jobs, tables) = (jobs_of(&scenario, &fabric)?, Arc::new(network.routing.lfts.clone()));
+        let jobs = jobs_of(&scenario, &fabric)?;
+        let tables = Arc::new(network.routing.lfts.clone());
         let congestion = options
             .retunes_cc
             .then(|| crate::simulate::settings_of(&scenario, &network))
@@ -126,12 +128,10 @@ impl ModelPlant {
                 })
             })
             .transpose()?;
-        let (avoid, random) = (
-            cables_named(&fabric, &options.avoid)?.concat(),
-            Random::new(network.subnet.seed, "counters", 0),
-        );
-        let (cabling, qos) =
-            (Cabling { fabric, lids, avoid }.into(), Qos { slow: Vec::new(), marking_rate });
+        let avoid = cables_named(&fabric, &options.avoid)?.concat();
+        let random = Random::new(network.subnet.seed, "counters", 0);
+        let cabling = Cabling { fabric, lids, avoid }.into();
+        let qos = Qos { slow: Vec::new(), marking_rate };
         Ok(Self {
             truths: Vec::new(),
             is_oracle: false,
@@ -149,7 +149,8 @@ impl ModelPlant {
     }
 
     fn run(&mut self, running: Vec<bool>) -> Result<(Vec<bool>, Loads, Truth), Diagnostic> {
-        let (fabric, mut jobs) = (&self.cabling.fabric, self.jobs.clone());
+        let fabric = &self.cabling.fabric;
+        let mut jobs = self.jobs.clone();
         jobs.iter_mut().zip(&running).for_each(|((_, job), &runs)| set_running(job, runs));
         let pairs_of = |job: usize| {
             std::collections::BTreeSet::from_iter(

@@ -45,14 +45,16 @@ impl Folder {
         Ok(Self { path: path.to_owned(), staging, names: Vec::new() })
     }
 
-    /// For a process that is about to end: removes all that is not committed, and lets no thread write more.
+    /// For a process that is about to end: removes all that is not committed, and lets no thread
+    /// write more.
     pub fn abandon_all() {
         let staged = staged();
         staged.iter().for_each(|folder| _ = fs::remove_dir_all(folder));
         std::mem::forget(staged);
     }
 
-    /// The same as [`Self::prepare`], and refuses a folder that has one of these files without the `mark` of an earlier set.
+    /// The same as [`Self::prepare`], and refuses a folder that has one of these files without the
+    /// `mark` of an earlier set.
     pub fn prepare_for(path: &Path, mark: &str, names: &[&str]) -> Result<Self, Diagnostic> {
         match names
             .iter()
@@ -86,7 +88,8 @@ impl Folder {
         content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Diagnostic> {
         let write = || {
-            let (staged, file) = (staged(), File::create(self.staging.path().join(name))?);
+            let staged = staged();
+            let file = File::create(self.staging.path().join(name))?;
             drop(staged);
             let mut out = BufWriter::with_capacity(1 << 16, file);
             content(&mut out)?;

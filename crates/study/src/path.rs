@@ -52,7 +52,8 @@ impl PathReport {
         workload: Option<&Workload>,
     ) -> Self {
         let &Installed { ref routing, is_estimate, .. } = installed;
-        let (mut ports, sl) = (Vec::new(), routing.sls.get(from, to.into()));
+        let mut ports = Vec::new();
+        let sl = routing.sls.get(from, to.into());
         let mut stop = routing.lfts.walk(fabric, from, to.into(), &mut ports).err();
         let inputs = std::iter::once(0).chain(
             ports
@@ -70,7 +71,8 @@ impl PathReport {
         if !classes.talk(from, to) {
             stop.get_or_insert(Stop::Partition);
         }
-        let (hosts, name) = (fabric.hosts_by_switch(), |host| fabric.endpoint_name(host));
+        let hosts = fabric.hosts_by_switch();
+        let name = |host| fabric.endpoint_name(host);
         let crosses = |path: &mut Vec<PortId>, source, destination: EndpointId| {
             path.clear();
             _ = routing.lfts.walk(fabric, source, destination.into(), path);

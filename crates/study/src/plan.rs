@@ -85,10 +85,12 @@ impl Draft<'_> {
         match (self.is_proved, self.routing.is_plain()) {
             (false, _) => Some("This plan FAILED its proof and is for study only. Do not load it."),
             _ if self.routing.adaptivity.is_some() => Some(
-                "Do not load this plan: it needs switches that choose among the entries of a host's LIDs.",
+                "Do not load this plan: it needs switches that choose among the entries of a \
+                 host's LIDs.",
             ),
             (_, false) => Some(
-                "Do not load this plan by hand: it needs SLs or SL-to-VL tables that stock OpenSM cannot install. hopweave apply can, with the plugin.",
+                "Do not load this plan by hand: it needs SLs or SL-to-VL tables that stock OpenSM \
+                 cannot install. hopweave apply can, with the plugin.",
             ),
             _ => None,
         }
@@ -107,10 +109,10 @@ impl Draft<'_> {
         }
         // Even an LMC of 0 is set: under a higher one, the further LIDs would have no routes.
         format!(
-            "\n# hopweave: remove the table file once it is loaded. While it is there,\n\
-             # OpenSM will not route around a failed cable.\n\
-             # After file, name the engine that routes now; NVIDIA's default is ar_updn.\n\
-             lmc {lmc}\nrouting_engine file,{}\nlfts_file {LFTS_FILE}\n",
+            "\n# hopweave: remove the table file once it is loaded. While it is there,\n# OpenSM \
+             will not route around a failed cable.\n# After file, name the engine that routes \
+             now; NVIDIA's default is ar_updn.\nlmc {lmc}\nrouting_engine file,{}\nlfts_file \
+             {LFTS_FILE}\n",
             self.fallback
         )
     }
@@ -140,7 +142,8 @@ impl Plan {
         draft: Draft,
         figures: &impl Serialize,
     ) -> Result<(), Diagnostic> {
-        let (fabric, Routing { sls, sl2vl, .. }) = (&subnet.fabric, draft.routing);
+        let fabric = &subnet.fabric;
+        let Routing { sls, sl2vl, .. } = draft.routing;
         let has_sls = *sls != PathSls::Constant(Sl(0));
         // Path SLs are listed by LID alone.
         let lids = &if has_sls { subnet.lids.completed() } else { subnet.lids.clone() };
@@ -204,7 +207,8 @@ impl Plan {
         if header.format_version > FORMAT {
             let Header { format_version, written_by, .. } = header;
             let message = format!(
-                "the plan has format {format_version}, from {written_by}; this release reads up to {FORMAT}"
+                "the plan has format {format_version}, from {written_by}; this release reads up \
+                 to {FORMAT}"
             );
             return Err(refuse(message, "upgrade hopweave"));
         }
@@ -218,7 +222,8 @@ impl Plan {
         decision: &Decision,
         fallback: &str,
     ) -> Result<(), Diagnostic> {
-        let (plan, Cabling { fabric, lids, .. }) = (decision.prove(sample)?, &*sample.cabling);
+        let plan = decision.prove(sample)?;
+        let Cabling { fabric, lids, .. } = &*sample.cabling;
         let subnet = Subnet::new(crate::LIVE.into(), String::new(), fabric.clone(), lids.clone());
         Self::write(
             Self::prepare(path)?,
@@ -228,7 +233,8 @@ impl Plan {
         )
     }
 
-    /// Refuses a plan that is marked as unproved, or that was made for other cabling or another LMC.
+    /// Refuses a plan that is marked as unproved, or that was made for other cabling or another
+    /// LMC.
     pub(crate) fn require_fit(&self, subnet: &Subnet) -> Result<(), Diagnostic> {
         let again = "make it again with the same flags, on the fabric live";
         let (code, message, help) = if !self.header.proved {
@@ -346,7 +352,8 @@ impl Plan {
         // Such a plan has a meaning only under its own LIDs.
         if self.lane_files()[0].is_some() || self.header.lmc != subnet.lids.lmc() {
             let own = Subnet::load(&self.fabric_file(), &Site::default())?;
-            let (by_guid, mut lids) = (own.fabric.by_guid(), Lids::none(&subnet.fabric));
+            let by_guid = own.fabric.by_guid();
+            let mut lids = Lids::none(&subnet.fabric);
             for end in subnet.fabric.endpoints() {
                 let known = by_guid.get(&subnet.fabric.endpoint(end).guid);
                 lids.set(end, known.and_then(|&known| own.lids.get(known)));

@@ -41,8 +41,8 @@ pub(crate) fn predict(
         let own_rates = fabric.hosts().map(|host| fabric.line_rate(host, host).gbps());
         let asked: f64 =
             flows.map_or(own_rates.sum(), |flows| Flow::demands(fabric, flows).iter().sum());
-        let (jobs, duration) =
-            (&[Job::even(fabric.hosts().collect(), flows, 1.0)], Time(window * packet));
+        let jobs = &[Job::even(fabric.hosts().collect(), flows, 1.0)];
+        let duration = Time(window * packet);
         let mut simulation: Simulation = Simulation::new(Setup {
             fabric,
             routing,

@@ -52,10 +52,18 @@ impl Subnet {
             return Ok(());
         }
         self.lids = Lids::assign(fabric, lmc).ok_or_else(|| {
-            let (ports, switches) = (fabric.endpoints().len() - fabric.switches().len(), fabric.switches().len());
-            let message = format!("the LIDs run out: LMC {lmc} needs {} for {ports} ports and {switches} switches, and a subnet has {}", (ports << lmc) + switches, Lid::COUNT);
+            let ports = fabric.endpoints().len() - fabric.switches().len();
+            let switches = fabric.switches().len();
+            let message = format!(
+                "the LIDs run out: LMC {lmc} needs {} for {ports} ports and {switches} switches, \
+                 and a subnet has {}",
+                (ports << lmc) + switches,
+                Lid::COUNT
+            );
             let most = (0..lmc).rev().find(|&lmc| Lids::assign(fabric, lmc).is_some());
-            let help = most.map_or("use fewer hosts".to_owned(), |most| format!("the most that fits is --lmc {most}"));
+            let help = most.map_or("use fewer hosts".to_owned(), |most| {
+                format!("the most that fits is --lmc {most}")
+            });
             Diagnostic::error("fabric::lids", message, help).in_file(&self.name)
         })?;
         Ok(())
@@ -121,8 +129,8 @@ impl Subnet {
         }
     }
 
-    /// The engines for OpenSM to fall back on: the site's own where they are known, and otherwise ones
-    /// that cannot deadlock, whatever cable is lost later.
+    /// The engines for OpenSM to fall back on: the site's own where they are known, and otherwise
+    /// ones that cannot deadlock, whatever cable is lost later.
     pub fn fallback(&self) -> String {
         match (self.engines.listed(), self.engines.adaptive()) {
             (listed, _) if !listed.is_empty() => listed.join(","),
@@ -160,17 +168,21 @@ pub(crate) fn cautions(
         Some(Diagnostic::warning(
             "plan::adaptive",
             message,
-            "it is for check and sim; on stock switches, senders can choose among the routes of route --lmc",
+            "it is for check and sim; on stock switches, senders can choose among the routes of \
+             route --lmc",
         ))
     } else if assessment.needs_path_sls {
-        let message = "THIS PLAN IS SAFE ONLY IF EVERY PATH USES ITS OWN SL, and NCCL and UCX jobs will not: they never ask the subnet manager for one";
+        let message = "THIS PLAN IS SAFE ONLY IF EVERY PATH USES ITS OWN SL, and NCCL and UCX \
+                       jobs will not: they never ask the subnet manager for one";
         Some(Diagnostic::warning(
             "plan::path-sls",
             message,
-            "OpenSM needs hopweave's plugin to give out these SLs; for a plan that is safe on one SL, use weave without --vls",
+            "OpenSM needs hopweave's plugin to give out these SLs; for a plan that is safe on one \
+             SL, use weave without --vls",
         ))
     } else {
-        let message = "this plan is safe only with its SL-to-VL tables, which stock OpenSM cannot install without hopweave's plugin";
+        let message = "this plan is safe only with its SL-to-VL tables, which stock OpenSM cannot \
+                       install without hopweave's plugin";
         (!routing.is_plain()).then(|| {
             Diagnostic::warning(
                 "plan::sl2vl",
@@ -196,8 +208,13 @@ pub(crate) fn multicast_left_on(
     (groups > 0).then(|| {
         Diagnostic::warning(
             "refused::multicast-left",
-            format!("the drain is not whole: OpenSM routes {} over what is avoided, and a file of tables cannot move those", counted(groups, "multicast group")),
-            "multicast, such as IPoIB's broadcasts, is lost from when the cable is pulled until OpenSM has swept; to accept that, give --leave-multicast with apply or pilot",
+            format!(
+                "the drain is not whole: OpenSM routes {} over what is avoided, and a file of \
+                 tables cannot move those",
+                counted(groups, "multicast group")
+            ),
+            "multicast, such as IPoIB's broadcasts, is lost from when the cable is pulled until \
+             OpenSM has swept; to accept that, give --leave-multicast with apply or pilot",
         )
     })
 }
@@ -240,7 +257,8 @@ impl Routed {
             .and_then(|trees| multicast_left_on(&subnet.fabric, trees, wishes.avoid));
         let installed = Installed { multicast, ..subnet.route(engine, wishes)?.into() };
         progress("proving and scoring");
-        let (assessment, routing) = (scorer.assess(&installed), installed.routing);
+        let assessment = scorer.assess(&installed);
+        let routing = installed.routing;
         Ok(Self {
             engine: engine.name().to_owned(),
             changed_entries: wishes.previous.map(|old| routing.lfts.changes_from(old)),
@@ -306,7 +324,8 @@ pub struct Ranking {
 }
 
 impl Ranking {
-    /// Runs them one after another, so that their times can be compared. Each starts afresh, and `earlier` tables get a row too.
+    /// Runs them one after another, so that their times can be compared. Each starts afresh, and
+    /// `earlier` tables get a row too.
     pub fn new(
         subnet: &Subnet,
         wishes: Wishes,
@@ -318,11 +337,9 @@ impl Ranking {
         for &engine in ENGINES {
             progress(&format!("routing with {}", engine.name()));
             let start = Instant::now();
-            let (routed, seconds, engine) = (
-                subnet.route(engine, Wishes { previous: None, ..wishes }),
-                start.elapsed().as_secs_f64(),
-                engine.name().to_owned(),
-            );
+            let routed = subnet.route(engine, Wishes { previous: None, ..wishes });
+            let seconds = start.elapsed().as_secs_f64();
+            let engine = engine.name().to_owned();
             match routed {
                 Ok(routing) => ranking.engines.push(Entrant {
                     engine,

@@ -1,4 +1,5 @@
-//! What a site's own files add to its cabling: names, and OpenSM's options with the files they name.
+//! What a site's own files add to its cabling: names, and OpenSM's options with the files they
+//! name.
 
 use std::path::{Path, PathBuf};
 
@@ -33,21 +34,22 @@ impl Site {
         })
     }
 
-    /// Reaches the attached fabric in this way. Without a key of its own, that takes the options' `m_key`.
+    /// Reaches the attached fabric in this way. Without a key of its own, that takes the options'
+    /// `m_key`.
     pub fn with_access(self, access: &Access) -> Self {
         let of_conf = self.conf.as_ref().and_then(|conf| conf.number("m_key"));
         let m_key = of_conf.filter(|_| access.m_key == 0).unwrap_or(access.m_key);
         Self { access: Access { m_key, ..access.clone() }, ..self }
     }
 
-    /// The file that an option names. A copy beside the options comes first, since both may have been
-    /// taken from another host.
+    /// The file that an option names. A copy beside the options comes first, since both may have
+    /// been taken from another host.
     pub(crate) fn find(conf: &OpensmConf, key: &str) -> Option<PathBuf> {
         if conf.is_in_use {
             return conf.get(key).map(PathBuf::from).filter(|path| path.is_file());
         }
-        let (path, beside) =
-            (Path::new(conf.get(key)?), |name: &Path| Path::new(&conf.file).with_file_name(name));
+        let path = Path::new(conf.get(key)?);
+        let beside = |name: &Path| Path::new(&conf.file).with_file_name(name);
         let places = [path.file_name().map(|name| beside(name.as_ref())), Some(beside(path))];
         places.into_iter().flatten().find(|place| place.is_file())
     }
@@ -85,7 +87,8 @@ impl Site {
         let by_guid = fabric.by_guid();
         for (key, is_storage) in [("cn_guid_file", false), ("io_guid_file", true)] {
             let Some(lines) = Self::named(conf, key, warnings)? else { continue };
-            let (file, guids) = (lines.name().to_owned(), read_guids(lines)?);
+            let file = lines.name().to_owned();
+            let guids = read_guids(lines)?;
             let hosts: Vec<_> = guids
                 .keys()
                 .filter_map(|guid| by_guid.get(guid))

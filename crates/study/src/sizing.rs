@@ -51,7 +51,8 @@ pub struct Sizing {
 }
 
 impl Sizing {
-    /// Doubles the size until it is enough, and then halves the gap. `vary` is a key that counts packets.
+    /// Doubles the size until it is enough, and then halves the gap. `vary` is a key that counts
+    /// packets.
     pub fn search(
         scenario: &Scenario,
         network: &Network,
@@ -67,7 +68,8 @@ impl Sizing {
                 keys.refuse("order", "only buffer has slots to size, and go-back-n a window")
             );
         }
-        let (first, mut warnings) = (keys.number("seed", 0..=u64::MAX)?.unwrap_or(1), Vec::new());
+        let first = keys.number("seed", 0..=u64::MAX)?.unwrap_or(1);
+        let mut warnings = Vec::new();
         let scenario =
             scenario.with(if keys.text("order").is_none() { "order=buffer" } else { "" });
         let mut run = |more: &str, size| {
@@ -111,11 +113,14 @@ impl Sizing {
         };
         progress("the unbounded buffer");
         let unbounded = run(
-            "order=buffer reorder-slots=unlimited reorder-pool=unlimited window=unlimited resend=nack",
+            "order=buffer reorder-slots=unlimited reorder-pool=unlimited window=unlimited \
+             resend=nack",
             None,
         )?;
         // All below `low` fall short, and `high` is enough.
-        let (mut tried, mut low, mut high) = (BTreeMap::new(), u32::from(vary == "window"), None);
+        let mut tried = BTreeMap::new();
+        let mut low = u32::from(vary == "window");
+        let mut high = None;
         while high.map_or(low <= MOST, |high| low < high) {
             let size = high.map_or_else(
                 || if tried.is_empty() { low } else { (2 * (low - 1)).max(1) },

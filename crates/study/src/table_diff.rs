@@ -37,9 +37,17 @@ impl ChangeReport {
     /// The verdict in a sentence.
     pub fn sentence(&self) -> String {
         match self.safety {
-            "any_order" => "Any mixture of the old and new tables is safe, so they can be changed under traffic.".into(),
-            "stages" => format!("The change is safe under traffic only in {}, each complete before the next starts.", counted(self.stages, "stage")),
-            _ => "The fabric must be drained for this change: a mixture of old and new tables can deadlock, and no safe order was found.".into(),
+            "any_order" => "Any mixture of the old and new tables is safe, so they can be changed \
+                            under traffic."
+                .into(),
+            "stages" => format!(
+                "The change is safe under traffic only in {}, each complete before the next \
+                 starts.",
+                counted(self.stages, "stage")
+            ),
+            _ => "The fabric must be drained for this change: a mixture of old and new tables can \
+                  deadlock, and no safe order was found."
+                .into(),
         }
     }
 }
@@ -86,9 +94,12 @@ pub struct TableDiff {
 impl TableDiff {
     /// Both must have the same LIDs.
     pub fn new(scorer: &Scorer, old: &Installed, new: &Installed) -> Self {
-        let (fabric, before, after) = (scorer.fabric, scorer.assess(old), scorer.assess(new));
-        let (unknown, old, new) =
-            ([&old.unknown[..], &new.unknown].concat(), &old.routing.lfts, &new.routing.lfts);
+        let fabric = scorer.fabric;
+        let before = scorer.assess(old);
+        let after = scorer.assess(new);
+        let unknown = [&old.unknown[..], &new.unknown].concat();
+        let old = &old.routing.lfts;
+        let new = &new.routing.lfts;
         let hosts = fabric.hosts_by_switch();
         let mut counts = new.alias_changes_from(old);
         let mut moved_pairs = 0;

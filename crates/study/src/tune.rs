@@ -83,7 +83,8 @@ pub struct Tuning {
 
 /// Whether `new` is worth installing in place of the safe `old`.
 fn gains(new: &Assessment, old: &Assessment) -> bool {
-    let (new, old) = (figures(new), figures(old));
+    let new = figures(new);
+    let old = figures(old);
     // The figures that were tuned for decide. Others count only where those are level.
     let tiers = [[Figure::GIVEN; 2], [Figure::MAX_ROUTES, Figure::PERMUTATIONS]];
     let trends = |tier: Option<&[&str; 2]>| -> Vec<_> {
@@ -110,7 +111,9 @@ pub fn tune(
     progress: Progress,
 ) -> Result<Tuning, Diagnostic> {
     let TuneOptions { workload, vls, .. } = options;
-    let (fabric, seed, request) = (&subnet.fabric, subnet.seed, subnet.request()?);
+    let fabric = &subnet.fabric;
+    let seed = subnet.seed;
+    let request = subnet.request()?;
     let traffic = workload.map_or(&[][..], |workload| &workload.flows);
     progress("routing");
     let weave = || subnet.route(&Weave, Wishes { vls, traffic, ..Wishes::default() });
@@ -129,7 +132,8 @@ pub fn tune(
     let before_is_estimate = old.is_estimate;
     let is_adaptive = old.unknown_groups.is_some();
     let scorer = Scorer::new(subnet, workload);
-    let (mut before, mut after) = (scorer.assess(&old), scorer.assess(&new));
+    let mut before = scorer.assess(&old);
+    let mut after = scorer.assess(&new);
     if !after.is_safe() {
         let message =
             format!("the new tables have {}, so no plan was written", after.hosts.phrase());
@@ -137,14 +141,16 @@ pub fn tune(
         return Err(Diagnostic::error("tune::unproved", message, help).in_file(&subnet.name));
     }
     if old.routing.sl2vl.drops(&old.routing.sls.in_use()) {
-        let (lfts, Routing { sls, sl2vl, .. }) = (new.routing.lfts.clone(), old.routing.clone());
+        let lfts = new.routing.lfts.clone();
+        let Routing { sls, sl2vl, .. } = old.routing.clone();
         let lost = check(fabric, &Routing::new(lfts, sls, sl2vl), &[]).hosts.undelivered;
         if lost > 0 {
             let message = format!(
                 "{} use an SL that is mapped to VL15, which no forwarding table can mend",
                 counted(lost, "pair")
             );
-            let help = "map that SL to a data VL, or use another, and tune again; hopweave check shows where they stop";
+            let help = "map that SL to a data VL, or use another, and tune again; hopweave check \
+                        shows where they stop";
             return Err(Diagnostic::error("tune::dropped-sl", message, help).in_file(&subnet.name));
         }
     }
@@ -176,7 +182,8 @@ pub fn tune(
                 kept.find(|(assessment, _)| assessment.is_safe()).unwrap_or((after, new));
         }
     }
-    let (old, routing) = (old.routing, new.routing);
+    let old = old.routing;
+    let routing = new.routing;
     // A change can be proved only from tables that are known.
     let change = (!before_is_estimate && before.missing.is_empty() && routing.is_plain())
         .then(|| ChangeReport::new(fabric, &old.lfts, &routing.lfts));
@@ -197,7 +204,7 @@ pub fn tune(
             "{speed} switches often route adaptively, and static tables may be slower than that"
         );
         let help = "look for an ar_ engine in the subnet manager's routing_engine, and if it has \
-            one compare the plan with the even split";
+                    one compare the plan with the even split";
         warnings.push(Diagnostic::warning("tune::adaptive", message, help));
     }
     let changed_entries = routing.lfts.changes_from(&old.lfts);
@@ -254,7 +261,8 @@ impl Tuning {
                 Figure::GIVEN_SLOWEST => self.even_split.traffic_slowest_rate,
                 _ => None,
             };
-            // Static routes are not what an adaptive fabric runs on, and so are nothing to gain over.
+            // Static routes are not what an adaptive fabric runs on, and so are nothing to gain
+            // over.
             let before =
                 earlier.iter().find(|before| before.label == after.label && !self.is_adaptive);
             Comparison {
@@ -274,9 +282,9 @@ impl Tuning {
             (Outcome::Repaired, ..) => {
                 format!("The plan is safe, and {old} are not: they have {}.", before.hosts.phrase())
             }
-            (Outcome::Unknown, ..) => {
-                "The plan is safe, but no gain is promised: this fabric routes adaptively, and may be faster as it is.".into()
-            }
+            (Outcome::Unknown, ..) => "The plan is safe, but no gain is promised: this fabric \
+                                       routes adaptively, and may be faster as it is."
+                .into(),
             (Outcome::NoGain, ..) if !before.is_safe() => {
                 format!("No gain: no fault was found in {old}, and hopweave cannot beat them.")
             }

@@ -1,12 +1,13 @@
-//! What an input may leave open about the routing that really runs. Each gives the verdict `unknown`,
-//! unless the tables settle the matter without it.
+//! What an input may leave open about the routing that really runs. Each gives the verdict
+//! `unknown`, unless the tables settle the matter without it.
 
 use hopweave_live::NoRecords;
 use hopweave_model::Diagnostic;
 
 use crate::Subnet;
 
-const ASK: &str = "give the SL of each path with --path-sls, and the lanes with --sl2vl; or run check live, which asks for both";
+const ASK: &str = "give the SL of each path with --path-sls, and the lanes with --sl2vl; or run \
+                   check live, which asks for both";
 
 /// `sign` is what shows it, such as `OpenSM runs ar_updn`.
 fn adaptive(sign: &str) -> Diagnostic {
@@ -36,7 +37,8 @@ pub(crate) fn adaptive_tables() -> Diagnostic {
 pub(crate) fn foreign_master() -> Diagnostic {
     Diagnostic::warning(
         "unknown::adaptive",
-        "these switches can route adaptively, and the master subnet manager's engine is not known here",
+        "these switches can route adaptively, and the master subnet manager's engine is not known \
+         here",
         "give a copy of its options with --opensm-conf, or run this as root on its host",
     )
 }
@@ -79,7 +81,8 @@ pub(crate) fn some_records(paths: usize) -> Diagnostic {
     Diagnostic::warning(
         "unknown::path-sls",
         format!(
-            "the verdict rests on the SL of each path, and the subnet administrator has no record for {paths} of them"
+            "the verdict rests on the SL of each path, and the subnet administrator has no record \
+             for {paths} of them"
         ),
         "run this on a host that is a full member of every partition, or give --path-sls",
     )
@@ -89,6 +92,7 @@ pub(crate) fn top_lid(host: &str) -> Diagnostic {
     Diagnostic::warning(
         "unknown::top-lid",
         format!("the dump leaves out the routes to {host}"),
-        "ibroute and dump_fts leave out a top LID that is a multiple of 64; give opensm-lfts.dump, or run check live",
+        "ibroute and dump_fts leave out a top LID that is a multiple of 64; give \
+         opensm-lfts.dump, or run check live",
     )
 }

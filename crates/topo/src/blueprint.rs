@@ -47,8 +47,8 @@ pub enum Blueprint {
 /// What the cables allow, as parts of line rate. None is cut off at 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cuts {
-    /// The cables across the narrowest halving that follows its structure, over the uniform traffic between those halves.
-    /// At 2, every host can send across at once.
+    /// The cables across the narrowest halving that follows its structure, over the uniform
+    /// traffic between those halves. At 2, every host can send across at once.
     pub bisection: f64,
     /// Uniform traffic on shortest routes, by the busiest kind of link.
     pub uniform: f64,
@@ -114,7 +114,8 @@ impl Blueprint {
         format!("{}:{settings}", self.family())
     }
 
-    /// Each kind of switch: how many there are, and the ports that one uses at most. Those with hosts come first.
+    /// Each kind of switch: how many there are, and the ports that one uses at most. Those with
+    /// hosts come first.
     pub fn switches(&self) -> Vec<(usize, usize)> {
         let count = |dims: &[(usize, usize)]| dims.iter().map(|dim| dim.0).product();
         match *self {
@@ -156,7 +157,8 @@ impl Blueprint {
         each * self.switches()[0].0
     }
 
-    /// Of the cables between switches, about how many stay within a group or the innermost dimension.
+    /// Of the cables between switches, about how many stay within a group or the innermost
+    /// dimension.
     pub fn local_cables(&self) -> usize {
         let leaves = self.switches()[0].0;
         match *self {
@@ -171,7 +173,8 @@ impl Blueprint {
         }
     }
 
-    /// The group, pod or rack of the generator's `nth` switch. The upper levels of a tree belong to none.
+    /// The group, pod or rack of the generator's `nth` switch. The upper levels of a tree belong to
+    /// none.
     pub(crate) fn group_of(&self, nth: usize) -> Option<usize> {
         match *self {
             Self::FatTree { levels: 2, pods, rails, .. } => (nth < pods).then_some(nth / rails),
@@ -189,7 +192,8 @@ impl Blueprint {
     /// The SLs and VLs that its shortest routes need against deadlock.
     pub fn lanes(&self) -> (usize, usize) {
         match self {
-            // A ring of three is a clique, and one of four is two dimensions of two. Each other needs an SL bit for its dateline.
+            // A ring of three is a clique, and one of four is two dimensions of two. Each other
+            // needs an SL bit for its dateline.
             Self::Torus { dims, .. } => {
                 let rings = dims.iter().filter(|dim| dim.0 > 4).count();
                 (1 << rings, 1 + rings.min(1))
@@ -211,9 +215,11 @@ impl Blueprint {
         }
     }
 
-    /// Its cuts. Uniform traffic is taken to include a host's own share, which makes the relations exact.
+    /// Its cuts. Uniform traffic is taken to include a host's own share, which makes the relations
+    /// exact.
     pub fn cuts(&self) -> Cuts {
-        let (all, ratio) = (self.hosts(), |a: usize, b: usize| a as f64 / b as f64);
+        let all = self.hosts();
+        let ratio = |a: usize, b: usize| a as f64 / b as f64;
         // Two groups have at least this many cables between them.
         let between_groups = |ports: usize, size: usize, groups: usize| {
             let bisection = ratio(ports / (groups - 1) * groups, size);
@@ -231,7 +237,8 @@ impl Blueprint {
             Self::FatTree { hosts, uplinks, .. } => {
                 let taper = ratio(uplinks, hosts);
                 Cuts {
-                    // However the pods are split, each host of the smaller side has its share of the uplinks.
+                    // However the pods are split, each host of the smaller side has its share of
+                    // the uplinks.
                     bisection: 2.0 * taper,
                     uniform: taper * ratio(all, all - hosts),
                     adversarial: taper,
@@ -239,12 +246,11 @@ impl Blueprint {
                 }
             }
             Self::Torus { ref dims, hosts } => {
-                let (bisection, steps) = (
-                    dims.iter()
-                        .map(|&(k, trunk)| ring_capacity(k) * ratio(trunk, hosts))
-                        .fold(f64::MAX, f64::min),
-                    (dims[0].0 - 1) / 2,
-                );
+                let bisection = dims
+                    .iter()
+                    .map(|&(k, trunk)| ring_capacity(k) * ratio(trunk, hosts))
+                    .fold(f64::MAX, f64::min);
+                let steps = (dims[0].0 - 1) / 2;
                 Cuts {
                     bisection,
                     uniform: bisection,
@@ -263,8 +269,10 @@ impl Blueprint {
                 }
             }
             Self::Dragonfly { p, a, h, groups } => {
-                let (cuts, abroad) = (between_groups(a * h, a * p, groups), 1.0 - ratio(1, groups));
-                // A local link carries what leaves by the switch at its far end, what has come in by the near one, and what stays.
+                let cuts = between_groups(a * h, a * p, groups);
+                let abroad = 1.0 - ratio(1, groups);
+                // A local link carries what leaves by the switch at its far end, what has come in
+                // by the near one, and what stays.
                 let leaving =
                     abroad * (1.0 - ratio(a * h / (groups - 1), a).min(1.0)) / (a - 1) as f64;
                 Cuts {
@@ -283,10 +291,12 @@ impl Blueprint {
                 }
             }
             Self::SlimFly { q, hosts } => {
-                let (degree, switches) = (slim_degree(q), 2 * q * q);
+                let degree = slim_degree(q);
+                let switches = 2 * q * q;
                 let hops = ratio(2 * (switches - 1) - degree, switches);
                 Cuts {
-                    // Each rack has q cables to each rack of the other side, and a cut takes as many racks of either.
+                    // Each rack has q cables to each rack of the other side, and a cut takes as
+                    // many racks of either.
                     bisection: ratio(q, hosts),
                     uniform: ratio(degree, hosts) / hops,
                     adversarial: ratio(1, hosts),

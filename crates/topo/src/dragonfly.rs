@@ -56,7 +56,8 @@ fn join_groups(
     ports: usize,
     owner: impl Fn(usize, usize) -> usize,
 ) {
-    let (round, whole) = (groups - 1, ports - ports % (groups - 1));
+    let round = groups - 1;
+    let whole = ports - ports % (groups - 1);
     for port in 0..ports {
         for group in 0..groups {
             let first = port - port % round;
@@ -78,8 +79,9 @@ fn join_groups(
 
 /// Groups of `a` fully connected switches, each with `p` hosts and `h` global cables.
 pub(crate) fn dragonfly(spec: &mut Spec) -> Result<Wiring, Diagnostic> {
-    let (p, a, h) =
-        (spec.required("p", 1..=252)?, spec.required("a", 1..=252)?, spec.required("h", 1..=252)?);
+    let p = spec.required("p", 1..=252)?;
+    let a = spec.required("a", 1..=252)?;
+    let h = spec.required("h", 1..=252)?;
     let globals = globals(spec, a * h)?;
     let count = (globals.0 * a) as f64;
     let mut wiring = Wiring::sized(count, count * p as f64, count * (a - 1 + h) as f64 / 2.0)?;
@@ -98,8 +100,11 @@ pub(crate) fn dragonfly(spec: &mut Spec) -> Result<Wiring, Diagnostic> {
 pub(crate) fn dragonfly_plus(spec: &mut Spec) -> Result<Wiring, Diagnostic> {
     let leaves = spec.required("leaves", 1..=253)?;
     let mut or_leaves = |key| Ok::<_, Diagnostic>(spec.number(key, 1..=253)?.unwrap_or(leaves));
-    let (spines, hosts, h) = (or_leaves("spines")?, or_leaves("hosts")?, or_leaves("h")?);
-    let (globals, size) = (globals(spec, spines * h)?, leaves + spines);
+    let spines = or_leaves("spines")?;
+    let hosts = or_leaves("hosts")?;
+    let h = or_leaves("h")?;
+    let globals = globals(spec, spines * h)?;
+    let size = leaves + spines;
     let groups = globals.0 as f64;
     let mut wiring = Wiring::sized(
         groups * size as f64,

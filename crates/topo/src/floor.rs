@@ -75,7 +75,8 @@ impl Floor {
     }
 }
 
-/// Sets equal units, each a leaf or the leaves of one set of rails with their hosts, into a line of cabinets.
+/// Sets equal units, each a leaf or the leaves of one set of rails with their hosts, into a line of
+/// cabinets.
 #[derive(Clone, Copy)]
 struct Packing {
     units: usize,
@@ -167,7 +168,8 @@ impl<'a> Wired<'a> {
         }
     }
 
-    /// `firsts` has each switch's place in a line, or that of its unit. A unit's leaves and machines spread over its `span`.
+    /// `firsts` has each switch's place in a line, or that of its unit. A unit's leaves and
+    /// machines spread over its `span`.
     fn fill(
         &self,
         firsts: &[usize],
@@ -194,7 +196,8 @@ impl<'a> Wired<'a> {
         }
     }
 
-    /// Some dimensions run along the rows, and the others across them. Each ring is folded, so that neighbours are at most two places apart.
+    /// Some dimensions run along the rows, and the others across them. Each ring is folded, so that
+    /// neighbours are at most two places apart.
     fn grid_floor(
         &self,
         dims: &[(usize, usize)],
@@ -202,7 +205,8 @@ impl<'a> Wired<'a> {
         capacity: usize,
     ) -> Floor {
         let is_folded = matches!(self.blueprint, Blueprint::Torus { .. });
-        // Each dimension's size, and its stride in the generator's numbers. The one that counts fastest on the floor is last.
+        // Each dimension's size, and its stride in the generator's numbers. The one that counts
+        // fastest on the floor is last.
         let mut axes = Vec::from_iter((0..dims.len()).map(|axis| {
             (dims[axis].0, dims[axis + 1..].iter().map(|dim| dim.0).product::<usize>())
         }));
@@ -236,29 +240,24 @@ impl<'a> Wired<'a> {
         )
     }
 
-    /// Groups fill consecutive cabinets, row by row and back again, on a floor that is nearly square. A tree's upper levels stand in its middle.
+    /// Groups fill consecutive cabinets, row by row and back again, on a floor that is nearly
+    /// square. A tree's upper levels stand in its middle.
     fn group_floor(&self, capacity: usize) -> Floor {
-        let (switches, rails) = (
-            &self.wiring.switches,
-            if let Blueprint::FatTree { rails, .. } = self.blueprint { *rails } else { 1 },
-        );
+        let switches = &self.wiring.switches;
+        let rails = if let Blueprint::FatTree { rails, .. } = self.blueprint { *rails } else { 1 };
         let groups = Vec::from_iter((0..switches.len()).map(|nth| self.blueprint.group_of(nth)));
         let members = |has_hosts: bool| {
             (0..switches.len())
                 .filter(|&nth| groups[nth] == Some(0) && (switches[nth].hosts > 0) == has_hosts)
                 .count()
         };
-        let (leaves, spines, count) = (
-            members(true),
-            members(false),
-            groups.iter().flatten().max().map_or(1, |last| last + 1),
-        );
+        let leaves = members(true);
+        let spines = members(false);
+        let count = groups.iter().flatten().max().map_or(1, |last| last + 1);
         let packing = Packing::new(leaves / rails, rails * switches[0].hosts, capacity);
         let sharing = (capacity / (leaves * switches[0].hosts)).max(1);
-        let (tops, own) = (
-            groups.iter().filter(|group| group.is_none()).count(),
-            count.div_ceil(sharing) * packing.width,
-        );
+        let tops = groups.iter().filter(|group| group.is_none()).count();
+        let own = count.div_ceil(sharing) * packing.width;
         // The spines of a fabric in one cabinet stand in it too.
         let central = if own == 1 { 0 } else { tops.div_ceil(SWITCHES_PER_CABINET) };
         let per_row = (((own + central) as f64 * f64::from(AISLE_DM) / f64::from(PITCH_DM))
@@ -283,7 +282,8 @@ impl<'a> Wired<'a> {
                 }
         };
         let place = |at: usize| {
-            let (row, column) = (at / per_row, at % per_row);
+            let row = at / per_row;
+            let column = at % per_row;
             Cabinet {
                 row: row as u32,
                 column: if row % 2 == 0 { column } else { per_row - 1 - column } as u32,

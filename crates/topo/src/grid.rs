@@ -77,8 +77,10 @@ pub(crate) fn hyperx(spec: &mut Spec) -> Result<Wiring, Diagnostic> {
 
 /// `k^n` routers with hosts. Each line of `k` is joined by one crossbar.
 pub(crate) fn kns(spec: &mut Spec) -> Result<Wiring, Diagnostic> {
-    let (k, n) = (spec.required("k", 2..=254)?, spec.required("n", 1..=16)?);
-    let (dims, hosts) = (vec![k; n], spec.number("hosts", 1..=253)?.unwrap_or(1));
+    let k = spec.required("k", 2..=254)?;
+    let n = spec.required("n", 1..=16)?;
+    let dims = vec![k; n];
+    let hosts = spec.number("hosts", 1..=253)?.unwrap_or(1);
     let mut wiring = points(&dims, hosts, n as f64 / k as f64, n as f64)?;
     let routers = wiring.switches.len();
     for axis in 0..n {

@@ -1,4 +1,5 @@
-//! Lists the fabrics of each family that have room for some hosts, with no more cables than a bisection needs.
+//! Lists the fabrics of each family that have room for some hosts, with no more cables than a
+//! bisection needs.
 
 use crate::Blueprint;
 use crate::blueprint::{ring_capacity, slim_degree};
@@ -42,13 +43,14 @@ impl Need {
 
     /// Offers each fabric of a family.
     pub fn each(&self, family: &str, offer: &mut dyn FnMut(Blueprint)) {
-        let (&Self { hosts: wanted, radix, .. }, mut fits) = (self, |blueprint: Blueprint| {
+        let &Self { hosts: wanted, radix, .. } = self;
+        let mut fits = |blueprint: Blueprint| {
             if self.is_met_by(&blueprint)
                 && blueprint.switches().iter().all(|kind| kind.1 <= self.radix)
             {
                 offer(blueprint);
             }
-        });
+        };
         match family {
             "switch" => fits(Blueprint::Switch { ports: wanted }),
             "fat-tree" => self.fat_trees(&mut fits),
@@ -100,7 +102,8 @@ impl Need {
     }
 
     fn fat_trees(&self, offer: &mut dyn FnMut(Blueprint)) {
-        let (radix, rails) = (self.radix - self.radix % 2, self.rails);
+        let radix = self.radix - self.radix % 2;
+        let rails = self.rails;
         for (levels, hosts) in
             (2..=6).flat_map(|levels| (1..radix).map(move |hosts| (levels, hosts)))
         {
@@ -129,7 +132,8 @@ impl Need {
         }
     }
 
-    /// Adds a dimension that is no larger than the last, and no smaller than a quarter of the first.
+    /// Adds a dimension that is no larger than the last, and no smaller than a quarter of the
+    /// first.
     fn grids(
         &self,
         is_torus: bool,
@@ -138,10 +142,8 @@ impl Need {
         offer: &mut dyn FnMut(Blueprint),
     ) {
         let ports = |&(k, trunk): &(usize, usize)| trunk * if is_torus { 2 } else { k - 1 };
-        let (size, used) = (
-            dims.iter().fold(hosts, |size, dim| size * dim.0),
-            hosts + dims.iter().map(ports).sum::<usize>(),
-        );
+        let size = dims.iter().fold(hosts, |size, dim| size * dim.0);
+        let used = hosts + dims.iter().map(ports).sum::<usize>();
         if used > self.radix {
             return;
         } else if size >= self.hosts && !dims.is_empty() {
@@ -151,10 +153,9 @@ impl Need {
                 Blueprint::HyperX { dims: dims.clone(), hosts }
             });
         }
-        let (left, least) = (
-            self.dimensions.min(if is_torus { 7 } else { 4 }) - dims.len(),
-            dims.first().map_or(0, |dim| dim.0.div_ceil(4)).max(if is_torus { 3 } else { 2 }),
-        );
+        let left = self.dimensions.min(if is_torus { 7 } else { 4 }) - dims.len();
+        let least =
+            dims.first().map_or(0, |dim| dim.0.div_ceil(4)).max(if is_torus { 3 } else { 2 });
         let most =
             ((self.hosts + self.hosts / 4) / size).max(if dims.is_empty() { least } else { 0 });
         for k in (least..=most.min(dims.last().map_or(8 * self.radix, |dim| dim.0))).filter(|k| {
@@ -172,9 +173,11 @@ impl Need {
         }
     }
 
-    /// The fabric of a family with the most hosts, whatever [`Self::hosts`] says. A fat tree has `dimensions` levels.
+    /// The fabric of a family with the most hosts, whatever [`Self::hosts`] says. A fat tree has
+    /// `dimensions` levels.
     pub fn largest(&self, family: &str) -> Option<Blueprint> {
-        let (radix, mut all) = (self.radix, Vec::new());
+        let radix = self.radix;
+        let mut all = Vec::new();
         for hosts in 1..radix {
             let others = radix - hosts;
             match family {

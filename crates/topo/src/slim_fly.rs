@@ -5,7 +5,8 @@ use hopweave_model::Diagnostic;
 use crate::spec::Spec;
 use crate::wiring::Wiring;
 
-/// The field of `q = p^n` elements. An element's digits in base `p` are a polynomial's coefficients.
+/// The field of `q = p^n` elements. An element's digits in base `p` are a polynomial's
+/// coefficients.
 struct Field {
     p: usize,
     q: usize,
@@ -49,7 +50,8 @@ pub(crate) fn slim_fly(spec: &mut Spec) -> Result<Wiring, Diagnostic> {
         3 => (0..q / 2).step_by(2).chain((q / 2..q - 1).step_by(2)).collect(),
         _ => (0..q - 1).step_by(2).collect(),
     };
-    let (degree, count) = (q + exponents.len(), (2 * q * q) as f64);
+    let degree = q + exponents.len();
+    let count = (2 * q * q) as f64;
     let hosts = spec.number("hosts", 1..=253)?.unwrap_or(degree.div_ceil(2));
     let mut wiring = Wiring::sized(count, count * hosts as f64, count * degree as f64 / 2.0)?;
     let id = |side: usize, rack: usize, place: usize| (side * q + rack) * q + place;

@@ -27,21 +27,26 @@ pub(crate) fn fat_tree(spec: &mut Spec) -> Result<Wiring, Diagnostic> {
         Some(down.parse::<f64>().ok()? / up.parse::<f64>().ok()?).filter(|ratio| *ratio >= 1.0)
     };
     let taper = spec.parsed("taper", "a ratio of 1 or more, such as 2 or 3:1", ratio)?;
-    let (hosts, uplinks) =
-        (spec.number("hosts", 1..=radix - 1)?, spec.number("uplinks", 1..=radix - 1)?);
+    let hosts = spec.number("hosts", 1..=radix - 1)?;
+    let uplinks = spec.number("uplinks", 1..=radix - 1)?;
     let by_taper = (radix as f64 / (1.0 + taper.unwrap_or(1.0))).round() as usize;
     let uplinks = uplinks.unwrap_or(by_taper.min(radix - hosts.unwrap_or(0)));
-    let (hosts, trunk) =
-        (hosts.unwrap_or(radix - uplinks), spec.number("trunk", 1..=radix)?.unwrap_or(1));
+    let hosts = hosts.unwrap_or(radix - uplinks);
+    let trunk = spec.number("trunk", 1..=radix)?.unwrap_or(1);
     if radix % 2 == 1 || uplinks == 0 || hosts + uplinks > radix {
         return Err(spec
             .refuse("radix must be even, and a leaf must have room for its hosts and an uplink"));
     }
     let mut above = vec![Level { children: radix / 2, parents: radix / 2, trunk: 1 }; levels - 1];
     above[0].parents = uplinks;
-    let (top, pods) = (&mut above[levels - 2], pods.unwrap_or(radix / trunk));
+    let top = &mut above[levels - 2];
+    let pods = pods.unwrap_or(radix / trunk);
     if !top.parents.is_multiple_of(trunk) || pods * trunk > radix {
-        return Err(spec.refuse(format!("trunk must divide the {} uplinks into the top level, and pods times trunk must fit the radix", top.parents)));
+        return Err(spec.refuse(format!(
+            "trunk must divide the {} uplinks into the top level, and pods times trunk must fit \
+             the radix",
+            top.parents
+        )));
     }
     *top = Level { children: pods, parents: top.parents / trunk, trunk };
     let leaves: usize = above.iter().map(|level| level.children).product();
@@ -53,13 +58,16 @@ pub(crate) fn fat_tree(spec: &mut Spec) -> Result<Wiring, Diagnostic> {
 
 /// `k^n` hosts under `n` levels of `k^(n-1)` switches.
 pub(crate) fn k_ary_n_tree(spec: &mut Spec) -> Result<Wiring, Diagnostic> {
-    let (k, n) = (spec.required("k", 2..=127)?, spec.required("n", 1..=16)?);
+    let k = spec.required("k", 2..=127)?;
+    let n = spec.required("n", 1..=16)?;
     wire(2 * k, k, 1, &vec![Level { children: k, parents: k, trunk: 1 }; n - 1])
 }
 
 fn wire(radix: usize, hosts: usize, rails: usize, above: &[Level]) -> Result<Wiring, Diagnostic> {
     let leaves: f64 = above.iter().map(|level| level.children as f64).product();
-    let (mut width, mut switches, mut cables) = (leaves, leaves, 0.0);
+    let mut width = leaves;
+    let mut switches = leaves;
+    let mut cables = 0.0;
     for level in above {
         cables += width * (level.parents * level.trunk) as f64;
         width *= level.parents as f64 / level.children as f64;

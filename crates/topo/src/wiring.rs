@@ -39,8 +39,8 @@ impl Wiring {
     pub fn sized(switches: f64, hosts: f64, cables: f64) -> Result<Self, Diagnostic> {
         if switches + hosts > MAX_NODES as f64 || cables > MAX_CABLES as f64 {
             return Err(too_large(format!(
-                "the fabric would have {:.3e} nodes and {cables:.3e} cables between switches; \
-                 the limits are {MAX_NODES} and {MAX_CABLES}",
+                "the fabric would have {:.3e} nodes and {cables:.3e} cables between switches; the \
+                 limits are {MAX_NODES} and {MAX_CABLES}",
                 switches + hosts
             )));
         }
@@ -85,7 +85,8 @@ impl Wiring {
 
     pub fn build(self, link: LinkType, trunk: LinkType) -> Result<Fabric, Diagnostic> {
         if let Some(switch) = self.switches.iter().find(|switch| switch.used > 254) {
-            let (name, used) = (&switch.name, switch.used);
+            let name = &switch.name;
+            let used = switch.used;
             return Err(too_large(format!("{name} would need {used} ports; the most is 254")));
         }
         self.assemble(link, trunk).map_err(too_large)

@@ -96,7 +96,8 @@ fn a_random_graph_is_regular_simple_and_connected() {
 fn disguised(fabric: &Fabric, random: &mut Random) -> Fabric {
     let mut builder = Builder::default();
     let mut add = |id| {
-        let (node, mut numbers) = (fabric.node(id), Vec::from_iter(1..=fabric.node(id).ports));
+        let node = fabric.node(id);
+        let mut numbers = Vec::from_iter(1..=fabric.node(id).ports);
         random.shuffle(&mut numbers);
         (builder.add(node.kind, node.guid, &random.below(1 << 30).to_string()).unwrap(), numbers)
     };

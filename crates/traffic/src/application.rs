@@ -105,9 +105,9 @@ impl Application {
         compute: Time,
         iterations: u32,
     ) -> Result<Self, Diagnostic> {
-        let (ranks, refuse) = (hosts.len(), |message: String, help| {
-            Err(Diagnostic::error("traffic::unfit", message, help))
-        });
+        let ranks = hosts.len();
+        let refuse =
+            |message: String, help| Err(Diagnostic::error("traffic::unfit", message, help));
         let mut rails = vec![Vec::from_iter(0..ranks)];
         let servers =
             if algorithm == Algorithm::Training { Machines::new(fabric).all } else { Vec::new() };
@@ -123,8 +123,8 @@ impl Application {
                 }
             }
         }
-        let (mut rings, longest) =
-            (vec![(0, 0); ranks], rails.iter().map(Vec::len).max().unwrap_or(0));
+        let mut rings = vec![(0, 0); ranks];
+        let longest = rails.iter().map(Vec::len).max().unwrap_or(0);
         for rail in &rails {
             rail.iter()
                 .zip(rail.iter().cycle().skip(1))
@@ -188,7 +188,9 @@ impl Application {
     }
 
     pub(crate) fn step(&self, rank: usize, number: u32) -> Step {
-        let (index, ranks, bytes) = ((number % self.steps) as usize, self.ranks, self.bytes);
+        let index = (number % self.steps) as usize;
+        let ranks = self.ranks;
+        let bytes = self.bytes;
         let exchange = |to, bytes| Step { sends: vec![(to, bytes)], receives: bytes };
         let one_way = |from: Option<usize>, to: Option<usize>| Step {
             sends: to.map(|to| (to, bytes)).into_iter().collect(),
@@ -206,8 +208,8 @@ impl Application {
             Algorithm::AllToAll => exchange((rank + index + 1) % ranks, bytes),
             Algorithm::RecursiveDoubling => {
                 let power = 1 << ranks.ilog2();
-                let (above, below) =
-                    (Some(rank + power).filter(|&other| other < ranks), rank.checked_sub(power));
+                let above = Some(rank + power).filter(|&other| other < ranks);
+                let below = rank.checked_sub(power);
                 match index {
                     0 => one_way(above, below),
                     last if last + 1 == self.steps as usize => one_way(below, above),
@@ -216,8 +218,8 @@ impl Application {
                 }
             }
             Algorithm::TreeAllReduce => {
-                let (rises, back) =
-                    (2 * index < self.steps as usize, self.steps as usize - 1 - index);
+                let rises = 2 * index < self.steps as usize;
+                let back = self.steps as usize - 1 - index;
                 let distance = 1 << if rises { index } else { back };
                 let child = Some(rank + distance)
                     .filter(|&child| rank.is_multiple_of(2 * distance) && child < ranks);
@@ -225,7 +227,8 @@ impl Application {
                 if rises { one_way(child, parent) } else { one_way(parent, child) }
             }
             Algorithm::Halo(sizes) => {
-                let (mut sends, mut stride) = (Vec::new(), 1);
+                let mut sends = Vec::new();
+                let mut stride = 1;
                 for &size in sizes.iter().filter(|&&size| size > 1) {
                     let at = rank / stride % size;
                     sends.extend(
@@ -286,7 +289,8 @@ impl Stepper {
                 actions.push(Action::Compute(now + application.compute, self.next));
                 continue;
             }
-            let (Step { sends, receives }, number) = (application.step(rank, self.next), self.next);
+            let Step { sends, receives } = application.step(rank, self.next);
+            let number = self.next;
             (self.sending, self.awaited, self.next) =
                 (sends.len(), (receives > 0).then_some(number), number + 1);
             actions.extend(sends.into_iter().map(|(to, bytes)| Action::Send { to, bytes, number }));
@@ -312,7 +316,8 @@ mod tests {
                 Application::new(algorithm, &fabric, &hosts, 1000, Time(0), 1).unwrap();
             let mut known: Vec<_> = (0..count).map(|rank| BTreeSet::from([rank])).collect();
             for number in 0..application.steps {
-                let (before, mut got) = (known.clone(), vec![0; count]);
+                let before = known.clone();
+                let mut got = vec![0; count];
                 for (from, heard) in before.iter().enumerate() {
                     for (to, bytes) in application.step(from, number).sends {
                         assert_ne!(to, from);

@@ -142,7 +142,8 @@ impl Job {
         }
     }
 
-    /// Every sender with each of its receivers, in the order in which they open. A pair may come again.
+    /// Every sender with each of its receivers, in the order in which they open. A pair may come
+    /// again.
     pub fn pairs(&self) -> Box<dyn Iterator<Item = (EndpointId, EndpointId)> + '_> {
         let hosts = |(from, to): (usize, usize)| (self.ranks[from], self.ranks[to]);
         match &self.work {

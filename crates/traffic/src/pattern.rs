@@ -90,7 +90,8 @@ impl Pattern {
                 "use permutation, shift or a CSV file, or other hosts",
             )
         };
-        let (bits, side) = (count.trailing_zeros(), count.isqrt());
+        let bits = count.trailing_zeros();
+        let side = count.isqrt();
         let partner: Box<dyn Fn(usize) -> usize> = match self {
             _ if count < 2 => return Err(unfit("two hosts")),
             Self::Uniform => return Ok(Targets::Drawn(Lottery::uniform(ranks))),
@@ -161,8 +162,8 @@ impl Pattern {
 
 /// By rank: its partner, if the fabric is a grid and every partner is another rank.
 fn tornado(fabric: &Fabric, ranks: &[EndpointId]) -> Option<Vec<usize>> {
-    let (Grid { axes, coordinates, .. }, hosts) =
-        (Grid::recognise(&Graph::new(fabric))?, fabric.hosts_by_switch());
+    let Grid { axes, coordinates, .. } = Grid::recognise(&Graph::new(fabric))?;
+    let hosts = fabric.hosts_by_switch();
     let place = |&host: &EndpointId| {
         let switch = fabric.attachment(host)?.0.index();
         Some((coordinates[switch].clone(), hosts[switch].binary_search(&host).ok()?))
@@ -190,7 +191,9 @@ fn next_group(fabric: &Fabric, ranks: &[EndpointId]) -> Option<Lottery> {
         }
         _ => {}
     }
-    let (mut numbers, mut pools, mut own) = (FxHashMap::default(), Vec::new(), Vec::new());
+    let mut numbers = FxHashMap::default();
+    let mut pools = Vec::new();
+    let mut own = Vec::new();
     for &host in ranks {
         let number =
             *numbers.entry(group_of[fabric.attachment(host)?.0.index()]).or_insert(pools.len());

@@ -70,7 +70,8 @@ impl Trace {
         mut dependencies: Vec<Dependency>,
     ) -> Result<Self, Diagnostic> {
         dependencies.sort_unstable();
-        let (mut spans, mut start) = (vec![0..0; ranks], 0);
+        let mut spans = vec![0..0; ranks];
+        let mut start = 0;
         for own in operations.chunk_by(|a, b| a.rank == b.rank) {
             (spans[own[0].rank as usize], start) = (start..start + own.len(), start + own.len());
         }
@@ -79,8 +80,8 @@ impl Trace {
             .any(|op| op.verb == Verb::Receive && (op.peer == ANY || op.tag == ANY));
         let trace = Self { operations, dependencies, spans, has_wildcards };
         let mut players: Vec<_> = (0..ranks).map(|rank| Player::new(&trace, rank)).collect();
-        let (mut signals, mut actions) =
-            (VecDeque::from_iter((0..ranks).map(|rank| (rank, Signal::Start))), Vec::new());
+        let mut signals = VecDeque::from_iter((0..ranks).map(|rank| (rank, Signal::Start)));
+        let mut actions = Vec::new();
         while let Some((rank, signal)) = signals.pop_front() {
             players[rank].on(&trace, signal, Time(0), &mut actions);
             for action in actions.drain(..) {
@@ -209,8 +210,8 @@ impl Player {
             Signal::Received(number) => self.receive(trace, number),
         }
         while let Some(index) = self.ready.pop_front() {
-            let (Operation { verb, peer, tag, amount, .. }, number) =
-                (trace.operations[index], index as u32);
+            let Operation { verb, peer, tag, amount, .. } = trace.operations[index];
+            let number = index as u32;
             self.release(trace, index, false);
             match verb {
                 Verb::Send => {
@@ -237,7 +238,8 @@ impl Player {
         self.undone == 0
     }
 
-    /// The first receive that waits for a message, or else the first operation that has not started.
+    /// The first receive that waits for a message, or else the first operation that has not
+    /// started.
     pub fn stuck<'a>(&self, trace: &'a Trace) -> Option<&'a Operation> {
         let posted = self.posted.values().flatten().map(|&(_, index)| index).min();
         let unstarted = || Some(self.span.start + self.waits.iter().position(|&waits| waits > 0)?);

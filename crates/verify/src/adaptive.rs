@@ -1,8 +1,9 @@
 //! The proof for switches that choose among the entries of a host's LIDs.
 //!
-//! Under partial adaptivity, any entry may follow any other, and no cycle may exist. Under full adaptivity, Duato's
-//! condition is enough: wherever a packet can come, the escape path delivers it, and its waits have no cycle. With
-//! cut-through a packet sits in one buffer, so only direct waits count.
+//! Under partial adaptivity, any entry may follow any other, and no cycle may exist. Under full
+//! adaptivity, Duato's condition is enough: wherever a packet can come, the escape path delivers
+//! it, and its waits have no cycle. With cut-through a packet sits in one buffer, so only direct
+//! waits count.
 
 use hopweave_model::{Adaptivity, EndpointId, Fabric, PortId, Routing, Sl, Stop, SwitchId, Vl};
 
@@ -26,14 +27,18 @@ impl<'a> Spread<'a> {
         Self { fabric, routing, seen: vec![(0, 0); fabric.ports().len()], search: 0, top_vl: Vl(0) }
     }
 
-    /// Records the waits of packets from these groups, which share an SL. Returns a place where one stops.
+    /// Records the waits of packets from these groups, which share an SL. Returns a place where one
+    /// stops.
     fn search(
         &mut self,
         (escape, to): (&Trace, EndpointId),
         groups: &[(Sl, &Group)],
         waits: &Waits,
     ) -> Option<(SwitchId, Stop, usize)> {
-        let (fabric, routing, sl, mut fault) = (self.fabric, self.routing, groups[0].0, None);
+        let fabric = self.fabric;
+        let routing = self.routing;
+        let sl = groups[0].0;
+        let mut fault = None;
         let counts = |offset| offset == 0 || routing.adaptivity == Some(Adaptivity::Partial);
         let input =
             |port: PortId| fabric.port(port).peer.map_or(0, |peer| fabric.port(peer).number);
@@ -77,7 +82,8 @@ impl<'a> Spread<'a> {
         fault
     }
 
-    /// `escape` has followed the host's base LID, and `groups` are those of hosts whose packets to it arrive.
+    /// `escape` has followed the host's base LID, and `groups` are those of hosts whose packets to
+    /// it arrive.
     pub fn follow<'g>(
         &mut self,
         escape: &Trace,

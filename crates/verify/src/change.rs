@@ -60,7 +60,8 @@ impl<'a> Prover<'a> {
         lid: (Address, EndpointId),
         test: impl Fn(SwitchId) -> bool,
     ) -> Vec<bool> {
-        let (mut known, mut path) = (vec![None; self.fabric.switches().len()], Vec::new());
+        let mut known = vec![None; self.fabric.switches().len()];
+        let mut path = Vec::new();
         for mut at in self.fabric.switches() {
             let outcome = loop {
                 if let Some(outcome) = known[at.index()] {
@@ -83,7 +84,8 @@ impl<'a> Prover<'a> {
         let waits = Waits::new(self.fabric, 1);
         let loses = |&lid: &(Address, EndpointId)| {
             let delivered = self.arrives(old, lid, |_| true);
-            let (mut seen, mut loses) = (vec![false; delivered.len()], false);
+            let mut seen = vec![false; delivered.len()];
+            let mut loses = false;
             for was_sound in [true, false] {
                 let mut stack: Vec<_> = self
                     .senders
@@ -122,7 +124,8 @@ impl<'a> Prover<'a> {
     /// Takes each new entry whose onward route is already new, if all the waits that this adds
     /// follow one order of the links with the present ones.
     fn next_stage(&self, now: &Lfts, new: &Lfts, wished: &[u32]) -> Option<Lfts> {
-        let (place, mut next) = (self.mixture(now, now).0.order(wished)?, now.clone());
+        let place = self.mixture(now, now).0.order(wished)?;
+        let mut next = now.clone();
         for &lid in &self.lids {
             let is_new = |at| now.get(at, lid.0) == new.get(at, lid.0);
             // By switch: the latest place of a link that brings it packets. `None` if it gets none.
@@ -161,7 +164,8 @@ impl<'a> Prover<'a> {
     }
 }
 
-/// A credit loop that multicast can form with a mixture of two tables, which have the same LIDs and aliases.
+/// A credit loop that multicast can form with a mixture of two tables, which have the same LIDs and
+/// aliases.
 pub(crate) fn cycle_with_multicast(
     fabric: &Fabric,
     [old, new]: [&Lfts; 2],
@@ -172,7 +176,8 @@ pub(crate) fn cycle_with_multicast(
     waits.cycle()
 }
 
-/// `new` must deliver every pair without a credit loop. Both have the same LIDs, and the aliases are those of `old`.
+/// `new` must deliver every pair without a credit loop. Both have the same LIDs, and the aliases
+/// are those of `old`.
 pub fn prove_change(fabric: &Fabric, old: &Lfts, new: &Lfts) -> Change {
     if !new.has_aliases_of(old) {
         let mut new = new.clone();
@@ -190,7 +195,8 @@ pub fn prove_change(fabric: &Fabric, old: &Lfts, new: &Lfts) -> Change {
         let mut stages: Vec<Lfts> = Vec::new();
         while stages.len() < MOST_STAGES {
             let now = stages.last().unwrap_or(old);
-            // Each stage is proved as any other change is, so the search itself need not be trusted.
+            // Each stage is proved as any other change is, so the search itself need not be
+            // trusted.
             let next =
                 prover.next_stage(now, new, &wished).filter(|next| prover.is_safe(now, next))?;
             let done = prover.is_safe(&next, new);

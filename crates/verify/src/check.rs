@@ -118,7 +118,8 @@ pub fn check_with(
 ) -> Verdict {
     let sls = routing.sls.in_use();
     let lanes = routing.sl2vl.lanes_for(&[&sls[..], &[Sl(0)]].concat());
-    let (mut vls, drops) = (1, routing.sl2vl.drops(&sls));
+    let mut vls = 1;
+    let drops = routing.sl2vl.drops(&sls);
     let senders = Senders::new(fabric, routing, drops);
     let waits = [Waits::new(fabric, lanes), Waits::new(fabric, lanes)];
     let is_simple =
@@ -131,7 +132,8 @@ pub fn check_with(
 
     let shares = rayon::current_num_threads();
     let share = |first| {
-        let (trace, routes) = (Trace::new(fabric, &inputs), vec![0; inputs.len()]);
+        let trace = Trace::new(fabric, &inputs);
+        let routes = vec![0; inputs.len()];
         let failed = vec![None; proof.senders.groups.len()];
         let spread = routing.adaptivity.map(|_| Spread::new(fabric, routing));
         let mut tally = Tally { trace, spread, routes, blockages: Default::default(), failed };
@@ -142,7 +144,8 @@ pub fn check_with(
             tally.spread.map_or(Vl(0), |spread| spread.top_vl).max(tally.trace.top_vl),
         )
     };
-    let (mut routes, mut blockages) = (vec![0; inputs.len()], <[Blockages; 2]>::default());
+    let mut routes = vec![0; inputs.len()];
+    let mut blockages = <[Blockages; 2]>::default();
     for (part, found, top_vl) in (0..shares).into_par_iter().map(share).collect::<Vec<_>>() {
         vls = vls.max(usize::from(top_vl.0) + 1);
         routes.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);

@@ -37,7 +37,8 @@ impl VerifiedPlan {
         is_drained: bool,
     ) -> Result<Self, Diagnostic> {
         if from.addresses() != to.lfts.addresses() {
-            let help = "make the plan again from the live fabric; a new LMC needs a restart of OpenSM first";
+            let help = "make the plan again from the live fabric; a new LMC needs a restart of \
+                        OpenSM first";
             return Err(Diagnostic::error(
                 "refused::lids",
                 "the new tables are for other LIDs than the fabric has",
@@ -61,22 +62,27 @@ impl VerifiedPlan {
             Diagnostic::error(
                 "refused::drain",
                 message,
-                "stop all traffic, and then give --drained; or make a plan with route live --tables live",
+                "stop all traffic, and then give --drained; or make a plan with route live \
+                 --tables live",
             )
         };
         let earlier = match to.is_plain().then(|| prove_change(fabric, from, &to.lfts)) {
             Some(Change::Stages(earlier)) => earlier,
             Some(Change::AnyOrder) => Vec::new(),
             _ if is_drained => Vec::new(),
-            None => return Err(drain(
-                "open connections keep their SLs, so new ones cannot be brought in under traffic"
-                    .into(),
-            )),
+            None => {
+                return Err(drain(
+                    "open connections keep their SLs, so new ones cannot be brought in under \
+                     traffic"
+                        .into(),
+                ));
+            }
             Some(Change::Drain(cycle)) => {
                 let links = listed(cycle.iter().map(|channel| fabric.port_name(channel.port)), 4);
                 let place = if links.is_empty() { links } else { format!(", as through {links}") };
                 return Err(drain(format!(
-                    "a mixture of the old and new tables can deadlock or lose packets{place}, and no safe order was found"
+                    "a mixture of the old and new tables can deadlock or lose packets{place}, and \
+                     no safe order was found"
                 )));
             }
         };
@@ -96,8 +102,8 @@ impl VerifiedPlan {
         Ok(Self { qos: self.qos.clone(), ..plan })
     }
 
-    /// Refuses a change that adds a credit loop with multicast. The switches hold the `present` trees,
-    /// and the sweep that installs the tables replaces those by the `coming` ones.
+    /// Refuses a change that adds a credit loop with multicast. The switches hold the `present`
+    /// trees, and the sweep that installs the tables replaces those by the `coming` ones.
     pub fn prove_multicast(
         &self,
         fabric: &Fabric,
@@ -125,7 +131,8 @@ impl VerifiedPlan {
         Err(Diagnostic::error(
             "refused::multicast",
             format!("this change would add a credit loop with multicast, as through {links}"),
-            "keep the present tables, or try a plan from route live --engine updn: a file of tables cannot move the multicast trees",
+            "keep the present tables, or try a plan from route live --engine updn: a file of \
+             tables cannot move the multicast trees",
         ))
     }
 
@@ -139,7 +146,8 @@ impl VerifiedPlan {
         &self.from
     }
 
-    /// The tables to install in turn. Each may be mixed with the one before, so the way back is safe too.
+    /// The tables to install in turn. Each may be mixed with the one before, so the way back is
+    /// safe too.
     pub fn stages(&self) -> impl DoubleEndedIterator<Item = &Lfts> + Clone {
         self.earlier.iter().chain([&self.to.lfts])
     }

@@ -23,11 +23,13 @@ pub(crate) struct Senders {
 impl Senders {
     /// `drops` says whether any map sends an SL in use to VL 15.
     pub fn new(fabric: &Fabric, routing: &Routing, drops: bool) -> Self {
-        let (mut groups, mut group_of) = (Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut group_of = Vec::new();
         let mut known = FxHashMap::default();
         for endpoint in fabric.endpoints() {
             let (switch, input) = fabric.attachment(endpoint).unzip();
-            let (input, is_host) = (input.unwrap_or(0), fabric.is_host(endpoint));
+            let input = input.unwrap_or(0);
+            let is_host = fabric.is_host(endpoint);
             let row = match &routing.sls {
                 PathSls::PerPair { row_of, .. } => row_of[endpoint.index()],
                 _ => 0,

@@ -26,7 +26,8 @@ pub(crate) struct Trace<'a> {
     /// By switch: its hop to another switch, if it has one.
     hops: Vec<Option<Hop>>,
     outcomes: Vec<Option<Outcome>>,
-    /// The switches that have a hop. Each comes after the next one on its route, except within a forwarding loop.
+    /// The switches that have a hop. Each comes after the next one on its route, except within a
+    /// forwarding loop.
     order: Vec<SwitchId>,
     /// By SL and switch: the VLs on which packets have been followed out of it, as bits.
     followed: Vec<u16>,
@@ -42,8 +43,10 @@ pub(crate) struct Trace<'a> {
 impl<'a> Trace<'a> {
     pub fn new(fabric: &'a Fabric, inputs: &'a [u8]) -> Self {
         let count = fabric.switches().len();
-        let (hops, outcomes) = (vec![None; count], vec![None; count]);
-        let (followed, through) = (vec![0; 16 * count], vec![0; count]);
+        let hops = vec![None; count];
+        let outcomes = vec![None; count];
+        let followed = vec![0; 16 * count];
+        let through = vec![0; count];
         Self {
             fabric,
             inputs,
@@ -151,7 +154,9 @@ impl<'a> Trace<'a> {
     ) {
         self.dirty_sls |= 1 << sl.0;
         let followed = &mut self.followed[usize::from(sl.0) * self.hops.len()..];
-        let (mut switch, mut input, mut held) = (from, input, None);
+        let mut switch = from;
+        let mut input = input;
+        let mut held = None;
         while let Some(hop) = self.hops[switch.index()] {
             let vl = routing.sl2vl.map(input, hop.port).get(sl);
             if vl == Vl::DROP {
@@ -178,7 +183,8 @@ impl<'a> Trace<'a> {
         sl: Sl,
     ) -> Option<SwitchId> {
         let drops = |input, port| routing.sl2vl.map(input, port).get(sl) == Vl::DROP;
-        let (mut switch, mut input) = (group.switch?, group.input);
+        let mut switch = group.switch?;
+        let mut input = group.input;
         if group.input != 0 && drops(0, self.fabric.endpoint(group.members[0]).port) {
             return Some(switch);
         }

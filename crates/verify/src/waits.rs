@@ -62,7 +62,8 @@ impl<'a> Waits<'a> {
     }
 
     fn successors(&self, channel: usize) -> impl Iterator<Item = usize> {
-        let (port, vl) = (PortId::new(channel / self.lanes), channel % self.lanes);
+        let port = PortId::new(channel / self.lanes);
+        let vl = channel % self.lanes;
         let (first, words) = self.rows[port.index()];
         let peer = self.fabric.port(port).peer.unwrap_or(port);
         let zero = (peer.index() - usize::from(self.fabric.port(peer).number)) * self.lanes;
@@ -83,7 +84,8 @@ impl<'a> Waits<'a> {
         let entry = |channel: usize| Reverse((wished.get(channel).copied(), channel));
         let mut free: BinaryHeap<_> =
             (0..count).filter(|&channel| before[channel] == 0).map(entry).collect();
-        let (mut places, mut placed) = (vec![0; count], 0);
+        let mut places = vec![0; count];
+        let mut placed = 0;
         while let Some(Reverse((_, channel))) = free.pop() {
             (places[channel], placed) = (placed, placed + 1);
             for next in self.successors(channel) {

@@ -1,4 +1,5 @@
-//! Curves as a plain SVG for print: black on white, told apart by marker and dash as well as colour.
+//! Curves as a plain SVG for print: black on white, told apart by marker and dash as well as
+//! colour.
 
 use std::io::{self, Write};
 
@@ -63,7 +64,8 @@ fn ticks(top: f64) -> Vec<(f64, String)> {
 pub fn write_chart(chart: &Chart, out: &mut dyn Write) -> io::Result<()> {
     let points = || chart.series.iter().flat_map(|series| &series.points);
     let mut across = ticks(points().map(|point| point.0).fold(0.0, f64::max));
-    let (mut from, mut to) = (0.0, across[across.len() - 1].0);
+    let mut from = 0.0;
+    let mut to = across[across.len() - 1].0;
     if !chart.categories.is_empty() {
         across = chart
             .categories
@@ -75,7 +77,8 @@ pub fn write_chart(chart: &Chart, out: &mut dyn Write) -> io::Result<()> {
     }
     // A wide interval is cut off, and does not flatten the curves.
     let up = ticks(points().map(|&(_, y, spread)| y + spread.min(0.1 * y)).fold(0.0, f64::max));
-    let (x, top) = (|value: f64| WIDTH * (value - from) / (to - from), up[up.len() - 1].0);
+    let x = |value: f64| WIDTH * (value - from) / (to - from);
+    let top = up[up.len() - 1].0;
     let y = |value: f64| HEIGHT * (1.0 - (value / top).clamp(0.0, 1.0));
     let curves = chart.series.iter().enumerate().map(|(nth, series)| {
         let each = |draw: &dyn Fn(f64, f64, f64) -> String| {

@@ -42,7 +42,8 @@ pub(crate) fn histograms<const N: usize>(
     let x = |routes: u64| WIDTH * routes.min(scale.top()) as f64 / scale.top() as f64;
     loads.map(|loads| {
         let bar = |(links, bin): (u64, u64)| {
-            let (from, to) = (bin * scale.top() / bins, (bin + 1) * scale.top() / bins);
+            let from = bin * scale.top() / bins;
+            let to = (bin + 1) * scale.top() / bins;
             Bar {
                 x: WIDTH * bin as f64 / bins as f64,
                 width: WIDTH / bins as f64 - 1.0,

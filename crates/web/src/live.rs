@@ -166,13 +166,11 @@ pub(crate) fn port_page(
                     format!("minutes, up to now; {} in that time", counted(errors, "link error")),
                     "part of the time".into(),
                 ];
-                let (series, mut svg) = (
-                    vec![
-                        curve("busy", |moment| moment.busy),
-                        curve("waiting", |moment| moment.waiting),
-                    ],
-                    Vec::new(),
-                );
+                let series = vec![
+                    curve("busy", |moment| moment.busy),
+                    curve("waiting", |moment| moment.waiting),
+                ];
+                let mut svg = Vec::new();
                 _ = write_chart(
                     &Chart { name: String::new(), titles, categories: Vec::new(), series },
                     &mut svg,

@@ -1,4 +1,5 @@
-//! A picture of the fabric: a cell for each switch, and lines for as many cables as can be told apart.
+//! A picture of the fabric: a cell for each switch, and lines for as many cables as can be told
+//! apart.
 
 use std::cmp::Reverse;
 use std::f64::consts::TAU;
@@ -52,7 +53,8 @@ impl<'a> Layout<'a> {
     pub fn new(fabric: &'a Fabric) -> Self {
         let graph = Graph::new(fabric);
         let count = graph.switches().len();
-        let (mut centres, mut labels) = (vec![(0.0, 0.0); count], Vec::new());
+        let mut centres = vec![(0.0, 0.0); count];
+        let mut labels = Vec::new();
         let Some(levels) = Levels::recognise(&graph) else {
             for (index, centre) in centres.iter_mut().enumerate() {
                 let (sin, cos) = (TAU * index as f64 / count as f64).sin_cos();
@@ -77,7 +79,8 @@ impl<'a> Layout<'a> {
             let rows = switches.len().div_ceil(ROW).max(1);
             let pitch = WIDTH / switches.len().div_ceil(rows) as f64;
             for (index, switch) in switches.iter().enumerate() {
-                let (column, row) = ((index / rows) as f64, (index % rows) as f64);
+                let column = (index / rows) as f64;
+                let row = (index % rows) as f64;
                 centres[switch.index()] =
                     (pitch * (column + 0.5), y + (side + 2.0) * row + side / 2.0);
             }
@@ -101,7 +104,8 @@ impl<'a> Layout<'a> {
         let cell = |switch: SwitchId| {
             let own = self.fabric.ports_of(switch).map(&value);
             let most = graph.out(switch).map(of_cable).chain(own).max().unwrap_or(0);
-            let ((x, y), name) = (self.centres[switch.index()], &self.fabric.node(switch).name);
+            let (x, y) = self.centres[switch.index()];
+            let name = &self.fabric.node(switch).name;
             let title = format!("{name}: {}", describe(most));
             Cell { x: x - self.side / 2.0, y: y - self.side / 2.0, class: class(most), title }
         };
@@ -118,8 +122,8 @@ impl<'a> Layout<'a> {
                 [graph.link(link).from, graph.link(link).to].map(|end| self.centres[end.index()]);
             Line { from, to, class: class(of_cable(link)) }
         };
-        let (cells, lines) =
-            (graph.switches().map(cell).collect(), cables.iter().rev().map(line).collect());
+        let cells = graph.switches().map(cell).collect();
+        let lines = cables.iter().rev().map(line).collect();
         Map {
             height: self.height,
             side: self.side,

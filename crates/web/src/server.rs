@@ -21,7 +21,8 @@ const HTML: &str = "text/html; charset=utf-8";
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// Serves from a thread of its own, one request at a time, so that no client can slow the sampling much.
+/// Serves from a thread of its own, one request at a time, so that no client can slow the sampling
+/// much.
 #[derive(Clone)]
 pub struct Server {
     latest: Arc<RwLock<Arc<Snapshot>>>,
@@ -35,10 +36,8 @@ impl Server {
         first: Arc<Snapshot>,
         history: Arc<History>,
     ) -> io::Result<Self> {
-        let (server, runtime) = (
-            Self { latest: Arc::new(first.into()), history },
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-        );
+        let server = Self { latest: Arc::new(first.into()), history };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         let router = Router::new().fallback(get(answer)).with_state(server.clone());
@@ -75,10 +74,8 @@ async fn answer(
     uri: Uri,
     Query(query): Query<HashMap<String, String>>,
 ) -> Response {
-    let (snapshot, name) = (
-        server.latest.read().unwrap_or_else(PoisonError::into_inner).clone(),
-        query.get("name").map_or("", |name| name.trim()),
-    );
+    let snapshot = server.latest.read().unwrap_or_else(PoisonError::into_inner).clone();
+    let name = query.get("name").map_or("", |name| name.trim());
     let found =
         match uri.path() {
             "/" => Ok((HTML, live_page(&snapshot, query.contains_key("pause")))),

@@ -39,9 +39,10 @@ pub fn write_tune_report(
     folder: &Path,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (fabric, Tuning { before, after, .. }) = (&subnet.fabric, tuning);
-    let (layout, scale) =
-        (Layout::new(fabric), Scale::up_to(before.max_routes.max(after.max_routes)));
+    let fabric = &subnet.fabric;
+    let Tuning { before, after, .. } = tuning;
+    let layout = Layout::new(fabric);
+    let scale = Scale::up_to(before.max_routes.max(after.max_routes));
     let loads =
         [before, after].map(|side| fabric.trunks().map(|port| side.routes[port.index()]).collect());
     let [old, new] = histograms(loads, scale, after.lower_bound.routes);

@@ -77,9 +77,12 @@ pub fn congestion_options(settings: &CongestionControl) -> String {
         table,
     } = settings;
     let mut text = format!(
-        "congestion_control TRUE\ncc_sw_cong_setting_control_map 0x{:X}\ncc_sw_cong_setting_victim_mask {victim_mask}\n\
-        cc_sw_cong_setting_threshold 0x{threshold:02X}\ncc_sw_cong_setting_packet_size {packet_size}\n\
-        cc_sw_cong_setting_marking_rate {marking_rate}\ncc_ca_cong_setting_port_control 0x{:04X}\ncc_ca_cong_setting_control_map 0xFFFF\n",
+        "congestion_control TRUE\ncc_sw_cong_setting_control_map \
+         0x{:X}\ncc_sw_cong_setting_victim_mask {victim_mask}\ncc_sw_cong_setting_threshold \
+         0x{threshold:02X}\ncc_sw_cong_setting_packet_size \
+         {packet_size}\ncc_sw_cong_setting_marking_rate \
+         {marking_rate}\ncc_ca_cong_setting_port_control 0x{:04X}\ncc_ca_cong_setting_control_map \
+         0xFFFF\n",
         MASK | THRESHOLD | RATE,
         u8::from(*per_sl)
     );

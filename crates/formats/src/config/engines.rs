@@ -140,7 +140,8 @@ impl Engines {
         self.names.iter().map(String::as_str).chain(self.first()).find(|name| test(name))
     }
 
-    /// One under which switches choose among ports, so that the static tables do not tell the paths.
+    /// One under which switches choose among ports, so that the static tables do not tell the
+    /// paths.
     pub fn adaptive(&self) -> Option<&str> {
         self.find(adapts)
     }

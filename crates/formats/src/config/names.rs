@@ -28,7 +28,9 @@ pub(crate) fn recognise(text: &str) -> bool {
 
 /// Every GUID in the file, with its name or an empty one.
 pub fn read_guids(mut lines: Lines) -> Result<BTreeMap<Guid, String>, Diagnostic> {
-    let (name, mut guids, mut strange) = (lines.name().to_owned(), BTreeMap::new(), None);
+    let name = lines.name().to_owned();
+    let mut guids = BTreeMap::new();
+    let mut strange = None;
     while let Some(line) = lines.next()? {
         let text = line.text();
         let refuse = |message: &str| {

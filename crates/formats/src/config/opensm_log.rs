@@ -31,7 +31,8 @@ impl EngineRun {
     /// Reads a log.
     pub fn read(mut lines: Lines) -> Result<Self, Diagnostic> {
         lines.expect(&[Format::OpensmLog], "OpenSM log", "cp /var/log/opensm.log .")?;
-        let (mut last, mut refused) = (None, Vec::new());
+        let mut last = None;
+        let mut refused = Vec::new();
         while let Some(line) = lines.next()? {
             let text = line.text();
             // Only the start of a message is OpenSM's own: a node description may follow.

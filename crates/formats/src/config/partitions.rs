@@ -33,10 +33,13 @@ pub struct Partitions(BTreeMap<u64, Vec<(Member, bool)>>);
 impl Partitions {
     /// Reads the file.
     pub fn read(mut lines: Lines) -> Result<Self, Diagnostic> {
-        let (name, mut partitions, mut rule, mut start) =
-            (lines.name().to_owned(), Self::default(), String::new(), 1);
+        let name = lines.name().to_owned();
+        let mut partitions = Self::default();
+        let mut rule = String::new();
+        let mut start = 1;
         let refuse = |message: String, line| {
-            let help = "write each partition like: Compute=0x0010 : 0x0002c90300a1b2c4=full, ALL=limited ;";
+            let help = "write each partition like: Compute=0x0010 : 0x0002c90300a1b2c4=full, \
+                        ALL=limited ;";
             Diagnostic::error("partitions::syntax", message, help).at(line).in_file(&name)
         };
         while let Some(line) = lines.next()? {
@@ -109,7 +112,8 @@ impl Partitions {
         self.0.len()
     }
 
-    /// The partitions among a fabric's hosts. `manager` is the subnet manager's port, where that is known.
+    /// The partitions among a fabric's hosts. `manager` is the subnet manager's port, where that is
+    /// known.
     pub fn on(&self, fabric: &Fabric, manager: Option<Guid>) -> Vec<Partition> {
         let by_guid = fabric.by_guid();
         // OpenSM starts the default partition so, whatever the file says of it.

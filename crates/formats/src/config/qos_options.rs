@@ -14,7 +14,8 @@ pub enum PortClass {
     Switch,
 }
 
-/// The numbers of a list as OpenSM reads them: any one character parts two, and what is missing is 0.
+/// The numbers of a list as OpenSM reads them: any one character parts two, and what is missing is
+/// 0.
 fn numbers(mut list: &str) -> impl Iterator<Item = u64> {
     std::iter::repeat_with(move || {
         let (number, rest) = leading_number(list);

@@ -14,14 +14,16 @@ pub(crate) fn recognise(text: &str) -> bool {
 
 /// Its port groups, levels and rules.
 pub(crate) fn count(lines: &mut Lines) -> Result<[u64; 3], Diagnostic> {
-    let (mut open, mut counts) = (Vec::<String>::new(), [0; 3]);
-    let (file, refuse) = (lines.name().to_owned(), |message: String| {
+    let mut open = Vec::<String>::new();
+    let mut counts = [0; 3];
+    let file = lines.name().to_owned();
+    let refuse = |message: String| {
         Diagnostic::error(
             "qos-policy::syntax",
             message,
             "close each section with end-NAME, the inner ones first",
         )
-    });
+    };
     while let Some(line) = lines.next()? {
         let text = line.text().split('#').next().unwrap_or_default().trim().to_lowercase();
         if let Some(name) = text.strip_prefix("end-") {

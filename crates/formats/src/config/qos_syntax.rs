@@ -1,5 +1,6 @@
-//! Whether OpenSM would take a `qos-policy.conf`. On any fault it drops the whole policy and carries
-//! on, so this reads the text as strictly as OpenSM does, and forgives nothing that a terminal adds.
+//! Whether OpenSM would take a `qos-policy.conf`. On any fault it drops the whole policy and
+//! carries on, so this reads the text as strictly as OpenSM does, and forgives nothing that a
+//! terminal adds.
 
 use std::collections::BTreeSet;
 
@@ -171,9 +172,11 @@ impl<'a> Checker<'a> {
 
 /// The SLs that the policy hands out, each with the name of its level or rule.
 pub fn check_qos_policy(text: &str) -> Result<Vec<(String, Sl)>, Diagnostic> {
-    let (mut checker, mut last) = (Checker::default(), 1);
+    let mut checker = Checker::default();
+    let mut last = 1;
     let refuse = |why: String, line: u32| {
-        let help = "correct it: keywords are in lower case, and each section closes with end-NAME. Until then every path gets SL 0";
+        let help = "correct it: keywords are in lower case, and each section closes with \
+                    end-NAME. Until then every path gets SL 0";
         Diagnostic::error(
             "qos-policy::syntax",
             format!("OpenSM would drop the whole policy: {why}"),

@@ -27,7 +27,8 @@ pub(super) fn read(lines: &mut Lines, collection: &mut Collection) -> Result<(),
         let ber = |name| {
             columns.text(&cells, &[name]).parse().ok().filter(|ber| (0.0..=1.0).contains(ber))
         };
-        let (raw_ber, effective_ber) = (ber("rawber"), ber("effectiveber"));
+        let raw_ber = ber("rawber");
+        let effective_ber = ber("effectiveber");
         collection.add(
             PortKey::Guid(guid, port),
             PortSample { raw_ber, effective_ber, ..PortSample::default() },

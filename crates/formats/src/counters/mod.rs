@@ -68,8 +68,8 @@ impl Collection<'_> {
 
 /// Adds the counters in one file to `sample`, and returns its warnings.
 pub fn read_counters(mut lines: Lines, sample: &mut Sample) -> Result<Vec<Diagnostic>, Diagnostic> {
-    let (name, mut collection) =
-        (lines.name().to_owned(), Collection { sample, notes: Notes::default() });
+    let name = lines.name().to_owned();
+    let mut collection = Collection { sample, notes: Notes::default() };
     // What a tool says of silent nodes comes before its first result.
     let mut number = 0;
     let known = lines.seek(|text| {

@@ -77,13 +77,16 @@ impl TablesReader<'_> {
         {
             let count = counted(strangers.len(), "LID");
             let message = format!(
-                "these tables are of another fabric: they route {count} of ports that it lacks, such as {guid}"
+                "these tables are of another fabric: they route {count} of ports that it lacks, \
+                 such as {guid}"
             );
             let error = Diagnostic::error("tables::other-fabric", message, SAME_SWEEP);
             return Err(self.placed(error, place));
         }
 
-        let (mut lids, mut in_dump, mut moved) = (self.lids.clone(), Vec::new(), Vec::new());
+        let mut lids = self.lids.clone();
+        let mut in_dump = Vec::new();
+        let mut moved = Vec::new();
         for (endpoint, span) in fabric.endpoints().zip(spans) {
             let known = self.lids.get(endpoint);
             let Some((first, last, place)) = span else {
@@ -107,7 +110,8 @@ impl TablesReader<'_> {
             in_dump.push(dumped);
         }
         if let Some(&(endpoint, place)) = moved.first() {
-            let (count, name) = (counted(moved.len(), "port"), fabric.endpoint_name(endpoint));
+            let count = counted(moved.len(), "port");
+            let name = fabric.endpoint_name(endpoint);
             let message = format!("tables and cabling give other LIDs to {count}, such as {name}");
             let help = "rows were matched by port GUID, as OpenSM's file engine matches them";
             let warning = Diagnostic::warning("tables::other-lids", message, help);
@@ -168,7 +172,8 @@ impl TablesReader<'_> {
         };
         let message =
             format!("the tables route {count} of ports that the cabling lacks, such as {example}");
-        let help = "those rows lead to no host and are left out; the ports may have gone since the last sweep";
+        let help = "those rows lead to no host and are left out; the ports may have gone since \
+                    the last sweep";
         let place = self.owners[first].map(|(_, place)| place);
         let place = place.or(self.dumps.iter().flatten().next().map(|dump| dump.last));
         self.warnings
@@ -190,7 +195,8 @@ impl TablesReader<'_> {
             let Some(dump) = dump.as_ref().filter(|dump| !dump.closed) else { continue };
             let others = if dumps().count() > 1 { longest.saturating_sub(1) } else { usize::MAX };
             if dump.ports.len() <= expected.min(dump.top.unwrap_or(others)) {
-                let (name, last) = (&fabric.node(switch).name, dump.ports.len().saturating_sub(1));
+                let name = &fabric.node(switch).name;
+                let last = dump.ports.len().saturating_sub(1);
                 let message = format!(
                     "the dump is cut off: the table of {name} stops at LID {last:#x} of {top:#x}"
                 );
@@ -212,7 +218,8 @@ impl TablesReader<'_> {
                     self.placed(Diagnostic::error("tables::incomplete", message, SAME_SWEEP), end)
                 );
             }
-            let help = "such a switch is taken to be new; if it is not, the dump is cut off: take it again";
+            let help = "such a switch is taken to be new; if it is not, the dump is cut off: take \
+                        it again";
             let warning = Diagnostic::warning(
                 "tables::new-switch",
                 format!("the earlier dump has {what}"),
@@ -236,8 +243,8 @@ impl TablesReader<'_> {
         }
         let (host, (switch, port)) = wrong[0];
         let message = format!(
-            "these tables are of another fabric: {} are not where they route them, such as {} \
-             on {} port {port}",
+            "these tables are of another fabric: {} are not where they route them, such as {} on \
+             {} port {port}",
             counted(wrong.len(), "host"),
             fabric.endpoint_name(host),
             fabric.node(switch).name,

@@ -41,4 +41,4 @@ pub enum Age {
 }
 
 const SAME_SWEEP: &str = "capture the cabling and the tables of one fabric together: \
-    ibnetdiscover > fabric.topo; dump_fts > tables.txt";
+                          ibnetdiscover > fabric.topo; dump_fts > tables.txt";

@@ -84,7 +84,8 @@ pub(crate) fn recognise(text: &str) -> bool {
 
 /// Each byte's value as a hexadecimal digit, or 255.
 const DIGITS: [u8; 256] = {
-    let (mut table, mut value) = ([255; 256], 0);
+    let mut table = [255; 256];
+    let mut value = 0;
     while value < 16 {
         table[b"0123456789abcdef"[value] as usize] = value as u8;
         table[b"0123456789ABCDEF"[value] as usize] = value as u8;
@@ -145,7 +146,8 @@ fn usual_fdbs_row(line: &[u8; 27]) -> Option<Row> {
         && line[18..] == *b"   : yes\n";
     let [a, b, c, d, x, y, z, h, k] =
         [2, 3, 4, 5, 9, 10, 11, 16, 17].map(|at| usize::from(DIGITS[usize::from(line[at])]));
-    let (lid, port) = (a << 12 | b << 8 | c << 4 | d, (100 * x + 10 * y + z) as u64);
+    let lid = a << 12 | b << 8 | c << 4 | d;
+    let port = (100 * x + 10 * y + z) as u64;
     (fits && a | b | c | d | h | k < 16 && x.max(y).max(z) < 10).then_some(Row {
         lid,
         port,
@@ -190,7 +192,8 @@ impl<'a> TablesReader<'a> {
     /// A reader of tables for this fabric.
     pub fn new(fabric: &'a Fabric, lids: &'a Lids, age: Age) -> Self {
         let switches = fabric.switches().map(|switch| (fabric.node(switch).guid, switch)).collect();
-        let (dumps, owners) = (vec![None; fabric.switches().len()], vec![None; Lid::COUNT + 1]);
+        let dumps = vec![None; fabric.switches().len()];
+        let owners = vec![None; Lid::COUNT + 1];
         Self {
             fabric,
             lids,
@@ -233,7 +236,9 @@ impl<'a> TablesReader<'a> {
         let header = if is_far { far_header } else { header };
         // Whether the rows are those of a switch's second or later table.
         let mut is_private = false;
-        let (mut switch, mut dump, mut highest_port) = (None, Dump::default(), 0);
+        let mut switch = None;
+        let mut dump = Dump::default();
+        let mut highest_port = 0;
         while let Some(line) = lines.next()? {
             let place = Place { file: self.files.len() - 1, line: line.number };
             if let [b'0', b'x' | b'X', rest @ ..] = line.bytes.trim_ascii_start() {
@@ -276,7 +281,7 @@ impl<'a> TablesReader<'a> {
                     notes.add("tables::row-count", line.number, || {
                         let rows = dump.rows;
                         let help = "the dump was edited or lost lines, so a missing route may be \
-                            the dump's fault and not the fabric's; dump the tables again";
+                                    the dump's fault and not the fabric's; dump the tables again";
                         (
                             format!("the trailer counts {count} rows, but {rows} are here"),
                             help.into(),

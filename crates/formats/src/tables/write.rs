@@ -26,9 +26,10 @@ pub fn write_tables(
     write_rows(fabric, lfts, &order, lid_of, out)
 }
 
-/// Writes tables that OpenSM may read again after any port has gone. It would take that port's LIDs as
-/// they stand, so each row has only the offset from its base LID. Offsets above 0 may be LIDs of switches,
-/// whose own rows therefore come last, and win. `lanes` are written for our plugin, as comments.
+/// Writes tables that OpenSM may read again after any port has gone. It would take that port's LIDs
+/// as they stand, so each row has only the offset from its base LID. Offsets above 0 may be LIDs of
+/// switches, whose own rows therefore come last, and win. `lanes` are written for our plugin, as
+/// comments.
 pub fn write_tables_for_opensm(
     fabric: &Fabric,
     lfts: &Lfts,
@@ -41,10 +42,11 @@ pub fn write_tables_for_opensm(
     write_rows(fabric, lfts, &order, |address| lfts.addresses().owner(address).1, out)
 }
 
-/// `#row PORT N` for each sender, `#sl PORT OFFSET DIGITS` with the SL of each row, and `#vl NODE IN OUT DIGITS`
-/// with the VL of each SL.
+/// `#row PORT N` for each sender, `#sl PORT OFFSET DIGITS` with the SL of each row, and `#vl NODE
+/// IN OUT DIGITS` with the VL of each SL.
 fn write_lanes(fabric: &Fabric, routing: &Routing, out: &mut dyn Write) -> io::Result<()> {
-    let (addresses, mut senders) = (routing.lfts.addresses(), std::collections::BTreeMap::new());
+    let addresses = routing.lfts.addresses();
+    let mut senders = std::collections::BTreeMap::new();
     for endpoint in fabric.endpoints() {
         let key = if let PathSls::PerPair { row_of, .. } = &routing.sls {
             row_of[endpoint.index()]
@@ -59,9 +61,8 @@ fn write_lanes(fabric: &Fabric, routing: &Routing, out: &mut dyn Write) -> io::R
             senders.entry(key).or_insert((count, endpoint)).0
         )?;
     }
-    let (mut senders, digit) = (Vec::from_iter(senders.into_values()), |value: u8| {
-        char::from_digit(value.into(), 16).unwrap_or('0')
-    });
+    let mut senders = Vec::from_iter(senders.into_values());
+    let digit = |value: u8| char::from_digit(value.into(), 16).unwrap_or('0');
     senders.sort_unstable();
     for (to, (owner, offset)) in addresses.all().map(|to| (to, addresses.owner(to))) {
         let sls: String =
@@ -105,7 +106,8 @@ fn write_rows(
     for band in switches.chunks(64) {
         let rows = lfts.rows(band[0].index()..band[0].index() + band.len());
         for (&switch, ports) in band.iter().zip(rows.chunks(order.len())) {
-            let (lid, guid) = (lid_of(fabric.endpoint_of(switch).into()), fabric.node(switch).guid);
+            let lid = lid_of(fabric.endpoint_of(switch).into());
+            let guid = fabric.node(switch).guid;
             writeln!(out, "Unicast lids [0-{top}] of switch Lid {lid} guid {guid} :")?;
             // Aliases come first, so that a physical port wins a LID that it has been given since.
             for (address, alias) in lfts.aliases() {

@@ -126,7 +126,8 @@ impl Assembly {
         far: Side,
         link: Option<LinkType>,
     ) -> Result<[End; 2], Diagnostic> {
-        let (a, b) = (self.side(near)?, self.side(far)?);
+        let a = self.side(near)?;
+        let b = self.side(far)?;
         let ends = self.cable(a, b, link)?;
         for (end, side) in ends.into_iter().zip([near, far]) {
             self.address(end, side.port, side.lid, 0);
@@ -209,7 +210,9 @@ impl Assembly {
             return Ok(end);
         }
         if !self.twins.contains_key(&peer) {
-            let (kind, guid, name) = (node.kind, node.guid, node.name.clone());
+            let kind = node.kind;
+            let guid = node.guid;
+            let name = node.name.clone();
             let twin = self.add(kind, guid)?;
             self.name(twin, &name);
             self.twins.insert(peer, (twin, end.1));

@@ -71,7 +71,9 @@ struct Reader {
 }
 
 pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Diagnostic> {
-    let (mut reader, mut section, mut seen) = (Reader::default(), None::<String>, BTreeSet::new());
+    let mut reader = Reader::default();
+    let mut section = None::<String>;
+    let mut seen = BTreeSet::new();
     let mut columns = None::<(Columns, char)>;
     while let Some(line) = lines.next()? {
         assembly.line = line.number;
@@ -151,7 +153,8 @@ impl Reader {
             "NODES" => {
                 let kinds = [NodeKind::Adapter, NodeKind::Switch, NodeKind::Router];
                 let kind = *kinds.get(number("nodetype")?.checked_sub(1)? as usize)?;
-                let (guid, ports) = (guid("nodeguid")?, port(&["numports"])?.min(254));
+                let guid = guid("nodeguid")?;
+                let ports = port(&["numports"])?.min(254);
                 Some(assembly.node(kind, guid).and_then(|node| {
                     assembly.name(node, columns.text(cells, &["nodedesc"]));
                     assembly.reach((node, ports))
@@ -159,7 +162,8 @@ impl Reader {
             }
             "PORTS" => {
                 let end = end(assembly, "nodeguid", "portnum")?;
-                let (width, speed) = (number("linkwidthactv"), number("linkspeedactv"));
+                let width = number("linkwidthactv");
+                let speed = number("linkspeedactv");
                 let lanes = WIDTHS.iter().find(|row| Some(row.0) == width);
                 let link = lanes.zip(SPEEDS.iter().find(|row| Some(row.0) == speed));
                 let link = link.and_then(|(lanes, speed)| LinkType::new(lanes.1, speed.1));
@@ -212,8 +216,8 @@ fn health(section: &str, columns: &Columns, cells: &[&str]) -> PortSample {
     let mut sample = PortSample::default();
     // A mantissa and a negative power of ten.
     let ber = |mantissa, power| {
-        let (mantissa, power) =
-            (columns.number(cells, &[mantissa])?, columns.number(cells, &[power])?);
+        let mantissa = columns.number(cells, &[mantissa])?;
+        let power = columns.number(cells, &[power])?;
         format!("{mantissa}e-{power}").parse().ok()
     };
     match section {

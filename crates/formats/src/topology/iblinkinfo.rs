@@ -44,7 +44,8 @@ fn guid(cursor: &mut Cursor) -> Option<Guid> {
 
 /// `146 32[  ]`
 fn address(cursor: &mut Cursor) -> Option<RowEnd> {
-    let (lid, number) = (cursor.decimal()?, cursor.decimal()?);
+    let lid = cursor.decimal()?;
+    let number = cursor.decimal()?;
     let panel = cursor.between("[", |cursor| Some(cursor.decimal()), "]")?;
     Some(RowEnd { lid, number, panel, ..RowEnd::default() })
 }
@@ -81,7 +82,8 @@ fn row(text: &str, assembly: &mut Assembly) -> Option<Row> {
     };
     row.far = Some(RowEnd { guid, name: rest.description()?.trim().to_owned(), ..far });
     let mut state = Cursor(state);
-    let (width, lane) = (state.token()?, state.token()?);
+    let width = state.token()?;
+    let lane = state.token()?;
     state.word("Gbps");
     let speed = if state.words("( FDR10 )").is_some() { "FDR10" } else { lane };
     row.link = assembly.known(link_of_lanes(width, speed), &format!("{width} {speed}"));
@@ -90,7 +92,8 @@ fn row(text: &str, assembly: &mut Assembly) -> Option<Row> {
 }
 
 pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Diagnostic> {
-    let (mut rows, mut current) = (Vec::new(), None::<(NodeKind, Option<Guid>, String)>);
+    let mut rows = Vec::new();
+    let mut current = None::<(NodeKind, Option<Guid>, String)>;
     while let Some(line) = lines.next()? {
         assembly.line = line.number;
         let text = line.text();
@@ -122,7 +125,8 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
 
 fn assemble(rows: &[Row], assembly: &mut Assembly) -> Result<(), Diagnostic> {
     let last = assembly.line;
-    let (mut by_link, mut ports) = (FxHashMap::<_, Vec<&Row>>::default(), FxHashMap::default());
+    let mut by_link = FxHashMap::<_, Vec<&Row>>::default();
+    let mut ports = FxHashMap::default();
     fn key<'a>(a: &'a RowEnd, b: &'a RowEnd) -> [(u64, u8); 2] {
         [(a.lid, a.number), (b.lid, b.number)]
     }

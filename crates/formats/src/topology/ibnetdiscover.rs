@@ -173,7 +173,8 @@ impl Reader {
         let peer = self.node(id, assembly)?;
         let width = cursor.attempt(|cursor| cursor.words("w =").and_then(|()| cursor.number()));
         cursor.until("#");
-        let (own_lid, lmc) = (cursor.field("lid"), cursor.field("lmc"));
+        let own_lid = cursor.field("lid");
+        let lmc = cursor.field("lmc");
         let name = cursor.description();
         let peer_lid = cursor.field("lid");
         let link = match cursor.token().filter(|token| name.is_some() && !token.contains('=')) {
@@ -204,7 +205,8 @@ impl Reader {
             self.repeated.iter().find(|(node, _, ports)| self.listed[node.index()] != *ports)
         {
             let message = format!(
-                "the file holds two captures that differ: \"{}\" has a second record, with other cables",
+                "the file holds two captures that differ: \"{}\" has a second record, with other \
+                 cables",
                 assembly.builder.node(node).name
             );
             return assembly.gaps.add("topology::two-captures", line, || {
@@ -219,8 +221,8 @@ impl Reader {
                 let name = &assembly.builder.node(node).name;
                 assembly.gaps.add("topology::one-sided", line, || {
                     let message = format!(
-                        "the capture is cut off or incomplete: the record of \"{name}\" lacks \
-                         its port {port}, to which this cable leads"
+                        "the capture is cut off or incomplete: the record of \"{name}\" lacks its \
+                         port {port}, to which this cable leads"
                     );
                     (message, CAPTURE_AGAIN.into())
                 });
@@ -275,7 +277,8 @@ pub fn write_topology(fabric: &Fabric, lids: &Lids, out: &mut dyn Write) -> io::
     writeln!(out, "#\n# Topology file: written by hopweave\n#")?;
     let switches = fabric.switches().len();
     for node in fabric.nodes().skip(switches).chain(fabric.nodes().take(switches)) {
-        let (guid, ports) = (fabric.node(node).guid.0, fabric.node(node).ports);
+        let guid = fabric.node(node).guid.0;
+        let ports = fabric.node(node).ports;
         let zero = fabric.port_at(node, 0).expect("every node has a port 0");
         let (key, word) = match fabric.node(node).kind {
             NodeKind::Switch => ("switch", "Switch"),

@@ -40,8 +40,10 @@ struct Row {
 }
 
 pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Diagnostic> {
-    let (mut columns, mut switch) = (Columns::new(USUAL.split(':')), None);
-    let (mut rows, mut labels) = (Vec::new(), FxHashMap::<Guid, FxHashMap<String, u8>>::default());
+    let mut columns = Columns::new(USUAL.split(':'));
+    let mut switch = None;
+    let mut rows = Vec::new();
+    let mut labels = FxHashMap::<Guid, FxHashMap<String, u8>>::default();
     while let Some(line) = lines.next()? {
         assembly.line = line.number;
         let text = line.text();
@@ -60,7 +62,8 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
         } else if let (Some(switch), Some(number)) = (switch, columns.number(&cells, &["ib#"])) {
             let cell = |name| columns.text(&cells, &[name]);
             let near = Side { number: number.min(255) as u8, ..switch };
-            let (own, label) = (assembly.side(near)?, cell("#").to_lowercase());
+            let own = assembly.side(near)?;
+            let label = cell("#").to_lowercase();
             if label != number.to_string() {
                 assembly.builder.set_label(own, cell("#"));
             }
@@ -70,8 +73,9 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
                 Cursor(cell("neighbordescription")).description(),
             );
             if let (Some(guid), Some(name)) = far {
-                let (width, speed, lid) =
-                    (cell("lwa"), cell("lsa"), columns.number(&cells, &["nlid"]));
+                let width = cell("lwa");
+                let speed = cell("lsa");
+                let lid = columns.number(&cells, &["nlid"]);
                 let link = assembly.known(link_of_lanes(width, speed), &format!("{width} {speed}"));
                 let far = Side {
                     kind: NodeKind::Adapter,
@@ -101,7 +105,8 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
         }
     }
     // A node without a block is an adapter, unless several of its ports are cabled.
-    let (last, mut seen) = (assembly.line, FxHashMap::default());
+    let last = assembly.line;
+    let mut seen = FxHashMap::default();
     for Row { line, near, far, far_label, far_name, link } in rows {
         assembly.line = line;
         let far = match labels.get(&far.node) {

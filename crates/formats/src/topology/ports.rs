@@ -9,7 +9,8 @@ use crate::cursor::Cursor;
 /// `SW 18 3 0x..`
 fn side<'a>(cursor: &mut Cursor<'a>) -> Option<Side<'a>> {
     let kind = kind(cursor)?;
-    let (lid, number) = (cursor.decimal()?, cursor.decimal()?);
+    let lid = cursor.decimal()?;
+    let number = cursor.decimal()?;
     let guid = Guid::parse(cursor.token()?)?;
     Some(Side { kind, node: guid, port: Some(guid), number, lid: Some(lid), name: "" })
 }
@@ -26,7 +27,8 @@ pub(crate) fn recognise(text: &str) -> bool {
 /// Returns `None` for a line that makes no sense.
 fn port(mut cursor: Cursor, assembly: &mut Assembly) -> Option<Result<(), Diagnostic>> {
     let near = side(&mut cursor)?;
-    let (width, speed) = (cursor.token()?, cursor.token()?);
+    let width = cursor.token()?;
+    let speed = cursor.token()?;
     if cursor.word("-").is_none() {
         // An idle port shows a speed too, which means nothing.
         let name = cursor.rest().trim_end().strip_prefix('\'')?.strip_suffix('\'')?;

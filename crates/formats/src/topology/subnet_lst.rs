@@ -34,8 +34,8 @@ fn end<'a>(cursor: &mut Cursor<'a>, next: impl Fn(Cursor) -> bool) -> Option<(Si
     let text = &cursor.0[cursor.0.find('{')? + 1..];
     text.match_indices('}').find_map(|(at, _)| {
         let mut rest = Cursor(&text[at + 1..]);
-        let (lid, number) =
-            (hex_field(&mut rest, "LID")?, hex_field(&mut rest, "PN")?.try_into().ok()?);
+        let lid = hex_field(&mut rest, "LID")?;
+        let number = hex_field(&mut rest, "PN")?.try_into().ok()?;
         rest.word("}").filter(|()| next(rest))?;
         *cursor = rest;
         Some((

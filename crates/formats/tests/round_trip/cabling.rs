@@ -52,7 +52,8 @@ fn every_format_gives_back_the_cabling() {
                 (read.format, &read.gaps[..], &read.warnings[..]),
                 (format, &[][..], &[][..])
             );
-            let (got, wanted) = (facts(&read.fabric, &read.lids), facts(&fabric, &lids));
+            let got = facts(&read.fabric, &read.lids);
+            let wanted = facts(&fabric, &lids);
             assert_eq!(Vec::from_iter(got.symmetric_difference(&wanted)), [""; 0], "{format}");
         }
     });

@@ -36,7 +36,9 @@ fn options_come_back() {
         );
         let list = listed(&vls, 16).replace(' ', "");
         let text = format!(
-            "# OPTIONS\nrouting_engine dor\nrouting_engine\t{engine},updn,no_fallback\ncn_guid_file (null)\nqos TRUE\nqos_sl2vl {list}\n"
+            "# OPTIONS\nrouting_engine \
+             dor\nrouting_engine\t{engine},updn,no_fallback\ncn_guid_file (null)\nqos \
+             TRUE\nqos_sl2vl {list}\n"
         );
         let conf = OpensmConf::read(lines(&as_pasted(&text, random))).unwrap();
         assert_eq!(
@@ -71,7 +73,8 @@ fn partitions_come_back() {
                 ))
             });
             format!(
-                "# tenant\nT{key}={key:#06x}, ipoib :\n\tmgid=ff12:401b::1,sl=1\n\t{} SELF=full ;\n",
+                "# tenant\nT{key}={key:#06x}, ipoib :\n\tmgid=ff12:401b::1,sl=1\n\t{} SELF=full \
+                 ;\n",
                 members.collect::<String>()
             )
         };
@@ -91,12 +94,20 @@ fn partitions_come_back() {
 #[test]
 fn a_log_gives_its_last_routing() {
     for_each_seed(|random| {
-        let (engines, mut text, mut last) = (["ftree", "updn", "nue", "minhop"], String::new(), 0);
+        let engines = ["ftree", "updn", "nue", "minhop"];
+        let mut text = String::new();
+        let mut last = 0;
         for _ in 0..3 {
             last = random.below(4);
-            text.extend(engines[..last].iter().map(|name| format!("Mar 03 09:12:01 481 [7F] 0x01 -> ucast_mgr_route: {name}: cannot build fwd tables\n")));
+            text.extend(engines[..last].iter().map(|name| {
+                format!(
+                    "Mar 03 09:12:01 481 [7F] 0x01 -> ucast_mgr_route: {name}: cannot build fwd \
+                     tables\n"
+                )
+            }));
             text += &format!(
-                "Mar 03 09:12:01 482 [7F] 0x02 -> osm_ucast_mgr_process: {} tables configured on all switches\n",
+                "Mar 03 09:12:01 482 [7F] 0x02 -> osm_ucast_mgr_process: {} tables configured on \
+                 all switches\n",
                 engines[last]
             );
         }
@@ -110,10 +121,9 @@ fn slurms_files_and_qos_policies_give_back_their_counts() {
     for_each_seed(|random| {
         let spec = format!("fat-tree:radix={}", 4 + 2 * random.below(9));
         let fabric = hopweave_topo::generate(&spec, 0).unwrap();
-        let (slurm, leaves) = (
-            SlurmTopology::new(&fabric, None).unwrap(),
-            fabric.hosts_by_switch().iter().filter(|hosts| !hosts.is_empty()).count() as u64,
-        );
+        let slurm = SlurmTopology::new(&fabric, None).unwrap();
+        let leaves =
+            fabric.hosts_by_switch().iter().filter(|hosts| !hosts.is_empty()).count() as u64;
         let counts = |text: &str, format| {
             Vec::from_iter(
                 contents(lines(text), format).unwrap().into_iter().map(|(_, count)| count),

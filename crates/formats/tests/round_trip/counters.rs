@@ -37,7 +37,8 @@ fn perfquery_comes_back() {
                 .collect();
             let kind = if extended { "extended " } else { "" };
             format!(
-                "# Port {kind}counters: Lid {lid} port {number} (CapMask: 0x1300)\nPortSelect:......{number}\nCounterSelect:...0x0000\n{rows}"
+                "# Port {kind}counters: Lid {lid} port {number} (CapMask: \
+                 0x1300)\nPortSelect:......{number}\nCounterSelect:...0x0000\n{rows}"
             )
         };
         let text: String = ports.iter().map(block).collect();
@@ -55,7 +56,8 @@ fn ibqueryerrors_comes_back() {
         let guid = Guid(0xb800_0000 + random.below(1 << 20) as u64);
         let ports: Vec<_> = (1..5).map(|number| (number, random_port(random, false))).collect();
         let mut text = format!(
-            "Errors for {guid} \"oak: GUID 0x1 port 1\"\n   GUID {guid} port ALL: [LinkDownedCounter == 9]\n"
+            "Errors for {guid} \"oak: GUID 0x1 port 1\"\n   GUID {guid} port ALL: \
+             [LinkDownedCounter == 9]\n"
         );
         for (number, port) in &ports {
             let cells: String = port
@@ -80,15 +82,15 @@ fn ibqueryerrors_comes_back() {
 fn ibdiagnets_counters_error_rates_and_serials_come_back() {
     for_each_seed(|random| {
         let (fabric, lids) = fabric(random, 0);
-        let (guid, (raw, effective)) = (
-            fabric.node(fabric.switches().next().unwrap()).guid,
-            (1 + random.below(12), 2 + random.below(30)),
-        );
+        let guid = fabric.node(fabric.switches().next().unwrap()).guid;
+        let raw = 1 + random.below(12);
+        let effective = 2 + random.below(30);
         let [raw_ber, effective_ber] =
             [format!("2e-{raw}"), format!("15e-{effective}")].map(|text| text.parse().ok());
         let rates = PortSample { raw_ber, effective_ber, ..PortSample::default() };
         let text = format!(
-            "Ty : # : #IB : GUID : Raw BER : Effective BER : Node Desc\nSW : 1/1 : 3 : {guid} : 2e-{raw} : 15e-{effective} : \"a:b\"\n"
+            "Ty : # : #IB : GUID : Raw BER : Effective BER : Node Desc\nSW : 1/1 : 3 : {guid} : \
+             2e-{raw} : 15e-{effective} : \"a:b\"\n"
         );
         assert_reads(&text, [(PortKey::Guid(guid, 3), rates.clone())], random);
 
@@ -100,10 +102,12 @@ fn ibdiagnets_counters_error_rates_and_serials_come_back() {
                 "START_PM_INFO\nNodeGUID,PortNumber,{names}\n{guid},3,{values}\nEND_PM_INFO\n"
             )
             + &format!(
-                "START_CABLE_INFO\nNodeGuid,PortNum,Vendor,SN\n{guid},3,\"a, b\",\"MT{raw}\"\nEND_CABLE_INFO\n"
+                "START_CABLE_INFO\nNodeGuid,PortNum,Vendor,SN\n{guid},3,\"a, \
+                 b\",\"MT{raw}\"\nEND_CABLE_INFO\n"
             )
             + &format!(
-                "START_PHY_DB16\nNodeGuid,PortNum,field12,field13,field14,field15\n{guid},3,2,{raw},15,{effective}\nEND_PHY_DB16\n"
+                "START_PHY_DB16\nNodeGuid,PortNum,field12,field13,field14,field15\n{guid},3,2,\
+                 {raw},15,{effective}\nEND_PHY_DB16\n"
             );
         assert_reads(
             &text,

@@ -12,7 +12,8 @@ fn damaged_files_are_read_or_refused() {
         for_each_seed(|random| {
             let mut bytes = sample.repeat(1 + random.below(2)).into_bytes();
             for _ in 0..40 {
-                let (at, from) = (random.below(bytes.len()), random.below(bytes.len()));
+                let at = random.below(bytes.len());
+                let from = random.below(bytes.len());
                 match random.below(4) {
                     0 => bytes[at] = random.below(256) as u8,
                     1 => bytes[at] = bytes[from],

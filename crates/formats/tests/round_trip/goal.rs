@@ -12,22 +12,24 @@ fn a_trace_comes_back_with_its_operations_and_dependencies() {
         // Every rank lists its part of the messages in one order, so the trace can finish.
         let mut own = vec![Vec::new(); ranks];
         for tag in 0..random.below(30) as u32 {
-            let (from, to, amount) =
-                (random.below(ranks), random.below(ranks), 1 + random.below(99_999) as u64);
+            let from = random.below(ranks);
+            let to = random.below(ranks);
+            let amount = 1 + random.below(99_999) as u64;
             own[from].extend([
                 (Verb::Compute, 0, 0, 1000 * amount),
                 (Verb::Send, to as u32, tag, amount),
             ]);
             own[to].push((Verb::Receive, from as u32, tag, amount));
         }
-        let (mut text, mut dependencies, mut number) =
-            (format!("num_ranks {ranks}\n"), Vec::new(), 0);
+        let mut text = format!("num_ranks {ranks}\n");
+        let mut dependencies = Vec::new();
+        let mut number = 0;
         for (rank, operations) in own.iter().enumerate() {
             writeln!(text, "/* one\nrank */ rank {rank} {{").unwrap();
             for (nth, &(verb, peer, tag, amount)) in operations.iter().enumerate() {
                 if nth > 0 && random.below(3) > 0 {
-                    let (first, on_end) =
-                        (number - 1 - random.below(nth) as u32, random.below(2) == 0);
+                    let first = number - 1 - random.below(nth) as u32;
+                    let on_end = random.below(2) == 0;
                     writeln!(
                         text,
                         "\tl{number} {}requires l{first}",

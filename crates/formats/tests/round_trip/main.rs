@@ -27,7 +27,8 @@ fn written(write: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>) -
 fn as_pasted(text: &str, random: &mut Random) -> String {
     let text = match random.below(3) {
         0 => format!(
-            "Last login: Mon Mar  3 09:12:01\n[root@head ~]# sh capture.sh\n{text}[root@head ~]# \n"
+            "Last login: Mon Mar  3 09:12:01\n[root@head ~]# sh capture.sh\n{text}[root@head ~]# \
+             \n"
         ),
         1 => text.replace('\t', "    ").replace("0x", "\x1b[1;31m0x\x1b[0m"),
         _ => text.to_owned(),
@@ -42,10 +43,12 @@ fn fabric(random: &mut Random, lmc: u8) -> (Fabric, Lids) {
     let pieces = [
         "mlx5_0", "#", ";", ":", "=", "(a)", "{b}", "[1]", ",", "' - '", "\"", "lid 7", "é", "<&>",
     ];
-    let (mut builder, mut bases) = (Builder::default(), Vec::from_iter(1..400_u64));
+    let mut builder = Builder::default();
+    let mut bases = Vec::from_iter(1..400_u64);
     random.shuffle(&mut bases);
     let mut add = |id| {
-        let (node, mut piece) = (plain.node(id), || pieces[random.below(pieces.len())]);
+        let node = plain.node(id);
+        let mut piece = || pieces[random.below(pieces.len())];
         let name = format!("{} {} {}x", node.name, piece(), piece());
         let name = if node.kind == NodeKind::Switch { name.replace("' - '", "-") } else { name };
         let guid = Guid(node.guid.0 ^ 0xb8 << 56);

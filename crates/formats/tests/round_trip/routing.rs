@@ -25,16 +25,21 @@ pub fn random_tables(fabric: &Fabric, lids: &Lids, random: &mut Random) -> Lfts 
 pub fn table_texts(fabric: &Fabric, lids: &Lids, lfts: &Lfts) -> [String; 3] {
     let mut all: Vec<_> = lids.all().collect();
     all.sort();
-    let (mut dump, mut fdbs, top) = (String::new(), String::new(), all[all.len() - 1].0.get());
+    let mut dump = String::new();
+    let mut fdbs = String::new();
+    let top = all[all.len() - 1].0.get();
     for switch in fabric.switches() {
-        let (guid, name, mut valid) = (fabric.node(switch).guid, &fabric.node(switch).name, 0);
+        let guid = fabric.node(switch).guid;
+        let name = &fabric.node(switch).name;
+        let mut valid = 0;
         dump += &format!(
-            "Unicast lids [0x0-{top:#x}] of switch DR path slid 0; dlid 0; 0,1 guid {guid} ({name}):\n  Lid  Out   Destination\n       Port     Info \n"
+            "Unicast lids [0x0-{top:#x}] of switch DR path slid 0; dlid 0; 0,1 guid {guid} \
+             ({name}):\n  Lid  Out   Destination\n       Port     Info \n"
         );
         fdbs += &format!("dump_ucast_routes: Switch {guid}\nLID    : Port : Hops : Optimal\n");
         for &(lid, end, offset) in &all {
-            let (lid, port) =
-                (lid.get(), lfts.get(switch, lfts.addresses().of(end).nth(offset).unwrap()));
+            let lid = lid.get();
+            let port = lfts.get(switch, lfts.addresses().of(end).nth(offset).unwrap());
             if port == NO_ROUTE {
                 fdbs += &format!("0x{lid:04X} : UNREACHABLE\n");
                 continue;
@@ -77,11 +82,13 @@ fn every_form_of_lanes_gives_back_the_maps() {
         let cabled = |switch: SwitchId| {
             fabric.ports_of(switch).filter(|&port| fabric.port(port).peer.is_some())
         };
-        let (mut sl2vl, mut dump, mut query, mut places) =
-            (Sl2Vl::default(), String::new(), String::new(), Vec::new());
+        let mut sl2vl = Sl2Vl::default();
+        let mut dump = String::new();
+        let mut query = String::new();
+        let mut places = Vec::new();
         for switch in fabric.switches() {
-            let (node, lid) =
-                (fabric.node(switch), lids.get(fabric.endpoint_of(switch)).unwrap().base.get());
+            let node = fabric.node(switch);
+            let lid = lids.get(fabric.endpoint_of(switch)).unwrap().base.get();
             dump += &format!(
                 "Switch {}, base LID {lid}, \"{}\"\n#in out : 0  1  2\n#------\n",
                 node.guid, node.name
@@ -90,10 +97,8 @@ fn every_form_of_lanes_gives_back_the_maps() {
             for (input, output) in
                 cabled(switch).flat_map(|input| cabled(switch).map(move |output| (input, output)))
             {
-                let (map, [from, to]) = (
-                    VlMap::from_fn(|_| Vl(random.below(16) as u8)),
-                    [input, output].map(|port| fabric.port(port).number),
-                );
+                let map = VlMap::from_fn(|_| Vl(random.below(16) as u8));
+                let [from, to] = [input, output].map(|port| fabric.port(port).number);
                 let vls = |mark: &str| {
                     (0..16).map(|sl| format!("{mark}{:2}", map.get(Sl(sl)).0)).collect::<String>()
                 };
@@ -131,13 +136,16 @@ fn path_sls_come_back() {
 #[test]
 fn both_forms_of_multicast_tables_come_back() {
     for_each_seed(|random| {
-        let ((fabric, _), mut groups) = (fabric(random, 0), Multicast::default());
-        let (mut mcfdbs, mut dump) = (String::new(), String::new());
+        let (fabric, _) = fabric(random, 0);
+        let mut groups = Multicast::default();
+        let mut mcfdbs = String::new();
+        let mut dump = String::new();
         for switch in fabric.switches() {
             let guid = fabric.node(switch).guid;
             mcfdbs += &format!("\nSwitch {guid}\nLID    : Out Port(s)\n");
             dump += &format!(
-                "Multicast mlids [0xc000-0xc3ff] of switch Lid 1 guid {guid} (x):\n     Ports: 0 1 2 3 4\n MLid\n"
+                "Multicast mlids [0xc000-0xc3ff] of switch Lid 1 guid {guid} (x):\n     Ports: 0 \
+                 1 2 3 4\n MLid\n"
             );
             for lid in 0xC000..0xC003_u16 {
                 let members: Vec<_> =
@@ -172,8 +180,8 @@ fn both_forms_of_multicast_tables_come_back() {
 fn flows_come_back() {
     for_each_seed(|random| {
         let (fabric, _) = fabric(random, 0);
-        let (hosts, separator) =
-            (Vec::from_iter(fabric.hosts()), [",", ";", "\t"][random.below(3)]);
+        let hosts = Vec::from_iter(fabric.hosts());
+        let separator = [",", ";", "\t"][random.below(3)];
         let flows: Vec<_> = hosts
             .windows(2)
             .map(|pair| Flow {

@@ -18,7 +18,8 @@ struct End {
 /// By node: each cable from that node's end.
 fn ends(fabric: &Fabric, lids: &Lids) -> Vec<Vec<[End; 2]>> {
     let end = |id: PortId| {
-        let (node, port) = (fabric.owner(id), fabric.port(id));
+        let node = fabric.owner(id);
+        let port = fabric.port(id);
         let endpoint =
             port.endpoint.or(fabric.as_switch(port.node).map(|switch| fabric.endpoint_of(switch)));
         End {
@@ -124,7 +125,9 @@ pub fn subnet_lst(fabric: &Fabric, lids: &Lids) -> String {
 }
 
 pub fn db_csv(fabric: &Fabric, lids: &Lids) -> String {
-    let (mut nodes, mut ports, mut links) = (String::new(), String::new(), String::new());
+    let mut nodes = String::new();
+    let mut ports = String::new();
+    let mut links = String::new();
     for cables in ends(fabric, lids) {
         let own = &cables[0][0];
         nodes += &format!(
@@ -163,9 +166,9 @@ pub fn db_csv(fabric: &Fabric, lids: &Lids) -> String {
         }
     }
     format!(
-        "START_NODES\nNodeDesc,NumPorts,NodeType,NodeGUID\n{nodes}END_NODES\n\n\
-         START_PORTS\nNodeGuid,PortGuid,PortNum,LID,LinkWidthActv,LinkSpeedActv\n{ports}END_PORTS\n\n\
-         START_LINKS\nNodeGuid1,PortNum1,NodeGuid2,PortNum2\n{links}END_LINKS\n"
+        "START_NODES\nNodeDesc,NumPorts,NodeType,NodeGUID\n{nodes}END_NODES\n\nSTART_PORTS\
+         \nNodeGuid,PortGuid,PortNum,LID,LinkWidthActv,LinkSpeedActv\n{ports}END_PORTS\n\
+         \nSTART_LINKS\nNodeGuid1,PortNum1,NodeGuid2,PortNum2\n{links}END_LINKS\n"
     )
 }
 
@@ -194,8 +197,10 @@ pub fn net_dump(fabric: &Fabric, lids: &Lids) -> String {
         )
     };
     let block = |cables: &Vec<[End; 2]>| {
-        let (own, rows) = (&cables[0][0], cables.iter().map(row).collect::<String>());
-        let heading = "# : IB# : Sta : PhysSta : MTU : LWA : LSA : FEC mode : Retran : Neighbor Guid : N# : NLID : Neighbor Description";
+        let own = &cables[0][0];
+        let rows = cables.iter().map(row).collect::<String>();
+        let heading = "# : IB# : Sta : PhysSta : MTU : LWA : LSA : FEC mode : Retran : Neighbor \
+                       Guid : N# : NLID : Neighbor Description";
         format!("\"{}\", Mellanox, {}, LID {}\n  {heading}\n{rows}\n", own.name, own.guid, own.lid)
     };
     ends(fabric, lids).iter().filter(|cables| cables[0][0].is_switch).map(block).collect()

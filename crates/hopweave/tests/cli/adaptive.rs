@@ -46,7 +46,8 @@ fn saturated_runs_deadlock_only_without_the_escape_path() {
 
 #[test]
 fn full_adaptivity_carries_two_and_a_half_times_up_down_on_64_switches() {
-    let (desk, sim) = (Desk::new(), "sim random:switches=64,degree=4,hosts=4 --engine updn");
+    let desk = Desk::new();
+    let sim = "sim random:switches=64,degree=4,hosts=4 --engine updn";
     let peak = [0.06, 0.07, 0.08, 0.1, 0.15, 1.0]
         .map(|load| number(&desk.json(&format!("{sim} --load {load}"), 0)["accepted_load"]))
         .into_iter()
@@ -61,10 +62,11 @@ fn full_adaptivity_carries_two_and_a_half_times_up_down_on_64_switches() {
 
 #[test]
 fn one_flow_is_never_overtaken_by_itself_and_a_window_sets_its_rate() {
-    let (desk, sim) =
-        (Desk::new(), "sim tree:k=2,n=2 --traffic node1>node4 --link-delay 1us --adaptive partial");
+    let desk = Desk::new();
+    let sim = "sim tree:k=2,n=2 --traffic node1>node4 --link-delay 1us --adaptive partial";
     assert_eq!(desk.json(sim, 0)["arrived_out_of_order"], 0.0);
-    // Two packets of 329.76 ns in each round trip: 8 cables, 6 switches, a packet and its acknowledgement.
+    // Two packets of 329.76 ns in each round trip: 8 cables, 6 switches, a packet and its
+    // acknowledgement.
     assert_near(
         &desk.json(&format!("{sim} --order buffer --window 2"), 0)["accepted_load"],
         2.0 * 329.76 / (8600.0 + 329.76 + 2.4),
@@ -77,7 +79,9 @@ fn every_scheme_delivers_in_order_and_says_what_that_cost() {
     let desk = Desk::new();
     for way in ["--adaptive full", "--lmc 2 --paths drb"] {
         let run = |flags: &str| desk.json(&format!("sim {TREE} {way} --order {flags}"), 0);
-        let (free, hybrid, unbounded) = (run("none"), run("hybrid"), run("buffer"));
+        let free = run("none");
+        let hybrid = run("hybrid");
+        let unbounded = run("buffer");
         assert!(
             number(&free["arrived_out_of_order"]) > 0.02
                 && free["delivered_out_of_order"] == free["arrived_out_of_order"]
@@ -124,8 +128,8 @@ fn every_scheme_delivers_in_order_and_says_what_that_cost() {
 #[test]
 fn the_search_finds_a_size_that_is_enough_beside_one_that_is_not() {
     let sizing = Desk::new().json(&format!("size-reorder {TREE} --adaptive full"), 0);
-    let (size, tried) =
-        (sizing["smallest"]["size"].as_u64().unwrap(), sizing["tried"].as_array().unwrap());
+    let size = sizing["smallest"]["size"].as_u64().unwrap();
+    let tried = sizing["tried"].as_array().unwrap();
     assert!(
         number(&sizing["smallest"]["kept"]) >= 0.95
             && sizing["smallest"]["reserved_bytes"] == 4122 * size
@@ -147,7 +151,8 @@ fn a_plan_holds_its_options_and_check_proves_them_or_names_a_loop() {
         );
         let [planned, routed] = ["--plan plan".into(), format!("{fabric} --adaptive full")]
             .map(|source| desk.json(&format!("sim {source} --load 0.2 --duration 50us"), 0));
-        // A plan has no SL-to-VL tables for adapters, so on a torus their links use other VLs than under the engine.
+        // A plan has no SL-to-VL tables for adapters, so on a torus their links use other VLs than
+        // under the engine.
         assert!(fabric != IRREGULAR || planned["digest"] == routed["digest"]);
         assert_near(&planned["latency_ns"]["mean"], number(&routed["latency_ns"]["mean"]), 0.01);
         assert!(desk.json("check --plan plan --adaptive partial", 1)["cycle"][1].is_object());
@@ -190,8 +195,9 @@ fn what_cannot_work_is_refused_with_the_reason() {
 /// The peer is BookSim 2, in flits of 64 B and cycles of 1 ns.
 #[test]
 fn valiant_and_ugal_agree_with_booksim() {
-    let sim = "sim dragonfly:p=4,a=8,h=4,arrangement=absolute --switch fifo --mtu 1024B --header 0B --rate 512Gb/s --switch-delay 2ns --buffer 16384B \
-        --link-delay 10ns --host-delay 1ns --global-delay 100ns --warmup 1500ns --duration 1500ns";
+    let sim = "sim dragonfly:p=4,a=8,h=4,arrangement=absolute --switch fifo --mtu 1024B --header \
+               0B --rate 512Gb/s --switch-delay 2ns --buffer 16384B --link-delay 10ns \
+               --host-delay 1ns --global-delay 100ns --warmup 1500ns --duration 1500ns";
     for (flags, latency) in [
         ("valiant --traffic next-group --load 0.01", 258.3),
         ("valiant --traffic next-group --load 0.2", 311.4),

@@ -7,7 +7,8 @@ const TREE: &str = "data/opensm/fat-tree";
 #[track_caller]
 pub fn assert_refused(desk: &Desk, arguments: &str, phrases: &[&str]) {
     let files = || std::fs::read_dir(desk.path("")).unwrap().count();
-    let (before, output) = (files(), desk.run(arguments));
+    let before = files();
+    let output = desk.run(arguments);
     assert_eq!((output.code, &*output.out), (2, ""), "{}", output.err);
     assert_says(&output.err, &[phrases, &["help: "]].concat());
     assert_eq!(files(), before);
@@ -16,7 +17,8 @@ pub fn assert_refused(desk: &Desk, arguments: &str, phrases: &[&str]) {
 #[test]
 fn a_dump_cut_anywhere_is_refused() {
     let desk = Desk::new();
-    let (topology, tables) = (format!("{TREE}/ibnetdiscover.txt"), format!("{TREE}/dump_fts.txt"));
+    let topology = format!("{TREE}/ibnetdiscover.txt");
+    let tables = format!("{TREE}/dump_fts.txt");
     for (file, arguments) in
         [(&topology, "cut".to_owned()), (&tables, format!("{topology} --tables cut"))]
     {
@@ -107,7 +109,8 @@ fn no_output_replaces_a_file_of_the_user() {
 
 #[test]
 fn an_lmc_that_the_files_disagree_on_is_never_passed_over() {
-    let (desk, lmc2) = (Desk::new(), "data/opensm/fat-tree-lmc2");
+    let desk = Desk::new();
+    let lmc2 = "data/opensm/fat-tree-lmc2";
     desk.json(&format!("route {lmc2}/ibnetdiscover.txt --lmc 0 --out plan"), 0);
     assert_says(&desk.read("plan/opensm.conf"), &["lmc 0"]);
     assert_says(

@@ -23,8 +23,8 @@ fn colliding_routes_halve_two_flows_and_the_shared_link_is_named() {
 
 #[test]
 fn a_ring_delivers_every_pair_and_its_credit_loop_is_printed() {
-    let (desk, check) =
-        (Desk::new(), "check data/cases/11-ring.topo --tables data/cases/11-ring.lfts");
+    let desk = Desk::new();
+    let check = "check data/cases/11-ring.topo --tables data/cases/11-ring.lfts";
     let result = desk.json(check, 1);
     assert_eq!(
         json!([result["pairs"], result["undelivered"], result["credit_loop"]]),
@@ -145,7 +145,8 @@ fn loops_on_second_lids_are_caught() {
     // Hosts have LIDs 2 to 11, so their second ones are odd.
     let is_second =
         |row: &str| [3, 5, 7, 9, 11].iter().any(|lid| row.starts_with(&format!("{lid:#06x}")));
-    let (safe, unsafe_) = (desk.read("plan/lfts.dump"), desk.read("loop/lfts.dump"));
+    let safe = desk.read("plan/lfts.dump");
+    let unsafe_ = desk.read("loop/lfts.dump");
     let mixed = safe
         .lines()
         .zip(unsafe_.lines().skip(1))
@@ -162,7 +163,8 @@ fn loops_on_second_lids_are_caught() {
 #[test]
 fn an_sl_that_is_mapped_to_vl15_is_not_delivered() {
     let check = format!(
-        "check {COLLISION}.topo --tables {COLLISION}.good.lfts --opensm-conf data/cases/12-sl.opensm.conf --sl"
+        "check {COLLISION}.topo --tables {COLLISION}.good.lfts --opensm-conf \
+         data/cases/12-sl.opensm.conf --sl"
     );
     assert_eq!(Desk::new().json(&format!("{check} 1"), 0)["vls"], 2);
     let result = Desk::new().json(&format!("{check} 2"), 1);

@@ -51,7 +51,8 @@ fn lost_added_and_moved_cables_are_told_apart_against_a_fabric_or_a_plan() {
 
 #[test]
 fn new_hardware_in_an_old_place_is_no_change_of_cabling() {
-    let (desk, old) = (Desk::new(), format!("{COLLISION}.topo"));
+    let desk = Desk::new();
+    let old = format!("{COLLISION}.topo");
     let new = desk
         .read(&old)
         .replace("2aa000000001020", "2aa00000000aaa0")
@@ -63,7 +64,8 @@ fn new_hardware_in_an_old_place_is_no_change_of_cabling() {
 
 #[test]
 fn two_tables_show_what_moved_and_the_load() {
-    let (desk, tables) = (Desk::new(), format!("diff {COLLISION}.bad.lfts {COLLISION}.good.lfts"));
+    let desk = Desk::new();
+    let tables = format!("diff {COLLISION}.bad.lfts {COLLISION}.good.lfts");
     let diff = desk.json(&format!("{tables} --fabric {COLLISION}.topo"), 0);
     assert_eq!(
         json!([

@@ -41,9 +41,14 @@ fn congestion_control_frees_the_victim_and_evens_out_the_contributors() {
 #[test]
 fn the_table_sets_the_rate_and_an_index_for_each_sl_slows_a_hosts_other_flows() {
     let desk = Desk::new();
-    let paced = desk.json("sim switch:ports=2 --traffic shift --congestion-control on --cc-cct 0:0,1:6 --cc-ccti-min 1", 0);
+    let paced = desk.json(
+        "sim switch:ports=2 --traffic shift --congestion-control on --cc-cct 0:0,1:6 \
+         --cc-ccti-min 1",
+        0,
+    );
     assert_near(&paced["accepted_load"], 1.0 / (1.0 + 3.0), 0.01);
-    let flows = "sim switch:ports=8 --congestion-control on --traffic node1>node8,node1>node7,node2>node7,node3>node7,node4>node7";
+    let flows = "sim switch:ports=8 --congestion-control on --traffic \
+                 node1>node8,node1>node7,node2>node7,node3>node7,node4>node7";
     let [own, shared] = ["qp", "sl"].map(|mode| {
         number(&desk.json(&format!("{flows} --cc-port-control {mode}"), 0)["flows"][0]["rate"])
     });
@@ -94,7 +99,8 @@ fn a_change_of_path_reorders_unless_it_waits_for_the_end_of_a_message() {
     let desk = Desk::new();
     for paths in ["drb", "random", "round-robin"] {
         let flags = format!(
-            "{TREE} --traffic bit-reversal --paths {paths} --message 64KiB --congestion-control on --sl-policy flow2sl"
+            "{TREE} --traffic bit-reversal --paths {paths} --message 64KiB --congestion-control \
+             on --sl-policy flow2sl"
         );
         let [packet, message] = ["packet", "message"]
             .map(|when| desk.json(&format!("{flags} --path-change {when}"), 0));
@@ -104,7 +110,11 @@ fn a_change_of_path_reorders_unless_it_waits_for_the_end_of_a_message() {
         );
         assert!(number(&message["accepted_load"]) > 0.286, "{paths}: {}", message["accepted_load"]);
     }
-    let run = desk.json("sim tree:k=4,n=2 --lmc 2 --traffic all-to-all --message 64KiB --paths drb --path-change message --congestion-control on", 0);
+    let run = desk.json(
+        "sim tree:k=4,n=2 --lmc 2 --traffic all-to-all --message 64KiB --paths drb --path-change \
+         message --congestion-control on",
+        0,
+    );
     assert_eq!((&run["outcome"], &run["packets"]), (&"finished".into(), &(16 * 15 * 16).into()));
 }
 

@@ -35,17 +35,18 @@ fn the_largest_sizes_are_those_of_an_independent_search() {
     }
 }
 
-/// The narrowest cut that a search finds, as its cables over the uniform traffic across it. Each side has two fifths of the hosts or more.
-/// On a tree, it is over half of what the smaller side can send, which is the same for equal sides.
+/// The narrowest cut that a search finds, as its cables over the uniform traffic across it. Each
+/// side has two fifths of the hosts or more. On a tree, it is over half of what the smaller side
+/// can send, which is the same for equal sides.
 fn narrowest_cut(graph: &Graph, is_tree: bool) -> f64 {
     let switches = Vec::from_iter(graph.switches());
-    let (all, random, mut least) = (
-        switches.iter().map(|&switch| f64::from(graph.hosts(switch))).sum::<f64>(),
-        &mut Random::new(1, "cut", 0),
-        f64::MAX,
-    );
+    let all = switches.iter().map(|&switch| f64::from(graph.hosts(switch))).sum::<f64>();
+    let random = &mut Random::new(1, "cut", 0);
+    let mut least = f64::MAX;
     for _ in 0..12 {
-        let (mut side, mut cables, mut hosts) = (vec![false; switches.len()], 0.0, 0.0);
+        let mut side = vec![false; switches.len()];
+        let mut cables = 0.0;
+        let mut hosts = 0.0;
         for step in 0..40_000 {
             let switch = switches[random.below(switches.len())];
             let sign = |is: bool| if is { 1.0 } else { -1.0 };
@@ -119,11 +120,10 @@ fn the_short_list_has_the_ports_cables_and_bisection_that_it_claims_and_routes_s
             let graph = Graph::new(&fabric);
             let cut = narrowest_cut(&graph, design["family"] == "fat-tree");
             // The leaves of a Dragonfly+ are those of a tree.
-            let (guaranteed, claimed, asked) = (
-                if design["family"] == "dragonfly+" { narrowest_cut(&graph, true) } else { cut },
-                number(&design["bisection"]),
-                flags.rsplit(' ').next().unwrap().parse().unwrap_or(1.0),
-            );
+            let guaranteed =
+                if design["family"] == "dragonfly+" { narrowest_cut(&graph, true) } else { cut };
+            let claimed = number(&design["bisection"]);
+            let asked = flags.rsplit(' ').next().unwrap().parse().unwrap_or(1.0);
             assert!(
                 ports <= radix
                     && fabric.hosts().len() >= hosts
@@ -150,9 +150,19 @@ fn the_short_list_has_the_ports_cables_and_bisection_that_it_claims_and_routes_s
 #[test]
 fn a_small_tree_costs_what_a_sum_by_hand_gives() {
     let desk = Desk::new();
-    // Four leaves in their own cabinets, and the two spines in a fifth: all in one row, 0.6 m apart.
-    desk.write("p.csv", "Prices\n\nKind;Name;Ports;Length;Price;Watts\nswitch;=big;16;;5.000,00 €;200\nswitch;=small;8;;1000,50;100\nDAC;+short;;1 m;10\ncopper;long;;3;20\nAOC;fibre;;10;100;2\n");
-    let designs = desk.json("design --hosts 16 --radix 8 --family fat-tree --hosts-per-cabinet 4 --catalogue p.csv --out d", 0);
+    // Four leaves in their own cabinets, and the two spines in a fifth: all in one row, 0.6 m
+    // apart.
+    desk.write(
+        "p.csv",
+        "Prices\n\nKind;Name;Ports;Length;Price;Watts\nswitch;=big;16;;5.000,00 \
+         €;200\nswitch;=small;8;;1000,50;100\nDAC;+short;;1 \
+         m;10\ncopper;long;;3;20\nAOC;fibre;;10;100;2\n",
+    );
+    let designs = desk.json(
+        "design --hosts 16 --radix 8 --family fat-tree --hosts-per-cabinet 4 --catalogue p.csv \
+         --out d",
+        0,
+    );
     let tree = &candidates(&designs)[0];
     assert_eq!(
         json!([tree["cost"], tree["watts"], tree["cabinets"], tree["longest_cable"]]),
@@ -186,7 +196,8 @@ fn the_files_agree_and_diff_finds_a_cable_that_was_not_laid() {
                     .map(|line| Vec::from_iter(line.split(',').map(str::to_owned))),
             )
         };
-        let (parts, mut lengths) = (cells("d/materials.csv"), BTreeMap::new());
+        let parts = cells("d/materials.csv");
+        let mut lengths = BTreeMap::new();
         cells("d/cables.csv")
             .iter()
             .for_each(|cable| *lengths.entry(cable[7].clone()).or_insert(0) += 1);
@@ -227,7 +238,8 @@ fn the_files_agree_and_diff_finds_a_cable_that_was_not_laid() {
 
 #[test]
 fn each_constraint_holds_or_is_named_with_the_nearest_design() {
-    let (desk, design) = (Desk::new(), "design --hosts 2000 --radix 36 --model bounds");
+    let desk = Desk::new();
+    let design = "design --hosts 2000 --radix 36 --model bounds";
     for (flag, key, most) in [
         ("--longest-cable 7m", "longest_cable", 7.0),
         ("--budget 4M", "cost", 4e6),

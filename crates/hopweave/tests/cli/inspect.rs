@@ -16,7 +16,8 @@ fn cases<'a>(result: &'a Value, kind: &str) -> Vec<&'a str> {
         .collect()
 }
 
-/// Writes `fabric.net` with each pair of ports cabled anew, as `NODE:PORT`. An empty end pulls a cable.
+/// Writes `fabric.net` with each pair of ports cabled anew, as `NODE:PORT`. An empty end pulls a
+/// cable.
 pub fn recable(desk: &Desk, spec: &str, changes: &[[&str; 2]]) {
     let csv = desk.run(&format!("export {spec} --format csv")).out;
     let ends = |row: &str| {
@@ -142,7 +143,8 @@ fn two_samples_give_rates_and_a_stuck_counter_is_not_taken_for_zero() {
     let desk = Desk::new();
     let inspect = |case, seconds| {
         let samples = format!(
-            "--counters data/cases/{case}.t0.perfquery --counters data/cases/{case}.t{seconds}.perfquery"
+            "--counters data/cases/{case}.t0.perfquery --counters \
+             data/cases/{case}.t{seconds}.perfquery"
         );
         desk.json(
             &format!("inspect data/cases/06-slow-links.topo {samples} --interval {seconds}s"),
@@ -163,10 +165,11 @@ fn a_bad_bit_error_rate_names_the_cables_serial() {
     let desk = Desk::new();
     desk.write(
         "db_csv",
-        "START_NODES\nNodeDesc,NumPorts,NodeType,NodeGUID\n\"oak\",4,2,0x10\n\"a\",1,1,0x20\nEND_NODES\n\
-         START_PORTS\nNodeGuid,PortGuid,PortNum,LID,LinkWidthActv,LinkSpeedActv\n0x20,0x21,1,2,2,512\nEND_PORTS\n\
-         START_LINKS\nNodeGuid1,PortNum1,NodeGuid2,PortNum2\n0x10,3,0x20,1\nEND_LINKS\n\
-         START_CABLE_INFO\nNodeGuid,PortNum,SN\n0x20,1,\"MT42\"\nEND_CABLE_INFO\n",
+        "START_NODES\nNodeDesc,NumPorts,NodeType,NodeGUID\n\"oak\",4,2,0x10\n\"a\",1,1,0x20\
+         \nEND_NODES\nSTART_PORTS\nNodeGuid,PortGuid,PortNum,LID,LinkWidthActv,LinkSpeedActv\n0x20,\
+         0x21,1,2,2,512\nEND_PORTS\nSTART_LINKS\nNodeGuid1,PortNum1,NodeGuid2,PortNum2\n0x10,3,\
+         0x20,1\nEND_LINKS\nSTART_CABLE_INFO\nNodeGuid,PortNum,SN\n0x20,1,\"MT42\"\
+         \nEND_CABLE_INFO\n",
     );
     desk.write("ext", "Ty : #IB : GUID : Raw BER : Effective BER\nSW : 3 : 0x10 : 1e-5 : 3e-9\n");
     let result = desk.json("inspect db_csv --counters ext", 0);
@@ -195,7 +198,8 @@ fn an_ndr_fabric_is_analysed_with_a_warning_about_upstream_opensm() {
 
 #[test]
 fn an_unknown_speed_is_named_and_a_partial_capture_says_what_it_lacks() {
-    let (desk, file) = (Desk::new(), "data/cases/10-collision.topo");
+    let desk = Desk::new();
+    let file = "data/cases/10-collision.topo";
     desk.write("new", desk.read(file).replacen("4xHDR", "4xZDR", 1));
     let result = desk.json("inspect new", 0);
     assert!(
@@ -233,8 +237,8 @@ fn thousands_of_faults_fit_on_a_page() {
 
 #[test]
 fn a_path_gives_each_hop_and_who_shares_it() {
-    let (desk, files) =
-        (Desk::new(), "data/cases/10-collision.topo --tables data/cases/10-collision.bad.lfts");
+    let desk = Desk::new();
+    let files = "data/cases/10-collision.topo --tables data/cases/10-collision.bad.lfts";
     desk.write("t.csv", "source,destination\nwren01,wren03\nwren02,wren04\n");
     let conf = "--sl2vl data/cases/12-sl.opensm.conf";
     let result = desk.json(&format!("path {files} wren01 wren03 --traffic t.csv --sl 1 {conf}"), 0);
@@ -263,7 +267,8 @@ fn a_path_gives_each_hop_and_who_shares_it() {
 
 #[test]
 fn slurm_gets_the_compute_rail_and_not_the_storage_switch() {
-    let (desk, export) = (Desk::new(), "export data/cases/08-rails-and-storage.topo --format");
+    let desk = Desk::new();
+    let export = "export data/cases/08-rails-and-storage.topo --format";
     let result = desk.json("inspect data/cases/08-rails-and-storage.topo", 0);
     assert_eq!(json!([result["servers"], result["adapters"]]), json!([4, 8]));
     for choice in ["--adapter mlx5_0", ""] {

@@ -45,7 +45,8 @@ fn the_study_of_lanes_meets_theory_and_its_controls_gain_nothing() {
 #[test]
 fn each_policy_gives_the_sls_of_its_formula() {
     // Ranks 0 to 13, 0 to 6, 5 to 2 and 9 to 13, of 16 hosts on four leaves.
-    let flows = "sim tree:k=4,n=2 --vls 4 --duration 50us --traffic node01>node14,node01>node07,node06>node03,node10>node14";
+    let flows = "sim tree:k=4,n=2 --vls 4 --duration 50us --traffic \
+                 node01>node14,node01>node07,node06>node03,node10>node14";
     for (policy, expected) in [
         ("single", [0, 0, 0, 0]),
         ("round-robin", [0, 1, 2, 3]),
@@ -68,9 +69,16 @@ fn a_lane_is_free_again_when_its_job_has_stopped() {
     let desk = Desk::new();
     for (stop, expected) in [("10us", [0, 0]), ("30us", [0, 1])] {
         let jobs = format!(
-            "[[job]]\ntraffic = 'node1>node3'\nstop = '{stop}'\n[[job]]\ntraffic = 'node2>node4'\nstart = '20us'\n"
+            "[[job]]\ntraffic = 'node1>node3'\nstop = '{stop}'\n[[job]]\ntraffic = \
+             'node2>node4'\nstart = '20us'\n"
         );
-        desk.write("s.toml", format!("fabric = 'mesh:dims=2,hosts=2'\nsl-policy = 'least-conflict'\nduration = '99us'\n{jobs}"));
+        desk.write(
+            "s.toml",
+            format!(
+                "fabric = 'mesh:dims=2,hosts=2'\nsl-policy = 'least-conflict'\nduration = \
+                 '99us'\n{jobs}"
+            ),
+        );
         assert_eq!(sls(&desk.json("sim s.toml", 0)), expected);
     }
 }
@@ -145,7 +153,8 @@ fn a_job_learns_its_lane_its_share_and_that_its_sl_is_dropped() {
         &desk.run(&format!("{given} off.conf")).err,
         &["QoS is switched off", "off.conf:2"],
     );
-    let dump = "--sl2vl data/opensm/torus-2qos/opensm-sl2vl.dump --fabric data/opensm/torus-2qos/ibnetdiscover.txt";
+    let dump = "--sl2vl data/opensm/torus-2qos/opensm-sl2vl.dump --fabric \
+                data/opensm/torus-2qos/ibnetdiscover.txt";
     assert_eq!(
         desk.json(&format!("sl check --env data/cases/12-sl.job.env {dump}"), 0)["uses"][0]["dropped"],
         false

@@ -13,7 +13,10 @@ fn what_is_left_out_of_a_file_is_named() {
         let output = desk.run(&format!("{command} --traffic data/cases/42-bytes-column.csv"));
         assert_says(&output.err, &["the column \"bytes\"", "weight"]);
     }
-    let watched = desk.run(&format!("watch {tree} --feed /dev/null --listen none --samples 1 --jobs data/cases/42-unknown-hosts.jobs --json"));
+    let watched = desk.run(&format!(
+        "watch {tree} --feed /dev/null --listen none --samples 1 --jobs \
+         data/cases/42-unknown-hosts.jobs --json"
+    ));
     assert_says(&(watched.out + &watched.err), &["5 hosts", "nod1", "node99"]);
 
     let design = |file: &str| {

@@ -12,7 +12,10 @@ fn start(desk: &Desk, options: &str) -> Child {
     let mut job = Command::new(BINARY);
     job.args(format!("sl run --plan plan {options} -- sh -c").split(' '))
         .current_dir(desk.path(""));
-    job.arg("echo $UCX_IB_SL $NCCL_IB_SL $OMPI_MCA_btl_openib_ib_service_level $MV2_DEFAULT_SERVICE_LEVEL; read x; exit 7");
+    job.arg(
+        "echo $UCX_IB_SL $NCCL_IB_SL $OMPI_MCA_btl_openib_ib_service_level \
+         $MV2_DEFAULT_SERVICE_LEVEL; read x; exit 7",
+    );
     job.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
 }
 
@@ -52,7 +55,8 @@ fn jobs_that_start_together_get_different_sls_and_a_killed_one_frees_its_own() {
 #[test]
 fn a_job_avoids_the_sl_of_those_that_share_its_links() {
     let desk = planned();
-    // Two jobs lie within the first switch. The third and fourth cross the cable between the last two.
+    // Two jobs lie within the first switch. The third and fourth cross the cable between the last
+    // two.
     let mut jobs = Vec::new();
     for (hosts, expected) in [
         ("01,02", 0),
@@ -94,14 +98,16 @@ fn a_job_starts_even_when_no_sl_can_be_chosen() {
 
 #[test]
 fn commands_and_the_library_share_leases_through_torn_and_rewritten_logs() {
-    let (desk, policy) = (planned(), policy_named("least-conflict").unwrap());
+    let desk = planned();
+    let policy = policy_named("least-conflict").unwrap();
     let attach = || {
         Lanes::new(Some(&desk.path("plan")), &[0, 1, 2, 3])
             .unwrap()
             .shared(&desk.path("plan/leases"))
             .unwrap()
     };
-    let (mut lanes, mut other) = (attach(), attach());
+    let mut lanes = attach();
+    let mut other = attach();
     let held = desk.json("sl open node01 node16 --plan plan", 0);
     desk.write(
         "plan/leases/leases.jsonl",

@@ -9,7 +9,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::run::{BINARY, Desk};
 use crate::serving::eventually;
 
-/// These need a fabric, a scheduler or minutes, and have tests of their own. Here only their flags are checked.
+/// These need a fabric, a scheduler or minutes, and have tests of their own. Here only their flags
+/// are checked.
 const ONLY_PARSED: [&str; 15] = [
     " live",
     "hopweave lab",
@@ -30,7 +31,8 @@ const ONLY_PARSED: [&str; 15] = [
 
 /// With the files that the examples speak of.
 fn furnished() -> Desk {
-    let (desk, fabric) = (Desk::new(), "fat-tree:radix=24,pods=10,hosts=12,uplinks=9");
+    let desk = Desk::new();
+    let fabric = "fat-tree:radix=24,pods=10,hosts=12,uplinks=9";
     desk.json(&format!("route {fabric} --engine minhop --out plan"), 0);
     desk.json(&format!("export {fabric} --format csv --out plan.csv"), 0);
     ["fabric.topo", "monday.topo", "tuesday.topo", "now.topo"]
@@ -47,10 +49,8 @@ fn furnished() -> Desk {
 /// Returns what it prints.
 fn run_line(desk: &Desk, line: &str) -> String {
     let line = line.split(" #").next().unwrap();
-    let (words, is_parsed) = (
-        line.strip_prefix("hopweave ").unwrap(),
-        ONLY_PARSED.iter().any(|word| line.contains(word)),
-    );
+    let words = line.strip_prefix("hopweave ").unwrap();
+    let is_parsed = ONLY_PARSED.iter().any(|word| line.contains(word));
     let output = desk.run(&if is_parsed {
         format!("{} --help", words.split(" -- ").next().unwrap())
     } else {
@@ -64,7 +64,8 @@ fn flat(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
-/// A block that starts with `# NAME` is a file. In a transcript, each line must be printed in turn, and `...` stands for others.
+/// A block that starts with `# NAME` is a file. In a transcript, each line must be printed in turn,
+/// and `...` stands for others.
 #[test]
 fn the_manuals_commands_run_and_print_what_it_shows() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
@@ -73,7 +74,8 @@ fn the_manuals_commands_run_and_print_what_it_shows() {
         .map(|entry| entry.unwrap().path())
         .chain([root.join("README.md")]);
     for page in pages.filter(|page| page.extension().unwrap() == "md") {
-        let (desk, text) = (furnished(), std::fs::read_to_string(&page).unwrap());
+        let desk = furnished();
+        let text = std::fs::read_to_string(&page).unwrap();
         let blocks = Vec::from_iter(
             text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()),
         );

@@ -71,7 +71,14 @@ fn traffic_that_outruns_the_loop_loses_under_three_percent() {
                 start + lasts
             )
         };
-        desk.write("s.toml", format!("fabric = 'fat-tree:radix=8,levels=3'\nengine = 'ftree'\ntraffic = 'permutation'\n{}", (0..300).step_by(lasts).map(job).collect::<String>()));
+        desk.write(
+            "s.toml",
+            format!(
+                "fabric = 'fat-tree:radix=8,levels=3'\nengine = 'ftree'\ntraffic = \
+                 'permutation'\n{}",
+                (0..300).step_by(lasts).map(job).collect::<String>()
+            ),
+        );
         let [idle, flown] = ["--changes-per-hour 0", ""]
             .map(|flags| desk.json(&format!("pilot s.toml --rounds 75 {flags}"), 0));
         let sum = |flight: &Value| {
@@ -91,7 +98,8 @@ fn traffic_that_outruns_the_loop_loses_under_three_percent() {
 
 #[test]
 fn a_search_keeps_its_budget_and_its_rate_and_ends_no_worse() {
-    let (desk, pilot) = (Desk::new(), "pilot fat-tree:radix=24,levels=2 --engine ftree");
+    let desk = Desk::new();
+    let pilot = "pilot fat-tree:radix=24,levels=2 --engine ftree";
     assert_eq!(
         actions(&desk.json(&format!("{pilot} --changes-per-hour 2"), 0))
             .iter()

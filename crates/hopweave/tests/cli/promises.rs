@@ -11,7 +11,8 @@ use crate::serving::Serving;
 
 #[test]
 fn every_command_flag_key_and_metric_is_still_there() {
-    let (desk, mut found) = (Desk::new(), BTreeSet::new());
+    let desk = Desk::new();
+    let mut found = BTreeSet::new();
     let flags = |help: &str| {
         BTreeSet::from_iter(
             help.lines()
@@ -34,8 +35,8 @@ fn every_command_flag_key_and_metric_is_still_there() {
             help.split("[env:").skip(1).filter_map(|rest| rest.split(['=', ']']).next());
         found.extend(variables.map(|name| format!("variable {}", name.trim())));
     }
-    let (tree, ring) =
-        ("fat-tree:radix=4", "data/cases/11-ring.topo --tables data/cases/11-ring.lfts");
+    let tree = "fat-tree:radix=4";
+    let ring = "data/cases/11-ring.topo --tables data/cases/11-ring.lfts";
     for (name, arguments) in [
         ("tune", format!("{tree} --traffic permutation --out plan")),
         ("check", ring.into()),
@@ -52,7 +53,8 @@ fn every_command_flag_key_and_metric_is_still_there() {
         (
             "sim",
             format!(
-                "{tree} --traffic permutation --adaptive full --order buffer --follow node1 --duration 100us"
+                "{tree} --traffic permutation --adaptive full --order buffer --follow node1 \
+                 --duration 100us"
             ),
         ),
         ("sweep", "data/scenario-v1.toml --out sweep".into()),
@@ -107,7 +109,14 @@ fn a_pilots_state_a_plan_with_options_and_a_catalogue_of_format_1_still_open() {
         desk.json("check fat-tree:radix=4 --tables data/state-v1/previous.dump", 0)["pairs"],
         56
     );
-    assert_eq!(desk.run("sl run --slow-lane data/state-v1/slow-lane.json --leases leases --hosts node7 -- printenv HOPWEAVE_SL").out, "3\n");
+    assert_eq!(
+        desk.run(
+            "sl run --slow-lane data/state-v1/slow-lane.json --leases leases --hosts node7 -- \
+             printenv HOPWEAVE_SL"
+        )
+        .out,
+        "3\n"
+    );
     assert_eq!(desk.json("check --plan data/plan-v1-options", 0)["adaptive"], "full");
     assert_eq!(
         desk.json(

@@ -12,7 +12,8 @@ fn header(desk: &Desk) -> Value {
 
 #[test]
 fn a_plan_that_fails_its_proof_is_written_only_for_study_and_is_marked() {
-    let (desk, route) = (Desk::new(), format!("route {TORUS} --engine minhop --out plan"));
+    let desk = Desk::new();
+    let route = format!("route {TORUS} --engine minhop --out plan");
     assert_eq!(desk.json(&route, 1)["credit_loop"], true);
     assert!(!desk.path("plan").exists());
     desk.json(&format!("{route} --unsafe-for-study"), 1);
@@ -45,7 +46,8 @@ fn a_plan_with_path_sls_says_so_loudly_and_is_safe_only_with_them() {
             &desk.run(&format!("{command} {TORUS} --out plan")).err,
             &["ONLY IF EVERY PATH USES ITS OWN SL", "NCCL"],
         );
-        let (planned, checked) = (header(&desk), desk.json("check --plan plan", 0));
+        let planned = header(&desk);
+        let checked = desk.json("check --plan plan", 0);
         assert_eq!(json!([planned["proved"], planned["installable"]]), json!([true, false]));
         assert_eq!(&checked["vls"], planned.get("vls").unwrap_or(&planned["after"]["vls"]));
         assert_eq!(desk.json("check --plan plan --sl 0", 1)["credit_loop"], true);
@@ -172,7 +174,8 @@ fn what_is_avoided_carries_no_route_and_can_still_be_managed() {
 fn all_engines_are_ranked_with_the_unsafe_last() {
     let desk = Desk::new();
     let result = desk.json(&format!("route {TORUS} --engine all --out ranking"), 0);
-    let (engines, plot) = (result["engines"].as_array().unwrap(), desk.read("ranking/engines.svg"));
+    let plot = desk.read("ranking/engines.svg");
+    let engines = result["engines"].as_array().unwrap();
     assert!(engines.is_sorted_by_key(|entrant| (
         entrant["credit_loop"].as_bool(),
         entrant["max_routes"].as_u64()

@@ -8,7 +8,8 @@ pub const COLLISION: &str =
     "data/cases/10-collision.topo --tables data/cases/10-collision.bad.lfts";
 
 /// A flit of 64 B, and a cycle of 1 ns.
-const FLITS: &str = "--switch fifo --mtu 1024B --header 0B --buffer 4096B --rate 512Gb/s --link-delay 1ns --switch-delay 2ns";
+const FLITS: &str = "--switch fifo --mtu 1024B --header 0B --buffer 4096B --rate 512Gb/s \
+                     --link-delay 1ns --switch-delay 2ns";
 
 #[track_caller]
 pub fn assert_near(value: &Value, expected: f64, part: f64) {
@@ -131,8 +132,9 @@ fn a_followed_packet_crosses_the_links_of_its_path() {
     assert_near(&hops[3]["last_byte_in_ns"], 4122.0 * 8.0 / 200.0 + 300.0 + 100.0, 1e-9);
 }
 
-const PING_PONG: &str = "num_ranks 2\nrank 0 {\na: send 8192b to 1 tag 1\nb: recv 100b from 1 tag 2\n}\n\
-    rank 1 {\na: recv 8192b from -1 tag -1\nb: calc 1000\nc: send 100b to 0 tag 2\nb requires a\nc requires b\n}\n";
+const PING_PONG: &str = "num_ranks 2\nrank 0 {\na: send 8192b to 1 tag 1\nb: recv 100b from 1 tag \
+                         2\n}\nrank 1 {\na: recv 8192b from -1 tag -1\nb: calc 1000\nc: send 100b \
+                         to 0 tag 2\nb requires a\nc requires b\n}\n";
 
 #[test]
 fn a_trace_takes_the_time_of_its_longest_chain() {

@@ -5,15 +5,16 @@ use crate::assert_says;
 use crate::bad_input::assert_refused;
 use crate::run::{BINARY, Desk};
 
-const SWEEP: &str = "fabric = 'tree:k=4,n=2'\nduration = '300us'\nswitch = ['voq', 'fifo']\nload = [0.2, 0.4, 0.9]\nseeds = 3\n";
+const SWEEP: &str = "fabric = 'tree:k=4,n=2'\nduration = '300us'\nswitch = ['voq', 'fifo']\nload \
+                     = [0.2, 0.4, 0.9]\nseeds = 3\n";
 
 #[test]
 fn every_point_equals_its_own_simulation_and_is_plotted() {
     let desk = Desk::new();
     desk.write("s.toml", SWEEP);
     let results = desk.json("sweep s.toml --out out", 0);
-    let (point, alone) =
-        (&results["points"][16], desk.json("sim s.toml --switch fifo --load 0.9 --seed 2", 0));
+    let point = &results["points"][16];
+    let alone = desk.json("sim s.toml --switch fifo --load 0.9 --seed 2", 0);
     assert!(
         ["digest", "scenario", "seed", "version"]
             .iter()

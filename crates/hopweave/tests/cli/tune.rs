@@ -7,7 +7,8 @@ use crate::{HOSTILE, assert_says};
 fn the_example_gains_in_both_models_and_its_plan_checks_alike() {
     let desk = Desk::new();
     let tuning = desk.json("tune example --out plan", 0);
-    let (before, after) = (&tuning["before"], &tuning["after"]);
+    let before = &tuning["before"];
+    let after = &tuning["after"];
     assert_eq!(after["max_routes"], after["lower_bound"]["routes"]);
     for figure in ["/permutation_rate", "/simulated/0/mean_rate", "/simulated/1/mean_rate"] {
         assert!(after.pointer(figure).unwrap().as_f64() > before.pointer(figure).unwrap().as_f64());
@@ -41,7 +42,8 @@ fn threads_change_nothing() {
 
 #[test]
 fn tables_that_cannot_be_beaten_are_kept() {
-    let (desk, case) = (Desk::new(), "data/cases/10-collision");
+    let desk = Desk::new();
+    let case = "data/cases/10-collision";
     let tune = format!("tune {case}.topo --tables {case}.good.lfts --out plan");
     let tuning = desk.json(&tune, 0);
     assert_eq!(tuning["outcome"], "no_gain");
@@ -79,7 +81,8 @@ fn a_hostile_description_stays_text() {
     let desk = Desk::new();
     desk.write("f.topo", desk.read("data/cases/10-collision.topo").replace("leaf-a", HOSTILE));
     let output = desk.run("tune f.topo --traffic shift --out plan");
-    let (page, checked) = (desk.read("plan/report.html"), desk.run("check --plan plan"));
+    let page = desk.read("plan/report.html");
+    let checked = desk.run("check --plan plan");
     assert!(page.contains("script") && !page.contains("<script"));
     assert!(checked.out.contains("<script>") && !(checked.out + &output.out).contains('\u{1b}'));
     assert!(!(desk.read("plan/lfts.dump") + &desk.read("plan/opensm.conf")).contains("script"));

@@ -56,7 +56,11 @@ fn tables_that_rest_on_path_sls_are_unknown_without_them() {
     desk.json(ring, 1);
     desk.write("conf", "routing_engine lash\n");
     desk.json(ring, 3);
-    desk.write("log", "Dec 29 10:00:00 123456 [ABCD] 0x02 -> osm_ucast_mgr_process: minhop tables configured on all switches\n");
+    desk.write(
+        "log",
+        "Dec 29 10:00:00 123456 [ABCD] 0x02 -> osm_ucast_mgr_process: minhop tables configured on \
+         all switches\n",
+    );
     desk.json(&format!("{ring} --log log"), 1);
 }
 

@@ -43,9 +43,8 @@ fn data_is_counted_in_words_of_four_bytes() {
     );
     assert_says(
         &monitor.get("/metrics"),
-        &[
-            "infiniband_switch_port_transmit_data_bytes_total{guid=\"0x02aa000000001000\",port=\"1\"} 66500000000",
-        ],
+        &["infiniband_switch_port_transmit_data_bytes_total{guid=\"0x02aa000000001000\",port=\"1\
+           \"} 66500000000"],
     );
     assert_says(&monitor.get("/text"), &["25%", "leaf-a"]);
 }
@@ -100,7 +99,8 @@ fn the_agent_leaves_out_a_counter_that_is_absent() {
     eventually(|| {
         assert_eq!(desk.run(&format!("{agent} 2 --to {to}")).code, 0);
         let metrics = monitor.get("/metrics");
-        let sent = "infiniband_hca_port_transmit_data_bytes_total{guid=\"0x02aa000000002001\",port=\"1\"} 1000\n";
+        let sent = "infiniband_hca_port_transmit_data_bytes_total{guid=\"0x02aa000000002001\",\
+                    port=\"1\"} 1000\n";
         metrics.contains(sent).then_some(()).ok_or(metrics.clone())
     });
 }
@@ -151,7 +151,8 @@ fn was_a_quarter_busy(monitor: &Serving) -> bool {
 
 #[test]
 fn history_outlives_a_kill_and_has_one_writer() {
-    let (desk, watch) = (Desk::new(), format!("{WATCH} --state state"));
+    let desk = Desk::new();
+    let watch = format!("{WATCH} --state state");
     let mut monitor = Serving::hopweave(&desk, &watch);
     assert!(!was_a_quarter_busy(&monitor));
     for time in [0, 10] {
@@ -189,8 +190,10 @@ fn history_is_thinned_to_its_room() {
 
 #[test]
 fn a_disk_that_takes_no_more_stops_only_the_recording() {
-    let (desk, mut shell) = (Desk::new(), Command::new("sh"));
-    let script = "trap '' XFSZ; ulimit -f 200; exec \"$0\" watch example --feed 0 --jobs none --state state --interval 5ms --listen 0";
+    let desk = Desk::new();
+    let mut shell = Command::new("sh");
+    let script = "trap '' XFSZ; ulimit -f 200; exec \"$0\" watch example --feed 0 --jobs none \
+                  --state state --interval 5ms --listen 0";
     shell.args(["-c", script, BINARY]);
     let monitor = Serving::start(&desk, shell, "monitor.log", "Serving http://");
     monitor.until(|state| state["recording"] == false);
@@ -200,8 +203,8 @@ fn a_disk_that_takes_no_more_stops_only_the_recording() {
 #[test]
 fn what_is_missing_is_named_with_its_remedy() {
     let desk = Desk::new();
-    let (unfed, unplugged) =
-        (desk.run("watch example --samples 1"), desk.run("inspect live --ca no_such_adapter"));
+    let unfed = desk.run("watch example --samples 1");
+    let unplugged = desk.run("inspect live --ca no_such_adapter");
     assert_eq!((unfed.code, unplugged.code), (2, 2));
     assert_says(&unfed.err, &["no source of counters", "--prometheus"]);
     assert!(

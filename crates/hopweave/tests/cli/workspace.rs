@@ -90,21 +90,18 @@ fn every_dependency_is_used_and_lies_in_an_earlier_layer() {
             layer.split(' ').any(|own| Some(own) == name.strip_prefix("hopweave-"))
         })
     };
-    let (mut faults, mut shared) = (Vec::new(), String::new());
+    let mut faults = Vec::new();
+    let mut shared = String::new();
     for package in packages().iter().filter(|package| package["source"].is_null()) {
-        let (name, folder) = (
-            package["name"].as_str().unwrap(),
-            Path::new(package["manifest_path"].as_str().unwrap()).with_file_name(""),
-        );
+        let name = package["name"].as_str().unwrap();
+        let folder = Path::new(package["manifest_path"].as_str().unwrap()).with_file_name("");
         for dependency in package["dependencies"].as_array().unwrap() {
-            let (other, is_for_tests) =
-                (dependency["name"].as_str().unwrap(), dependency["kind"] == "dev");
-            let (text, word) = (
-                sources(&folder.join(if is_for_tests { "" } else { "src" })),
-                other.replace('-', "_").replace(
-                    "hopweave_c",
-                    if other == "hopweave-c" { "hopweave_sl" } else { "hopweave_c" },
-                ),
+            let other = dependency["name"].as_str().unwrap();
+            let is_for_tests = dependency["kind"] == "dev";
+            let text = sources(&folder.join(if is_for_tests { "" } else { "src" }));
+            let word = other.replace('-', "_").replace(
+                "hopweave_c",
+                if other == "hopweave-c" { "hopweave_sl" } else { "hopweave_c" },
             );
             faults.extend(
                 (!text.contains(&format!("{word}::")) && !text.contains(&format!("\"{word}")))

@@ -107,7 +107,8 @@ fn unfit() {
         std::fs::copy(desk.path("first/lfts.dump"), desk.path("lfts")).unwrap();
         let rig = Rig::new(&desk, TREE, options);
         rig.json("tune live --traffic permutation --no-simulate --out plan", 0);
-        let (before, refusal) = (rig.tables(), rig.json("apply plan", 1));
+        let before = rig.tables();
+        let refusal = rig.json("apply plan", 1);
         let help = refusal["error"]["help"].as_str().unwrap();
         assert!(
             help.contains(remedy)
@@ -140,8 +141,8 @@ fn unfit() {
 fn refusals() {
     let desk = Desk::new();
     let rig = planned(&desk);
-    let (first, code) =
-        (rig.tables(), |plan: &str| rig.json(&format!("apply {plan}"), 1)["error"]["code"].clone());
+    let first = rig.tables();
+    let code = |plan: &str| rig.json(&format!("apply {plan}"), 1)["error"]["code"].clone();
     desk.json(&format!("tune {TREE},lost-links=1 --no-simulate --out other"), 0);
     assert_eq!(code("other"), "refused::stale");
     rig.json("route live --lmc 1 --out other", 0);
@@ -190,7 +191,8 @@ fn stages() {
 fn mismatch() {
     let desk = Desk::new();
     let rig = planned(&desk);
-    let (first, apply) = (rig.tables(), halfway(&rig, "--timeout 3s"));
+    let first = rig.tables();
+    let apply = halfway(&rig, "--timeout 3s");
     desk.write("lfts", desk.read("lfts").replace(" 005 ", " 006 "));
     rig.opensm.signal(Signal::CONT);
     assert_eq!(rig.result(apply, 1)["outcome"], "undone");
@@ -233,13 +235,12 @@ fn accidents() {
     rig.await_sound(32);
 }
 
-/// `HOPWEAVE_KILLS` sets their number. A killed client keeps one of ibsim's ten slots, so a fabric serves for five.
+/// `HOPWEAVE_KILLS` sets their number. A killed client keeps one of ibsim's ten slots, so a fabric
+/// serves for five.
 fn kills() {
-    let (count, mut random, mut caught) = (
-        std::env::var("HOPWEAVE_KILLS").map_or(5, |count| count.parse().unwrap()),
-        Random::new(1, "kills", 0),
-        0,
-    );
+    let count = std::env::var("HOPWEAVE_KILLS").map_or(5, |count| count.parse().unwrap());
+    let mut random = Random::new(1, "kills", 0);
+    let mut caught = 0;
     for _ in (0..count).step_by(5) {
         let desk = Desk::new();
         let rig = planned(&desk);
@@ -268,9 +269,14 @@ fn kills() {
 }
 
 fn plugin() {
-    let (desk, fabric) = (Desk::new(), "torus:dims=5x5,hosts=1");
+    let desk = Desk::new();
+    let fabric = "torus:dims=5x5,hosts=1";
     let mut cc = command(&desk, "cc");
-    cc.args("-O2 -shared -fPIC -Wall -Wextra -Werror -isystem /usr/include/infiniband -o libhopweave.so".split(' '));
+    cc.args(
+        "-O2 -shared -fPIC -Wall -Wextra -Werror -isystem /usr/include/infiniband -o \
+         libhopweave.so"
+            .split(' '),
+    );
     assert!(
         cc.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../packaging/opensm-plugin/hopweave.c"))
             .status()
@@ -294,11 +300,13 @@ fn plugin() {
     rig.restart_opensm();
     assert_eq!(rig.json("apply plan", 1)["error"]["code"], "refused::drain");
     rig.json("apply plan --drained", 0);
-    // The switches' own SL-to-VL tables, with the SLs that OpenSM gives out, are safe; on one SL they are not.
+    // The switches' own SL-to-VL tables, with the SLs that OpenSM gives out, are safe; on one SL
+    // they are not.
     rig.json("check live --path-sls plan/path-sls.psl", 0);
     assert_eq!(rig.json("check live", 0)["needs_path_sls"], true);
     rig.json("check live --sl 0", 1);
-    let (topology, sls) = (rig.sim.run("ibnetdiscover -p"), desk.read("plan/path-sls.psl"));
+    let topology = rig.sim.run("ibnetdiscover -p");
+    let sls = desk.read("plan/path-sls.psl");
     let source = topology
         .lines()
         .find(|line| line.starts_with("CA"))
@@ -328,7 +336,11 @@ fn trial() {
     let desk = Desk::new();
     let rig = planned(&desk);
     let first = rig.tables();
-    desk.write("job", "echo $HOPWEAVE_TABLES $(dump_fts | cksum) >> seen; [ $HOPWEAVE_TABLES = new ] || [ $1 = pass ]");
+    desk.write(
+        "job",
+        "echo $HOPWEAVE_TABLES $(dump_fts | cksum) >> seen; [ $HOPWEAVE_TABLES = new ] || [ $1 = \
+         pass ]",
+    );
     let trial = rig.result(rig.spawn("trial plan --runs 2 --json -- sh job pass"), 0);
     let seen = desk.read("seen");
     let [old, new, third, fourth] = seen.lines().collect::<Vec<_>>()[..] else { panic!("{seen}") };
@@ -389,7 +401,8 @@ fn way_out() {
 }
 
 fn pinned() {
-    let (desk, mut found) = (Desk::new(), Default::default());
+    let desk = Desk::new();
+    let mut found = Default::default();
     let rig = planned(&desk);
     for (name, arguments) in [
         ("trial", "plan --runs 2 -- true"),

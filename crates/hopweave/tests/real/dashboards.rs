@@ -105,7 +105,11 @@ fn page() {
         ["?pause".into(), format!("port?name={}:{}", link["guid"].as_str().unwrap(), link["port"])]
     {
         let mut chromium = command(&desk, "chromium");
-        chromium.args("--headless --dump-dom --user-data-dir=profile --no-proxy-server --disable-background-networking --disable-component-update".split(' '));
+        chromium.args(
+            "--headless --dump-dom --user-data-dir=profile --no-proxy-server \
+             --disable-background-networking --disable-component-update"
+                .split(' '),
+        );
         chromium
             .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
             .env("HOME", desk.path(""));
@@ -125,7 +129,8 @@ fn page() {
 }
 
 fn node_exporter() {
-    let (desk, device) = (Desk::new(), "sys/class/infiniband/mlx5_0");
+    let desk = Desk::new();
+    let device = "sys/class/infiniband/mlx5_0";
     for folder in ["counters", "hw_counters"] {
         std::fs::create_dir_all(desk.path(&format!("{device}/ports/1/{folder}"))).unwrap();
     }
@@ -142,7 +147,11 @@ fn node_exporter() {
         desk.write(&format!("{device}/{file}"), content);
     }
     let mut exporter = Command::new("prometheus-node-exporter");
-    exporter.args("--path.sysfs=sys --collector.disable-defaults --collector.infiniband --web.listen-address=127.0.0.1:0".split(' '));
+    exporter.args(
+        "--path.sysfs=sys --collector.disable-defaults --collector.infiniband \
+         --web.listen-address=127.0.0.1:0"
+            .split(' '),
+    );
     let exporter = Serving::start(&desk, exporter, "exporter.log", LISTENING);
     let target = json!({ "targets": [exporter.address], "labels": { "instance": "wren01:9100" } });
     let scrape =

@@ -104,8 +104,8 @@ fn launcher() {
     let desk = Desk::new();
     let mut rig = Rig::new(&desk, TREE, READY);
     rig.opensm.end(Signal::TERM);
-    let script = "#!/bin/sh\ntrap 'kill $child; wait; exit' TERM\nwhile true; do\n\
-        ibsim-run opensm \"$@\" & child=$!; echo $child > pid; wait $child\ndone\n";
+    let script = "#!/bin/sh\ntrap 'kill $child; wait; exit' TERM\nwhile true; do\nibsim-run \
+                  opensm \"$@\" & child=$!; echo $child > pid; wait $child\ndone\n";
     desk.write("opensm-launch", script);
     std::fs::set_permissions(desk.path("opensm-launch"), PermissionsExt::from_mode(0o755)).unwrap();
     desk.write("sm.log", "");
@@ -245,7 +245,8 @@ fn with_multicast<'a>(desk: &'a Desk, fabric: &str, engine: &str) -> Rig<'a> {
         desk,
         fabric,
         &format!(
-            "routing_engine file,{engine}\nlfts_file lfts\nsa_db_file sa.db\nlog_flags 0x43\n{roots}"
+            "routing_engine file,{engine}\nlfts_file lfts\nsa_db_file sa.db\nlog_flags \
+             0x43\n{roots}"
         ),
     )
 }
@@ -321,7 +322,8 @@ fn path_records() {
     }
 }
 
-/// Upstream OpenSM has no virtual ports, but routes any LID that its file lists: here that of a host which has left.
+/// Upstream OpenSM has no virtual ports, but routes any LID that its file lists: here that of a
+/// host which has left.
 fn virtual_port() {
     let desk = Desk::new();
     let rig = Rig::new(&desk, TREE, READY);
@@ -434,7 +436,10 @@ fn syncs() {
     for arguments in
         ["tune live --traffic permutation --no-simulate --out plan", "apply plan --state state"]
     {
-        rig.sim.run(&format!("env -u LD_PRELOAD strace -y -o trace -e trace=fsync,/^rename ibsim-run {BINARY} {arguments}"));
+        rig.sim.run(&format!(
+            "env -u LD_PRELOAD strace -y -o trace -e trace=fsync,/^rename ibsim-run {BINARY} \
+             {arguments}"
+        ));
         let trace = desk.read("trace");
         let renames: Vec<_> = trace.match_indices("rename").collect();
         assert!(renames.len() > 3, "{trace}");

@@ -28,7 +28,12 @@ fn root(state: &Value) -> &str {
 
 fn victim() {
     let desk = Desk::new();
-    desk.write("b.toml", "fabric = 'mesh:dims=2,hosts=6'\n[[job]]\nname = 'hot'\ntraffic = 'node01>node07,node02>node07,node08>node07,node09>node07'\n[[job]]\nname = 'bystander'\ntraffic = 'node06>node12'\n");
+    desk.write(
+        "b.toml",
+        "fabric = 'mesh:dims=2,hosts=6'\n[[job]]\nname = 'hot'\ntraffic = \
+         'node01>node07,node02>node07,node08>node07,node09>node07'\n[[job]]\nname = \
+         'bystander'\ntraffic = 'node06>node12'\n",
+    );
     let state = Serving::hopweave(&desk, "lab b.toml --interval 500ms")
         .until(|state| kinds(state) == ["incast"]);
     let finding = &state["findings"][0];
@@ -45,7 +50,8 @@ fn causes() {
     let desk = Desk::new();
     let mut lab = Serving::hopweave(
         &desk,
-        "lab mesh:dims=2,hosts=6 --traffic node01>node07,node07>node01,node02>node03,node03>node02 --interval 500ms",
+        "lab mesh:dims=2,hosts=6 --traffic \
+         node01>node07,node07>node01,node02>node03,node03>node02 --interval 500ms",
     );
     lab.until(|state| state["busiest_links"][0]["busy"].as_f64() > Some(0.9));
     assert_eq!(lab.after(4)["events"].as_array().unwrap().len(), 1, "only the start");
@@ -78,7 +84,8 @@ fn leftovers() {
     let desk = Desk::new();
     let files = |folder| std::fs::read_dir(desk.path(folder)).unwrap().count();
     let mut lab = Serving::hopweave(&desk, "lab fat-tree:radix=4");
-    let (id, in_desk) = (lab.child.id(), files(""));
+    let id = lab.child.id();
+    let in_desk = files("");
     let children = std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap();
     assert!(children.split_whitespace().count() >= 3 && files("tmp") == 1);
     order(&mut lab, "quit");

@@ -47,7 +47,8 @@ fn same_fabric() {
         }
         // Each entry is a LID and a port, under the GUID of its switch.
         let entries = |text: &str| {
-            let (mut switch, mut all) = ("", std::collections::BTreeSet::new());
+            let mut switch = "";
+            let mut all = std::collections::BTreeSet::new();
             for line in text.lines() {
                 switch = line
                     .split_once("guid ")
@@ -105,11 +106,9 @@ fn same_counters() {
             Some((name.to_owned(), value.trim_start_matches('.').parse::<u64>().ok()?))
         }))
     };
-    let (before, state, after) = (
-        perfquery(),
-        ours(&sim, "watch live --samples 2 --interval 10ms --jobs none"),
-        perfquery(),
-    );
+    let before = perfquery();
+    let state = ours(&sim, "watch live --samples 2 --interval 10ms --jobs none");
+    let after = perfquery();
     let port = state["ports"]
         .as_array()
         .unwrap()

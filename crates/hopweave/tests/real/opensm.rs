@@ -17,7 +17,8 @@ pub const TESTS: &[Test] = &[
 
 /// By switch GUID and LID: the port. This reads dumps without the product's reader.
 pub fn entries(dump: &str) -> BTreeMap<(String, u16), u8> {
-    let (mut switch, mut entries) = (String::new(), BTreeMap::new());
+    let mut switch = String::new();
+    let mut entries = BTreeMap::new();
     for line in dump.lines() {
         let mut words = line.split_whitespace();
         if let Some((_, rest)) = line.split_once(" guid ").filter(|_| line.starts_with("Unicast")) {
@@ -30,7 +31,8 @@ pub fn entries(dump: &str) -> BTreeMap<(String, u16), u8> {
     entries
 }
 
-/// Brings a fabric up, and leaves `live.topo` and `live.lfts` as an administrator would capture them.
+/// Brings a fabric up, and leaves `live.topo` and `live.lfts` as an administrator would capture
+/// them.
 pub fn bring_up<'a>(desk: &'a Desk, fabric: &str, options: &str) -> Ibsim<'a> {
     desk.json(&format!("export {fabric} --format ibsim --out fabric.net"), 0);
     let sim = Ibsim::start(desk, "fabric.net");

@@ -30,12 +30,13 @@ fn in_lab(desk: &Desk, arguments: &str, script: &str) -> Command {
 }
 
 fn learns() {
-    let (desk, fabric) = (
-        Desk::new(),
-        std::env::var("HOPWEAVE_PILOT_FABRIC").unwrap_or("fat-tree:radix=8,levels=3".into()),
-    );
-    let script = "$H tune live --traffic permutation --no-simulate --out oracle --json > oracle.json
-        $H pilot live --apply --interval ${INTERVAL:-300ms} --rounds 12 --state state --jobs none --json > pilot.json
+    let desk = Desk::new();
+    let fabric =
+        std::env::var("HOPWEAVE_PILOT_FABRIC").unwrap_or("fat-tree:radix=8,levels=3".into());
+    let script = "$H tune live --traffic permutation --no-simulate --out oracle --json > \
+                  oracle.json
+        $H pilot live --apply --interval ${INTERVAL:-300ms} --rounds 12 --state state --jobs none \
+                  --json > pilot.json
         $H check live --traffic permutation --json > after.json
         test ! -e $HOPWEAVE_LAB/hopweave-lfts.dump";
     let said =
@@ -56,8 +57,8 @@ fn learns() {
 
 fn advises() {
     let desk = Desk::new();
-    let script =
-        "dump_fts > before; $H pilot live --interval 200ms --state state --listen 0 & pilot=$!
+    let script = "dump_fts > before; $H pilot live --interval 200ms --state state --listen 0 & \
+                  pilot=$!
         while [ ! -e done ]; do sleep 0.1; done; kill $pilot; wait $pilot
         dump_fts > after; $H apply state/advice";
     let mut lab = Serving::start(
@@ -97,7 +98,8 @@ fn repairs() {
             rig.await_sound(hosts);
         }
         rig.await_journal("\"installed\"", 4);
-        // With no pilot awake to mend anything, the file must do no harm when hosts leave and OpenSM starts anew.
+        // With no pilot awake to mend anything, the file must do no harm when hosts leave and
+        // OpenSM starts anew.
         pilot.signal(Signal::STOP);
         ["node30", "node31", "node32"].iter().for_each(|host| rig.cable("Unlink", host, 1));
         rig.restart_opensm();
@@ -165,7 +167,14 @@ fn slow_lane() {
         echo traffic 'node01>node10,node02>node10,node08>node10,node09>node10,node06>node12' >> $HOPWEAVE_LAB/orders
         await node10 0x3; await node07 0x2
         kill $pilot; wait $pilot; await node10 0x1; cmp qos/qos-policy.conf $HOPWEAVE_LAB/qos-policy.conf"#;
-    let said = in_lab(&desk, "mesh:dims=2,hosts=6 --opensm-conf qos.conf --traffic node01>node07,node02>node07,node08>node07,node09>node07,node06>node12", script).output().unwrap();
+    let said = in_lab(
+        &desk,
+        "mesh:dims=2,hosts=6 --opensm-conf qos.conf --traffic \
+         node01>node07,node02>node07,node08>node07,node09>node07,node06>node12",
+        script,
+    )
+    .output()
+    .unwrap();
     assert!(
         said.status.success() && said.stdout == b"0x0 3 0\n",
         "{}{}",

@@ -47,8 +47,11 @@ fn engines() {
 
 /// Writes `sa.db`, which has every host of this fabric in IPoIB's broadcast group.
 pub fn write_members(desk: &Desk, fabric: &str) {
-    let mut database = "MC Group 0xc000 : mgid=0xff12401bffff0000:0x00000000ffffffff port_gid=0x0:0x0 qkey=0x00000b1b \
-        mlid=0xc000 mtu=0x84 tclass=0x00 pkey=0xffff rate=0x83 pkt_life=0x92 sl_flow_hop=0x00000000 scope_state=0x21 proxy_join=0x0\n\n".to_owned();
+    let mut database = "MC Group 0xc000 : mgid=0xff12401bffff0000:0x00000000ffffffff \
+                        port_gid=0x0:0x0 qkey=0x00000b1b mlid=0xc000 mtu=0x84 tclass=0x00 \
+                        pkey=0xffff rate=0x83 pkt_life=0x92 sl_flow_hop=0x00000000 \
+                        scope_state=0x21 proxy_join=0x0\n\n"
+        .to_owned();
     for node in desk.json(&format!("export {fabric} --format json"), 0)["nodes"]
         .as_array()
         .unwrap()

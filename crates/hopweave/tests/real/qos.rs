@@ -74,7 +74,8 @@ fn lanes() {
     desk.json("sl plan tree:k=4,n=2 --classes data/classes-v1.toml --out qos", 0);
     let sim = bring_up(&desk, "tree:k=4,n=2", &options(&desk));
     let squeezed = |line: &str| sim.run(line).replace(' ', "");
-    let (sl2vl, vlarb) = (squeezed("smpquery -D sl2vl 0,1 5"), squeezed("smpquery -D vlarb 0,1 5"));
+    let sl2vl = squeezed("smpquery -D sl2vl 0,1 5");
+    let vlarb = squeezed("smpquery -D vlarb 0,1 5");
     assert!(sl2vl.contains("in1,out5:|0|1|0|0|0|2|0|0|"), "{sl2vl}");
     assert!(
         vlarb.contains("VL:|0x0|0x1|")
@@ -104,7 +105,8 @@ fn lanes() {
 fn syntax() {
     let desk = Desk::new();
     desk.json("sl plan tree:k=4,n=2 --classes data/classes-v1.toml --out qos", 0);
-    let (sim, sound) = (bring_up(&desk, "tree:k=4,n=2", ""), desk.read("qos/qos-policy.conf"));
+    let sim = bring_up(&desk, "tree:k=4,n=2", "");
+    let sound = desk.read("qos/qos-policy.conf");
     let mut policies = Vec::from(
         [
             ("", ""),
@@ -146,10 +148,16 @@ fn syntax() {
 
 fn congestion() {
     let desk = Desk::new();
-    desk.json("tune-cc switch:ports=4 --traffic incast --cc-victim-mask hosts --cc-cct quadratic:1000 --warmup 20us --duration 50us --out cc", 0);
+    desk.json(
+        "tune-cc switch:ports=4 --traffic incast --cc-victim-mask hosts --cc-cct quadratic:1000 \
+         --warmup 20us --duration 50us --out cc",
+        0,
+    );
     let mut opensm = command(&desk, "opensm");
     opensm.args("-F cc/opensm.conf -c back.conf".split(' '));
-    let (said, back, ours) = (output(opensm), desk.read("back.conf"), desk.read("cc/opensm.conf"));
+    let said = output(opensm);
+    let back = desk.read("back.conf");
+    let ours = desk.read("cc/opensm.conf");
     let options: Vec<_> = ours.lines().filter(|line| line.starts_with('c')).collect();
     assert_eq!(options.len(), 8 + 3 * 16 + 1);
     for option in options {
@@ -190,7 +198,8 @@ fn routes() {
 }
 
 fn c_interface() {
-    let (desk, source) = (Desk::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../c"));
+    let desk = Desk::new();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../c");
     // Cargo leaves the shared library beside this test.
     let libraries = std::env::current_exe().unwrap().parent().unwrap().display().to_string();
     let mut cc = command(&desk, "cc");

@@ -25,7 +25,8 @@ pub const TESTS: &[Test] = &[
 ];
 
 fn cabling() {
-    let (desk, spec) = (Desk::new(), "fat-tree:radix=6,levels=3,lost-links=7,link=HDR");
+    let desk = Desk::new();
+    let spec = "fat-tree:radix=6,levels=3,lost-links=7,link=HDR";
     let sim = bring_up(&desk, spec, "");
     let forms = [
         "ibnetdiscover",

@@ -108,8 +108,8 @@ impl<'a> Rig<'a> {
     }
 
     pub fn has_tables_of(&self, plan: &str) -> bool {
-        let (wished, read) =
-            (entries(&self.desk.read(&format!("{plan}/lfts.dump"))), self.tables());
+        let wished = entries(&self.desk.read(&format!("{plan}/lfts.dump")));
+        let read = self.tables();
         10 * read.len() > 9 * wished.len()
             && read.iter().all(|(place, port)| wished.get(place) == Some(port))
     }

@@ -30,8 +30,8 @@ fn tree() {
         "export fat-tree:radix=12,levels=3,pods=2,rails=2 --format slurm --out topology.conf",
         0,
     );
-    let (topology, log) =
-        (beside_slurm(&desk, "scontrol show topology"), desk.read("slurmctld.log"));
+    let topology = beside_slurm(&desk, "scontrol show topology");
+    let log = desk.read("slurmctld.log");
     let at_level = |level| {
         Vec::from_iter(topology.lines().filter(|line| line.contains(&format!("Level={level} "))))
     };

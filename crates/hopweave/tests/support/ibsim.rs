@@ -41,10 +41,8 @@ impl<'a> Ibsim<'a> {
     pub fn start(desk: &'a Desk, net_file: &str) -> Self {
         let folder: PathBuf = desk.path("").components().collect();
         let socket = format!("hopweave{}-", folder.file_name().unwrap().display());
-        let (nodes, log) = (
-            desk.read(net_file).matches("\n\n").count() + 64,
-            File::create(desk.path("ibsim.log")).unwrap(),
-        );
+        let nodes = desk.read(net_file).matches("\n\n").count() + 64;
+        let log = File::create(desk.path("ibsim.log")).unwrap();
         let mut ibsim = Command::new("ibsim");
         ibsim
             .args(format!("-s -N {nodes} -S {nodes} -P {} -L 49152", 16 * nodes + 4096).split(' '));
@@ -98,7 +96,8 @@ impl<'a> Ibsim<'a> {
         output(self.client(line))
     }
 
-    /// One sweep of OpenSM with these options, which leaves its dumps in the folder. Returns its log.
+    /// One sweep of OpenSM with these options, which leaves its dumps in the folder. Returns its
+    /// log.
     pub fn sweep(&self, options: &str) -> String {
         self.desk.write("sm.conf", format!("log_flags 0x43\ndump_files_dir .\n{options}\n"));
         let said = self.run("opensm -F sm.conf -o -e -f opensm.log");

@@ -1,4 +1,5 @@
-//! A monitor, a lab or a Prometheus that runs in the background, on a port of loopback that the kernel chose.
+//! A monitor, a lab or a Prometheus that runs in the background, on a port of loopback that the
+//! kernel chose.
 
 use std::fs::File;
 use std::process::{Child, Command, Stdio};
@@ -48,7 +49,8 @@ impl Serving {
         serving
     }
 
-    /// `watch` or `lab` with these arguments. Its log is `monitor.log`, and its temporary files are in `tmp`.
+    /// `watch` or `lab` with these arguments. Its log is `monitor.log`, and its temporary files are
+    /// in `tmp`.
     pub fn hopweave(desk: &Desk, arguments: &str) -> Self {
         let mut command = Command::new(BINARY);
         std::fs::create_dir_all(desk.path("tmp")).unwrap();

@@ -19,7 +19,8 @@ use crate::Survey;
 
 const POLL: Duration = Duration::from_millis(25);
 
-/// Tells when a file has been read. Tables that need not change give no other sign that OpenSM has seen them.
+/// Tells when a file has been read. Tables that need not change give no other sign that OpenSM has
+/// seen them.
 pub(super) struct Reads(OwnedFd);
 
 impl Reads {
@@ -64,7 +65,8 @@ impl Failure {
     fn help(&self) -> &str {
         match self {
             Self::Unread => {
-                "OpenSM must run, be master, and have been restarted since routing_engine and lfts_file were set; on a large fabric, raise --timeout"
+                "OpenSM must run, be master, and have been restarted since routing_engine and \
+                 lfts_file were set; on a large fabric, raise --timeout"
             }
             Self::Recabled => "make the plan again for the cabling as it is now",
             Self::Differs(_) => "OpenSM's log may say why",
@@ -77,7 +79,8 @@ impl Failure {
 
 /// Whether the switches and adapters map these SLs as the routing does.
 fn has_lanes(survey: &Survey, mads: &mut Mads, routing: &Routing) -> bool {
-    let (fabric, sls) = (&survey.fabric, routing.sls.in_use());
+    let fabric = &survey.fabric;
+    let sls = routing.sls.in_use();
     let cabled = |node| fabric.ports_of(node).filter(|&port| fabric.port(port).peer.is_some());
     survey.lanes(mads, true).is_ok_and(|read| {
         let mut turns = fabric.trunks().flat_map(|output| {
@@ -140,7 +143,8 @@ impl Helm {
     }
 
     fn link(&mut self, number: usize) -> io::Result<()> {
-        let (stage, link) = (self.stage_file(number), beside(&self.stage_file(number), "link"));
+        let stage = self.stage_file(number);
+        let link = beside(&self.stage_file(number), "link");
         let reads = Reads::of(&stage)?;
         self.tell_watchdog(ARMED)?;
         _ = fs::remove_file(&link);
@@ -158,11 +162,11 @@ impl Helm {
         lanes: Option<&Routing>,
     ) -> Result<(), Failure> {
         let entries = survey.fabric.switches().len() * tables.addresses().all().len();
-        let (start, timeout) = (
-            Instant::now(),
-            self.timeout.unwrap_or(Duration::from_secs(20 + entries as u64 / 50_000)),
-        );
-        let (mut signalled, mut failure, mut looked) = (None, Failure::Unread, start);
+        let start = Instant::now();
+        let timeout = self.timeout.unwrap_or(Duration::from_secs(20 + entries as u64 / 50_000));
+        let mut signalled = None;
+        let mut failure = Failure::Unread;
+        let mut looked = start;
         while start.elapsed() < timeout {
             if self.manager.is_ready() && signalled != Some(self.manager.pid) {
                 self.has_swept();
@@ -226,7 +230,8 @@ impl Helm {
         settings::set(&self.manager, self.journal.folder(), fabric, qos, self.slow_sl)
     }
 
-    /// Restores these settings, and then these stages from the last to the first. Returns whether all read back.
+    /// Restores these settings, and then these stages from the last to the first. Returns whether
+    /// all read back.
     fn undo(&mut self, mads: &mut Mads, survey: &Survey, stages: &[&Lfts], qos: &Qos) -> bool {
         self.set(&survey.fabric, qos).is_ok()
             && stages.iter().enumerate().rev().all(|(number, tables)| {
@@ -234,8 +239,9 @@ impl Helm {
             })
     }
 
-    /// Installs a plan that was proved on this survey. The file stays, until [`Self::let_go`]. After a
-    /// failure, the fabric has its old tables and the settings `in_force`, or is OpenSM's again.
+    /// Installs a plan that was proved on this survey. The file stays, until [`Self::let_go`].
+    /// After a failure, the fabric has its old tables and the settings `in_force`, or is
+    /// OpenSM's again.
     pub fn install(
         &mut self,
         mads: &mut Mads,
@@ -336,8 +342,9 @@ impl Helm {
         Ok(())
     }
 
-    /// Removes the file without a signal, so that the tables last until OpenSM's next heavy sweep. Returns
-    /// false if the cabling is no longer that of the survey: the fabric is then released.
+    /// Removes the file without a signal, so that the tables last until OpenSM's next heavy sweep.
+    /// Returns false if the cabling is no longer that of the survey: the fabric is then
+    /// released.
     pub fn let_go(&mut self, mads: &mut Mads, survey: &Survey) -> Result<bool, Diagnostic> {
         if !self.is_held() {
             return Ok(true);
@@ -350,7 +357,8 @@ impl Helm {
             _ = self.confirm(mads, survey, &tables, None);
         }
         remove(&self.file).map_err(|error| unwritable(&self.file, error))?;
-        // Only now is it certain that OpenSM will not answer a change of cabling with our old routes.
+        // Only now is it certain that OpenSM will not answer a change of cabling with our old
+        // routes.
         if survey.again(mads).is_err() {
             return self.release("the cabling has changed").map(|_| false);
         }

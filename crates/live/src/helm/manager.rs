@@ -32,7 +32,8 @@ const FILES: [(&str, Option<&str>); 5] = [
 pub struct Manager {
     /// Its process.
     pub pid: u32,
-    /// Its options, with those of its command line, and with absolute paths. The file may have changed since it started.
+    /// Its options, with those of its command line, and with absolute paths. The file may have
+    /// changed since it started.
     pub conf: OpensmConf,
     pub(super) flags: BTreeMap<&'static str, String>,
     /// The folder of its default files.
@@ -131,7 +132,8 @@ impl Manager {
     pub fn running(pid: Option<u32>) -> Result<Vec<Self>, Diagnostic> {
         let Some(pid) = pid else {
             let all: Vec<_> = Self::all().filter(Self::is_beside_us).collect();
-            let help = "run this as root where the master OpenSM runs; under UFM or a switch's own subnet manager, hopweave pilot live only advises";
+            let help = "run this as root where the master OpenSM runs; under UFM or a switch's \
+                        own subnet manager, hopweave pilot live only advises";
             return if all.is_empty() {
                 Err(not_found("no OpenSM runs on this machine".into(), help))
             } else {
@@ -188,10 +190,12 @@ impl Manager {
         Err(Diagnostic::error(
             "refused::foreign",
             format!(
-                "this subnet's master runs {place}; OpenSM {} is a standby, or manages another subnet",
+                "this subnet's master runs {place}; OpenSM {} is a standby, or manages another \
+                 subnet",
                 listed(others, 4)
             ),
-            "only the master's tables count: leave out --opensm-pid, or choose the subnet with --ca and --ca-port; from any other machine, hopweave pilot live advises",
+            "only the master's tables count: leave out --opensm-pid, or choose the subnet with \
+             --ca and --ca-port; from any other machine, hopweave pilot live advises",
         ))
     }
 
@@ -223,7 +227,8 @@ impl Manager {
         format!("{}-{}", self.pid, Process(self.pid).start_ticks().unwrap_or(0))
     }
 
-    /// Whether its file of options has changed since it started, so that it may run on other engines than the file names.
+    /// Whether its file of options has changed since it started, so that it may run on other
+    /// engines than the file names.
     pub fn has_newer_options(&self) -> bool {
         // Both clocks are coarse.
         let started = Process(self.pid).start_time().map(|time| time + Duration::from_millis(100));
@@ -237,7 +242,8 @@ impl Manager {
         format!("systemctl restart {}", Process(self.pid).unit().unwrap_or(usual.into()))
     }
 
-    /// Follows it to its new process, if it has been restarted. Returns whether it runs and can take a signal.
+    /// Follows it to its new process, if it has been restarted. Returns whether it runs and can
+    /// take a signal.
     pub(super) fn is_ready(&mut self) -> bool {
         if !Process(self.pid).is_opensm() {
             let is_heir = |other: &Self| {

@@ -1,7 +1,7 @@
 //! The one way in which a live fabric is changed: by replacing OpenSM's file of tables.
 //!
-//! While that file is there, OpenSM mends nothing. So it is there only while a [`Helm`] lives, and a
-//! second process removes it if ours is killed.
+//! While that file is there, OpenSM mends nothing. So it is there only while a [`Helm`] lives, and
+//! a second process removes it if ours is killed.
 
 mod install;
 mod manager;
@@ -25,7 +25,8 @@ pub use self::manager::{LFTS_FILE, Manager};
 pub use self::settings::SlowLane;
 use crate::Journal;
 
-/// What the watchdog is told. If the last before the end of its input is the first, it releases the fabric.
+/// What the watchdog is told. If the last before the end of its input is the first, it releases the
+/// fabric.
 const ARMED: u8 = b'+';
 const DISARMED: u8 = b'-';
 
@@ -74,8 +75,8 @@ fn unwritable(path: &Path, error: io::Error) -> Diagnostic {
     .in_file(path.display())
 }
 
-/// Removes all that is ours, which takes no room on any disk, and has OpenSM route by its own engine.
-/// Returns whether it was told: one that is not running will do so as it starts.
+/// Removes all that is ours, which takes no room on any disk, and has OpenSM route by its own
+/// engine. Returns whether it was told: one that is not running will do so as it starts.
 fn hand_back(manager: &mut Manager, file: &Path, state: &Path) -> Result<bool, Diagnostic> {
     let removed = remove(file);
     _ = fs::remove_dir_all(beside(file, "stages"));
@@ -146,7 +147,8 @@ impl Helm {
         })
     }
 
-    /// Starts the watchdog: a command that calls [`Self::watch_over`]. It shares the lock, and no signal of our group.
+    /// Starts the watchdog: a command that calls [`Self::watch_over`]. It shares the lock, and no
+    /// signal of our group.
     pub fn guard_by(&mut self, mut command: Command) -> Result<(), Diagnostic> {
         command
             .env_remove("LD_PRELOAD")
@@ -190,7 +192,8 @@ impl Helm {
     }
 
     /// While no OpenSM runs: removes this file of tables, or else any that we have left where these
-    /// options or the usual ones point, and our lines from those options. Returns whether there was one.
+    /// options or the usual ones point, and our lines from those options. Returns whether there was
+    /// one.
     pub fn tidy(
         named: Option<&Path>,
         options: Option<&Path>,
@@ -234,7 +237,8 @@ impl Helm {
         self.reads.is_some() && self.file.exists()
     }
 
-    /// Whether OpenSM has read the file since this was last asked, as it does when the fabric changes.
+    /// Whether OpenSM has read the file since this was last asked, as it does when the fabric
+    /// changes.
     pub(crate) fn has_swept(&mut self) -> bool {
         self.reads.as_mut().is_some_and(Reads::take)
     }

@@ -136,8 +136,8 @@ impl Process {
         fs::read_link(self.file("exe")).ok()
     }
 
-    /// Whether it is OpenSM itself, and has not ended. A script that starts OpenSM, such as Red Hat's
-    /// `opensm-launch`, has a shell for its program.
+    /// Whether it is OpenSM itself, and has not ended. A script that starts OpenSM, such as Red
+    /// Hat's `opensm-launch`, has a shell for its program.
     pub fn is_opensm(self) -> bool {
         let name = match self.program() {
             Some(program) => program.file_name().unwrap_or_default().to_string_lossy().into_owned(),

@@ -75,7 +75,10 @@ fn slow_lane_rules(ports: &[Guid], sl: u8, needs_default: bool) -> String {
     };
     let default = if needs_default { level("DEFAULT", 0) } else { String::new() };
     [
-        format!("port-groups\n  port-group\n    name: hopweave-hot\n{guids}  end-port-group\nend-port-groups\n"),
+        format!(
+            "port-groups\n  port-group\n    name: hopweave-hot\n{guids}  \
+             end-port-group\nend-port-groups\n"
+        ),
         format!("qos-levels\n{default}{}end-qos-levels\n", level("hopweave-slow", sl)),
         "qos-match-rules\n  qos-match-rule\n    destination: hopweave-hot\n".into(),
         "    qos-level-name: hopweave-slow\n  end-qos-match-rule\nend-qos-match-rules\n".into(),
@@ -83,7 +86,8 @@ fn slow_lane_rules(ports: &[Guid], sl: u8, needs_default: bool) -> String {
     .concat()
 }
 
-/// Puts these lines in place of ours, given the site's own text. Returns whether the file has changed.
+/// Puts these lines in place of ours, given the site's own text. Returns whether the file has
+/// changed.
 fn set_block(path: &Path, place: Place, lines: impl FnOnce(&str) -> String) -> io::Result<bool> {
     let old = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),

@@ -25,7 +25,8 @@ impl Manager {
         };
         let lines = listed(lines.iter().map(|(key, value)| format!("\"{key} {value}\"")), 9);
         let help = format!(
-            "set {lines} in {}{flags}, and restart OpenSM once, with {}: a reload does not take them",
+            "set {lines} in {}{flags}, and restart OpenSM once, with {}: a reload does not take \
+             them",
             self.conf.file,
             self.restart_command()
         );
@@ -43,7 +44,8 @@ impl Manager {
         }
     }
 
-    /// Refuses one that would ignore the file, or that could not take the fabric back. Returns the file.
+    /// Refuses one that would ignore the file, or that could not take the fabric back. Returns the
+    /// file.
     pub fn require_file(&self, wished: Option<&Path>) -> Result<PathBuf, Diagnostic> {
         if self.is_of_ufm {
             return Err(Diagnostic::error(
@@ -89,8 +91,8 @@ impl Manager {
         Err(self.lines_to_set(message, &lines))
     }
 
-    /// Refuses a file that another OpenSM reads too. That one would find no switch of its own there,
-    /// and empty the tables of its whole subnet.
+    /// Refuses a file that another OpenSM reads too. That one would find no switch of its own
+    /// there, and empty the tables of its whole subnet.
     pub fn require_own_file(&self, file: &Path) -> Result<(), Diagnostic> {
         let others = self.others_reading(file);
         if others.is_empty() {
@@ -100,9 +102,12 @@ impl Manager {
         let error = Diagnostic::error(
             "refused::shared-file",
             format!(
-                "another OpenSM ({pids}) reads this file too, and would lose every route of its subnet"
+                "another OpenSM ({pids}) reads this file too, and would lose every route of its \
+                 subnet"
             ),
-            "give each OpenSM a file of its own, with -U on its command line, and restart them; on Debian, add -U /etc/opensm/hopweave-%I.dump to ExecStart with systemctl edit --full opensm@.service",
+            "give each OpenSM a file of its own, with -U on its command line, and restart them; \
+             on Debian, add -U /etc/opensm/hopweave-%I.dump to ExecStart with systemctl edit \
+             --full opensm@.service",
         );
         Err(error.in_file(file.display()))
     }
@@ -128,7 +133,11 @@ impl Manager {
             ("routing_engine", format!("{PLUGIN_ENGINE},{}", self.engines_to_keep())),
             ("qos", "TRUE".into()),
         ];
-        Err(self.lines_to_set("this plan needs SLs or SL-to-VL tables that OpenSM can install only with hopweave's plugin", &lines))
+        Err(self.lines_to_set(
+            "this plan needs SLs or SL-to-VL tables that OpenSM can install only with hopweave's \
+             plugin",
+            &lines,
+        ))
     }
 
     /// Refuses an SL that is no lane of its own.

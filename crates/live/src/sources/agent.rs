@@ -1,4 +1,5 @@
-//! One host's counters from sysfs, and its CPU and memory from procfs, as lines for a [`crate::Feed`].
+//! One host's counters from sysfs, and its CPU and memory from procfs, as lines for a
+//! [`crate::Feed`].
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,10 +7,13 @@ use std::path::{Path, PathBuf};
 use hopweave_model::Diagnostic;
 
 /// Each file in a port's `counters`, and its standard name. Data is in words of 4 bytes there too.
-const FILES: &str = "port_xmit_data:PortXmitData port_rcv_data:PortRcvData port_xmit_packets:PortXmitPkts port_rcv_packets:PortRcvPkts \
-    port_xmit_wait:PortXmitWait symbol_error:SymbolErrorCounter link_error_recovery:LinkErrorRecoveryCounter link_downed:LinkDownedCounter \
-    port_rcv_errors:PortRcvErrors port_xmit_discards:PortXmitDiscards local_link_integrity_errors:LocalLinkIntegrityErrors \
-    excessive_buffer_overrun_errors:ExcessiveBufferOverrunErrors";
+const FILES: &str = "port_xmit_data:PortXmitData port_rcv_data:PortRcvData \
+                     port_xmit_packets:PortXmitPkts port_rcv_packets:PortRcvPkts \
+                     port_xmit_wait:PortXmitWait symbol_error:SymbolErrorCounter \
+                     link_error_recovery:LinkErrorRecoveryCounter link_downed:LinkDownedCounter \
+                     port_rcv_errors:PortRcvErrors port_xmit_discards:PortXmitDiscards \
+                     local_link_integrity_errors:LocalLinkIntegrityErrors \
+                     excessive_buffer_overrun_errors:ExcessiveBufferOverrunErrors";
 
 /// Reads one machine.
 pub struct Agent {

@@ -34,8 +34,9 @@ impl Inbox {
         else {
             return Some(());
         };
-        let (name, mut readings, mut machine) =
-            (words.next()?.to_owned(), Readings::default(), [None; 2]);
+        let name = words.next()?.to_owned();
+        let mut readings = Readings::default();
+        let mut machine = [None; 2];
         let number = if kind == "port" { words.next()?.parse().ok()? } else { 0 };
         readings.time = now();
         for field in words {
@@ -79,7 +80,8 @@ impl Feed {
 
     /// Reads to the end of a stream, or to a line above the limit.
     pub fn drain(&self, stream: impl Read) {
-        let (mut stream, mut line) = (BufReader::with_capacity(2048, stream), Vec::new());
+        let mut stream = BufReader::with_capacity(2048, stream);
+        let mut line = Vec::new();
         for number in 1.. {
             line.clear();
             // A last line without an end may have been cut within a number.
@@ -91,10 +93,8 @@ impl Feed {
             {
                 return;
             }
-            let (text, mut inbox) = (
-                String::from_utf8_lossy(&line),
-                self.inbox.lock().unwrap_or_else(PoisonError::into_inner),
-            );
+            let text = String::from_utf8_lossy(&line);
+            let mut inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner);
             if !line.ends_with(b"\n") || inbox.take(text.trim_start_matches('\u{feff}')).is_none() {
                 inbox.faults.0 += 1;
                 inbox
@@ -110,7 +110,8 @@ impl Feed {
 
     /// Takes lines from all that connect.
     pub fn serve(&self, listener: TcpListener) {
-        let (feed, seats) = (self.clone(), Arc::new(()));
+        let feed = self.clone();
+        let seats = Arc::new(());
         std::thread::spawn(move || {
             for stream in listener.incoming() {
                 // Out of descriptors, most likely.
@@ -122,7 +123,8 @@ impl Feed {
                 if Arc::strong_count(&seats) <= MAX_CONNECTIONS
                     && stream.set_read_timeout(Some(std::time::Duration::from_secs(600))).is_ok()
                 {
-                    let (feed, seat) = (feed.clone(), seats.clone());
+                    let feed = feed.clone();
+                    let seat = seats.clone();
                     _ = std::thread::Builder::new()
                         .stack_size(64 << 10)
                         .spawn(move || (feed.drain(stream), drop(seat)));

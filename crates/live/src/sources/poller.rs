@@ -75,8 +75,9 @@ fn agents(survey: &Survey) -> Vec<Agent> {
 impl Poller {
     /// Starts from a survey just made.
     pub fn new(mads: Mads, survey: Survey, names: NameMap) -> Self {
-        let (agents, was_receiving, patience) =
-            (agents(&survey), vec![false; survey.fabric.ports().len()], mads.access.timeout);
+        let agents = agents(&survey);
+        let was_receiving = vec![false; survey.fabric.ports().len()];
+        let patience = mads.access.timeout;
         Self {
             mads,
             names,
@@ -92,8 +93,9 @@ impl Poller {
         }
     }
 
-    /// Learns what the agents offer, of those that have not said yet. The tick is asked for only once a
-    /// port has waited: ibsim passes that query to any OpenSM on the node, which then crashes.
+    /// Learns what the agents offer, of those that have not said yet. The tick is asked for only
+    /// once a port has waited: ibsim passes that query to any OpenSM on the node, which then
+    /// crashes.
     fn meet(&mut self, frame: &Frame) {
         let fabric = &self.survey.fabric;
         let has_waited = |port: &PortId| {
@@ -123,9 +125,11 @@ impl Poller {
         });
     }
 
-    /// Reads the counters, and returns the ports that may have lost their link, the likeliest first.
+    /// Reads the counters, and returns the ports that may have lost their link, the likeliest
+    /// first.
     fn poll(&mut self, frame: &mut Frame) -> [Vec<PortId>; 2] {
-        let (fabric, most) = (&self.survey.fabric, if self.is_data_only { 1 } else { 2 });
+        let fabric = &self.survey.fabric;
+        let most = if self.is_data_only { 1 } else { 2 };
         let attributes = |agent: &Agent| {
             agent.abilities.map_or(&[][..], |abilities| {
                 &abilities.attributes()[..abilities.attributes().len().min(most)]
@@ -140,14 +144,15 @@ impl Poller {
             Errand { target: Target::Lid(agent.lid), queries: queries.collect() }
         };
         let errands = Vec::from_iter(self.agents.iter().map(ask));
-        let (mut drafts, mut is_heard) = (
-            vec![Readings::default(); errands.len()],
-            Vec::from_iter(self.agents.iter().map(|agent| agent.abilities.is_some())),
-        );
-        let (mut suspects, mut quiet) = (Vec::new(), Vec::new());
+        let mut drafts = vec![Readings::default(); errands.len()];
+        let mut is_heard =
+            Vec::from_iter(self.agents.iter().map(|agent| agent.abilities.is_some()));
+        let mut suspects = Vec::new();
+        let mut quiet = Vec::new();
         self.mads.run(&errands, |nth, query, answer| {
-            let (agent, draft, each) =
-                (&self.agents[nth], &mut drafts[nth], attributes(&self.agents[nth]).len());
+            let agent = &self.agents[nth];
+            let draft = &mut drafts[nth];
+            let each = attributes(&self.agents[nth]).len();
             if query % each == 0 {
                 *draft = Readings::default();
                 (draft.time, draft.tick) = (now(), agent.tick.unwrap_or(0));
@@ -179,7 +184,8 @@ impl Poller {
         for (agent, is_heard) in self.agents.iter_mut().zip(is_heard) {
             agent.silences = if is_heard { 0 } else { agent.silences + 1 };
             frame.silent.extend((!is_heard).then_some(agent.ports[0]));
-            // Silence may mean a lost cable or a new LID. If it lasts, it is looked into ever less often.
+            // Silence may mean a lost cable or a new LID. If it lasts, it is looked into ever less
+            // often.
             self.has_changed |= agent.silences.is_power_of_two() && agent.silences != 2;
         }
         // Those that are silent go last, where they keep no other waiting.
@@ -187,7 +193,8 @@ impl Poller {
         [suspects, quiet]
     }
 
-    /// Asks switches for the state of some ports. A subnet manager clears their own flag for changes at once.
+    /// Asks switches for the state of some ports. A subnet manager clears their own flag for
+    /// changes at once.
     fn patrol(&mut self, [suspects, quiet]: [Vec<PortId>; 2]) {
         let fabric = &self.survey.fabric;
         let first_end = |port: PortId| fabric.port(port).peer.map_or(port, |peer| port.min(peer));

@@ -12,9 +12,11 @@ use crate::{Frame, Readings, Source, Topology, now};
 const MAX_BYTES: u64 = 1 << 30;
 
 /// node_exporter's name for each counter, between `node_infiniband_` and `_total`.
-const OF_NODES: &str = "port_data_transmitted_bytes:PortXmitData port_data_received_bytes:PortRcvData port_transmit_wait:PortXmitWait \
-    symbol_error:SymbolErrorCounter link_error_recovery:LinkErrorRecoveryCounter link_downed:LinkDownedCounter port_errors_received:PortRcvErrors \
-    port_discards_transmitted:PortXmitDiscards local_link_integrity_errors:LocalLinkIntegrityErrors";
+const OF_NODES: &str = "port_data_transmitted_bytes:PortXmitData port_data_received_bytes:PortRcvData \
+     port_transmit_wait:PortXmitWait symbol_error:SymbolErrorCounter \
+     link_error_recovery:LinkErrorRecoveryCounter link_downed:LinkDownedCounter \
+     port_errors_received:PortRcvErrors port_discards_transmitted:PortXmitDiscards \
+     local_link_integrity_errors:LocalLinkIntegrityErrors";
 
 /// Asks one server.
 pub struct Prometheus {
@@ -41,7 +43,8 @@ struct Series {
     value: (f64, String),
 }
 
-/// A text without the user, password or query of any URL in it. Warnings reach the page and the log.
+/// A text without the user, password or query of any URL in it. Warnings reach the page and the
+/// log.
 fn without_secrets(text: &str) -> String {
     let Some((scheme, rest)) = text.split_once("://") else { return text.to_owned() };
     // A password as typed may hold any character, so all before the last `@` goes.
@@ -77,7 +80,8 @@ impl Prometheus {
                 Some((name.clone(), (Counter::from_name(counter)?, unit(&name))))
             })
             .collect();
-        // A query gives the time of its own asking, so that of each scrape is asked for beside the values.
+        // A query gives the time of its own asking, so that of each scrape is asked for beside the
+        // values.
         let tagged = |query: String, tag: &str| {
             format!(" or label_replace({query}, \"hopweave\", \"{tag}\", \"\", \"\")")
         };
@@ -131,11 +135,10 @@ impl Source for Prometheus {
         // By port and by who tells of it, since two exporters read one counter at different times.
         let mut ports = std::collections::BTreeMap::<(PortId, Option<&String>), Readings>::new();
         for Series { metric, value: (_, value) } in &answer.data.result {
-            let (label, value) = (
-                |names: &[&str]| names.iter().find_map(|&name| metric.get(name)),
-                value.parse::<f64>().unwrap_or(f64::NAN),
-            );
-            let (instance, tag) = (label(&["instance"]), label(&["hopweave"]).map(String::as_str));
+            let label = |names: &[&str]| names.iter().find_map(|&name| metric.get(name));
+            let value = value.parse::<f64>().unwrap_or(f64::NAN);
+            let instance = label(&["instance"]);
+            let tag = label(&["hopweave"]).map(String::as_str);
             if tag == Some("cpu") {
                 frame.machines.extend(
                     instance

@@ -110,9 +110,12 @@ fn factor(around: &[Vec<usize>], root: usize, count: usize) -> Option<Grid> {
     (1..=24).contains(&firsts.len()).then_some(())?;
 
     // For now, a coordinate is the switch on that axis through the root.
-    let (mut hops, mut at) = (vec![usize::MAX; around.len()], vec![Vec::new(); around.len()]);
+    let mut hops = vec![usize::MAX; around.len()];
+    let mut at = vec![Vec::new(); around.len()];
     (hops[root], at[root]) = (0, vec![root; firsts.len()]);
-    let (mut order, mut next, mut axes) = (vec![root], 0, vec![vec![root]; firsts.len()]);
+    let mut order = vec![root];
+    let mut next = 0;
+    let mut axes = vec![vec![root]; firsts.len()];
     while let Some(&switch) = order.get(next) {
         next += 1;
         for &other in &around[switch] {
@@ -185,7 +188,8 @@ fn line(around: &[Vec<usize>], members: &[usize], place: &mut [usize]) -> Option
     }
     members.iter().all(|&member| within(member).count() <= 2).then_some(())?;
     let end = members.iter().copied().find(|&member| within(member).count() == 1);
-    let (mut before, mut at) = (usize::MAX, end.unwrap_or(members[0]));
+    let mut before = usize::MAX;
+    let mut at = end.unwrap_or(members[0]);
     for number in 1..size {
         (before, at) = (at, within(at).find(|&next| next != before)?);
         place[at] = number;

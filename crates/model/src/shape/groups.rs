@@ -43,7 +43,8 @@ impl Groups {
     }
 
     fn is_dragonfly(&self, around: &[Vec<usize>]) -> bool {
-        let (count, size) = (self.members.len(), self.members[0].len());
+        let count = self.members.len();
+        let size = self.members[0].len();
         let sound = |(group, members): (usize, &Vec<SwitchId>)| {
             let reached = || {
                 members.iter().flat_map(|member| &around[member.index()]).map(|&n| self.group_of[n])
@@ -66,7 +67,8 @@ fn collect(around: &[Vec<usize>], joins: impl Fn(&[usize], usize, usize) -> bool
             continue;
         }
         groups.group_of[start] = groups.members.len();
-        let (mut members, mut next) = (vec![start], 0);
+        let mut members = vec![start];
+        let mut next = 0;
         while let Some(&at) = members.get(next) {
             next += 1;
             for (nth, &other) in around[at].iter().enumerate() {

@@ -50,7 +50,8 @@ impl RoutingEngine for Dor {
         let has_ties = rings.iter().any(|&axis| grid.axes[axis].size % 2 == 0);
         let mut lfts =
             least_used(request, 1 + usize::from(has_ties), None, |switch, target, side, hops| {
-                let (here, goal) = (at(switch), at(aim(target)));
+                let here = at(switch);
+                let goal = at(aim(target));
                 let agrees =
                     |other: SwitchId| at(other).iter().zip(goal).filter(|(a, b)| a == b).count();
                 let step = (0..here.len())
@@ -91,11 +92,12 @@ impl RoutingEngine for Dor {
             ring_of(link).filter(wraps).map_or(0, |ring| 1 << ring)
         };
         let datelines: Vec<u8> = graph.links().map(|link| dateline(graph.link(link))).collect();
-        let (rows, mut order) = (graph.switches().len(), Vec::new());
+        let rows = graph.switches().len();
+        let mut order = Vec::new();
         let mut sls = vec![Sl(0); rows * request.addresses.all().len()];
         for target in request.targets().into_iter().flatten() {
-            let (column, sls) =
-                (lfts.column(target.address), &mut sls[target.address.index() * rows..]);
+            let column = lfts.column(target.address);
+            let sls = &mut sls[target.address.index() * rows..];
             outwards(graph, column, target.switch, &mut order);
             for link in
                 order.iter().filter_map(|&switch| graph.link_from(switch, column[switch.index()]))
@@ -116,7 +118,9 @@ impl RoutingEngine for Dor {
 
 /// The next coordinate along one axis. `side`, 0 or 1, tells apart the hosts of one switch.
 fn next_coordinate(grid: &Grid, axis: usize, here: &[usize], goal: &[usize], side: usize) -> usize {
-    let (size, from, to) = (grid.axes[axis].size, here[axis], goal[axis]);
+    let size = grid.axes[axis].size;
+    let from = here[axis];
+    let to = goal[axis];
     let ahead = (to + size - from) % size;
     match grid.axes[axis].line {
         Line::Clique => to,

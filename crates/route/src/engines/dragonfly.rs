@@ -50,12 +50,12 @@ impl RoutingEngine for Dragonfly {
         if request.most_vls() < 2 {
             return Err(out_of_vls(1));
         }
-        let (group, offer) =
-            (|switch: SwitchId| groups.group_of[switch.index()], dragonfly_hops(graph, &groups));
+        let group = |switch: SwitchId| groups.group_of[switch.index()];
+        let offer = dragonfly_hops(graph, &groups);
         let lfts =
             least_used(request, 1, None, |switch, target, _, hops| *hops = offer(switch, target))?;
-        let (mut routing, is_local) =
-            (Routing::from(lfts), |link: &&Link| group(link.from) == group(link.to));
+        let mut routing = Routing::from(lfts);
+        let is_local = |link: &&Link| group(link.from) == group(link.to);
         for switch in graph.switches() {
             let links = || graph.out(switch).map(|link| graph.link(link));
             for (input, output) in links()

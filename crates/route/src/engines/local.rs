@@ -20,7 +20,8 @@ pub(crate) const ROOT_WORK: usize = 3_000_000;
 pub struct MinHop;
 
 impl MinHop {
-    /// Its tables at a sweep that finds the cabling unchanged: it keeps each installed entry that is minimal.
+    /// Its tables at a sweep that finds the cabling unchanged: it keeps each installed entry that
+    /// is minimal.
     pub fn keeping(request: &Request, installed: &Lfts) -> Result<Lfts, Diagnostic> {
         least_used_within(request, &Permitted::minimal(&request.graph), Some(installed))
     }
@@ -37,7 +38,8 @@ impl RoutingEngine for MinHop {
 }
 
 /// As minhop, but only up and then down. A tree is ranked by height. Elsewhere the root is the
-/// best of as many switches as there is time to try. The busiest links are then eased, as time allows.
+/// best of as many switches as there is time to try. The busiest links are then eased, as time
+/// allows.
 pub struct UpDn;
 
 impl RoutingEngine for UpDn {
@@ -50,8 +52,8 @@ impl RoutingEngine for UpDn {
         if let Shape::Tree(levels) = Shape::recognise(graph) {
             let permitted = Tree::new(request, &levels).permitted;
             let mut lfts = within(request, &permitted)?;
-            // Whether one order of LIDs overloads a link of a worn tree is a matter of luck. With an
-            // LMC, a moved route would join that of another of its host's LIDs.
+            // Whether one order of LIDs overloads a link of a worn tree is a matter of luck. With
+            // an LMC, a moved route would join that of another of its host's LIDs.
             if request.addresses.all().len() == request.fabric.endpoints().len() {
                 shave(
                     request,
@@ -87,10 +89,8 @@ impl RoutingEngine for Ftree {
             Shape::Tree(_) | Shape::Switch => Levels::recognise(&request.graph),
             _ => None,
         };
-        let (levels, mut lfts) = (
-            levels.ok_or_else(|| super::unsuited("ftree", "a tree", request))?,
-            request.last_hops()?,
-        );
+        let levels = levels.ok_or_else(|| super::unsuited("ftree", "a tree", request))?;
+        let mut lfts = request.last_hops()?;
         let tree = Tree::new(request, &levels);
         tree.route(request, &mut lfts);
         let loads = base_loads(request, &Senders::new(request.fabric, &request.classes), &lfts);
@@ -116,8 +116,8 @@ fn least_used_within(
     })
 }
 
-/// Gives each LID the least used of the hops that `offer(switch, target, side, hops)` lists. The ports
-/// of a target switch take the `sides` in turn. An entry of `kept` stays if it is on offer.
+/// Gives each LID the least used of the hops that `offer(switch, target, side, hops)` lists. The
+/// ports of a target switch take the `sides` in turn. An entry of `kept` stays if it is on offer.
 ///
 /// The balance depends on the order of LIDs, so it is OpenSM's: switches with the most adapters
 /// first, their adapters by port, and last the switches' own LIDs.
@@ -130,7 +130,8 @@ pub(super) fn least_used(
     let Request { fabric, graph, .. } = request;
     let mut lfts = request.last_hops()?;
     let port = |target: &Target| fabric.attachment(target.endpoint).map_or(0, |(_, port)| port);
-    let (mut groups, mut own_lids) = (Vec::new(), Vec::new());
+    let mut groups = Vec::new();
+    let mut own_lids = Vec::new();
     for mut targets in request.targets() {
         targets.sort_by_key(|target| (port(target), target.offset));
         groups.push(targets.split_off(targets.partition_point(|target| port(target) == 0)));
@@ -144,7 +145,8 @@ pub(super) fn least_used(
     own_lids.sort_by_key(|group| guid(group));
 
     let mut used = vec![0_u32; graph.links().len()];
-    let (mut offered, mut taken) = (vec![Vec::new(); sides], Vec::<Hop>::new());
+    let mut offered = vec![Vec::new(); sides];
+    let mut taken = Vec::<Hop>::new();
     for (group, counts) in groups.iter().map(|g| (g, 1)).chain(own_lids.iter().map(|g| (g, 0))) {
         for switch in graph.switches().filter(|&switch| switch != group[0].switch) {
             for (side, hops) in offered.iter_mut().enumerate() {

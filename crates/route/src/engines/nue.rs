@@ -7,8 +7,8 @@ use crate::mesh::{Mesh, centres, dealt_out};
 use crate::plane::{Plane, Senders};
 use crate::{Request, RoutingEngine};
 
-/// Safe on any number of VLs, at the price of some longer routes. The SL depends on the destination.
-/// On a small fabric, several roots for the escape paths are tried.
+/// Safe on any number of VLs, at the price of some longer routes. The SL depends on the
+/// destination. On a small fabric, several roots for the escape paths are tried.
 pub struct Nue;
 
 impl RoutingEngine for Nue {
@@ -17,8 +17,8 @@ impl RoutingEngine for Nue {
     }
 
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
-        let (senders, vls) =
-            (Senders::new(request.fabric, &request.classes), request.vls.unwrap_or(1).clamp(1, 15));
+        let senders = Senders::new(request.fabric, &request.classes);
+        let vls = request.vls.unwrap_or(1).clamp(1, 15);
         let roots = roots(request).into_iter();
         super::least_loaded(
             request,

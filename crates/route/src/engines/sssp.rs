@@ -75,10 +75,14 @@ enum Trees {
 /// place each again, at a price that rises steeply near the top load, and the best is kept.
 fn shortest(request: &Request, kind: Trees) -> Result<Lfts, Diagnostic> {
     let Request { fabric, graph, .. } = request;
-    let (permitted, mut ways, mut lfts) =
-        (Permitted::minimal(graph), Ways::default(), request.last_hops()?);
-    let (mut loads, mut cost) = (Loads::new(fabric, graph), vec![0.0; graph.switches().len()]);
-    let (mut through, mut tree, mut best) = (Vec::new(), Vec::new(), None::<(f32, Lfts)>);
+    let permitted = Permitted::minimal(graph);
+    let mut ways = Ways::default();
+    let mut lfts = request.last_hops()?;
+    let mut loads = Loads::new(fabric, graph);
+    let mut cost = vec![0.0; graph.switches().len()];
+    let mut through = Vec::new();
+    let mut tree = Vec::new();
+    let mut best = None::<(f32, Lfts)>;
     let senders: Vec<_> = graph.switches().map(|switch| graph.hosts(switch)).collect();
     let mut groups = request.targets();
     groups.sort_by_key(|targets| std::cmp::Reverse(graph.hosts(targets[0].switch)));

@@ -99,8 +99,9 @@ impl OpenFlows {
 
     /// The links that these hosts use among themselves.
     pub fn links_of_job(paths: &Paths, hosts: &[EndpointId]) -> Vec<usize> {
-        let (mut links, mut seen, stride) =
-            (Vec::new(), vec![false; paths.links()], hosts.len().div_ceil(SENDERS).max(1));
+        let mut links = Vec::new();
+        let mut seen = vec![false; paths.links()];
+        let stride = hosts.len().div_ceil(SENDERS).max(1);
         for (nth, &to) in hosts.iter().enumerate() {
             for &from in hosts.iter().skip(nth % stride).step_by(stride) {
                 links.extend(

@@ -48,10 +48,12 @@ pub(super) fn balance(
         }
     }
 
-    let (free_passes, allowed) = (turn, loads.collisions * budget);
+    let free_passes = turn;
+    let allowed = loads.collisions * budget;
     let mut best = (lfts.clone(), loads.clone(), router.save());
     // The part of the top load that the next ceiling takes off.
-    let (mut step, mut stalls) = (0.08, 0);
+    let mut step = 0.08;
+    let mut stalls = 0;
     while step * best.1.max() > 0.2 && may_go_on(router.work(), 1, turn - free_passes) {
         loads.ceiling = best.1.max() * (1.0 - step);
         let moved = router.pass(lfts, loads, turn);

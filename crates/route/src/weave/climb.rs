@@ -1,4 +1,5 @@
-//! One pass within fixed permitted hops: each destination's routes come out, and go back the cheapest way.
+//! One pass within fixed permitted hops: each destination's routes come out, and go back the
+//! cheapest way.
 
 use hopweave_model::{Graph, Lfts, LinkId, SwitchId};
 
@@ -33,7 +34,9 @@ impl<'a> Climber<'a> {
     pub fn new(graph: &'a Graph, permitted: &'a Permitted, plane: &'a Plane) -> Self {
         let count = graph.switches().len();
         let choice = vec![Hop::default(); count];
-        let (cost, through, ways) = (vec![0.0; count], vec![0; count], Ways::default());
+        let cost = vec![0.0; count];
+        let through = vec![0; count];
+        let ways = Ways::default();
         let trees = Default::default();
         Self { graph, permitted, plane, senders: &[], ways, choice, cost, through, trees, work: 0 }
     }

@@ -32,7 +32,8 @@ impl<'a> Pass for Polisher<'a, '_> {
         let mut moved = 0;
         for target in &self.plane.targets {
             self.plane.set_tolls(&self.request.graph, target, lfts, loads);
-            let (column, senders) = (lfts.column_mut(target.address), self.plane.senders(target));
+            let column = lfts.column_mut(target.address);
+            let senders = self.plane.senders(target);
             let regrown = self.mesh.regrow(target, column, senders, loads);
             moved += usize::from(self.mesh.nudge(target, column, senders, loads) || regrown);
         }

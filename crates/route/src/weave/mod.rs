@@ -36,7 +36,8 @@ impl RoutingEngine for Weave {
     }
 
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
-        let (graph, senders) = (&request.graph, Senders::new(request.fabric, &request.classes));
+        let graph = &request.graph;
+        let senders = Senders::new(request.fabric, &request.classes);
         let tree = Levels::recognise(graph).map(|levels| Tree::new(request, &levels));
         let mut on_tree = None;
         if let Some(tree) = &tree {
@@ -83,10 +84,8 @@ fn climb(
 ) {
     let planes = Plane::all(request, senders, targets.iter().copied());
     for plane in &planes {
-        let (mut climber, mut loads) = (
-            Climber::new(&request.graph, permitted, plane),
-            Loads::new(request.fabric, &request.graph),
-        );
+        let mut climber = Climber::new(&request.graph, permitted, plane);
+        let mut loads = Loads::new(request.fabric, &request.graph);
         add_loads(&request.graph, plane.targets.iter().copied(), senders, lfts, &mut loads);
         balance(&mut climber, lfts, &mut loads, 1.015, planes.len());
     }

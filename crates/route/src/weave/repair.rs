@@ -22,7 +22,8 @@ const SLACKS: [f32; 2] = [1.05, 1.15];
 /// The tolls for one changed entry, in turn, as multiples of the ceiling for each host moved.
 const TOLLS: [f32; 12] = [8.0, 8.0, 4.0, 2.0, 1.0, 1.0, 0.5, 0.5, 0.2, 0.2, 0.05, 0.05];
 
-/// Presses each plane down to its ceiling. `pass` reroutes a plane once. Returns whether all got there.
+/// Presses each plane down to its ceiling. `pass` reroutes a plane once. Returns whether all got
+/// there.
 fn press<'a>(
     request: &Request,
     planes: Vec<Plane<'a>>,
@@ -38,7 +39,8 @@ fn press<'a>(
             add_loads(graph, plane.targets.iter().copied(), plane.senders, lfts, &mut loads);
             loads
         };
-        let (mut loads, ceiling) = (loads_of(lfts), slack * loads_of(fresh).max());
+        let mut loads = loads_of(lfts);
+        let ceiling = slack * loads_of(fresh).max();
         TOLLS.iter().enumerate().any(|(turn, toll)| {
             // Aiming lower leaves room for the last routes that must go somewhere.
             loads.ceiling = ceiling * (0.99 - 0.02 * turn.saturating_sub(6) as f32);
@@ -53,7 +55,8 @@ fn press<'a>(
 
 /// Takes each entry of `previous` that is a permitted hop.
 pub(super) fn keep_permitted(request: &Request, tree: &Tree, previous: &Lfts, lfts: &mut Lfts) {
-    let (graph, mut ways) = (&request.graph, Ways::default());
+    let graph = &request.graph;
+    let mut ways = Ways::default();
     for targets in &tree.targets {
         tree.permitted.find_ways(targets[0].switch, &mut ways);
         for target in targets {
@@ -75,7 +78,8 @@ pub(super) fn on_tree(
     previous: &Lfts,
     fresh: Lfts,
 ) -> Lfts {
-    let (graph, mut lfts) = (&request.graph, fresh.clone());
+    let graph = &request.graph;
+    let mut lfts = fresh.clone();
     keep_permitted(request, tree, previous, &mut lfts);
     let planes = Plane::all(request, senders, tree.targets.iter().flatten().copied());
     let pass = |plane: &Plane, lfts: &mut Lfts, loads: &mut Loads, turn| {
@@ -96,13 +100,16 @@ pub(super) fn on_mesh<'a>(
     previous: &Lfts,
     fresh: &Lfts,
 ) -> Option<(Mesh<'a>, Lfts)> {
-    let (graph, mut lfts, mut mesh) = (&request.graph, previous.clone(), Mesh::new(request, 1));
+    let graph = &request.graph;
+    let mut lfts = previous.clone();
+    let mut mesh = Mesh::new(request, 1);
     let others = request
         .targets()
         .into_iter()
         .flatten()
         .filter(|target| !request.fabric.is_host(target.endpoint));
-    let (mut loads, mut broken) = (Loads::new(request.fabric, graph), Vec::new());
+    let mut loads = Loads::new(request.fabric, graph);
+    let mut broken = Vec::new();
     for target in dealt_out(request).into_iter().chain(others) {
         lfts.set(target.switch, target.address, fresh.get(target.switch, target.address));
         if mesh.adopt(&target, lfts.column_mut(target.address)) {
@@ -116,7 +123,8 @@ pub(super) fn on_mesh<'a>(
         mesh.replace(&target, column, senders.to(&target), &mut loads, true).then_some(())?;
     }
     SLACKS.into_iter().find_map(|slack| {
-        let (mut mesh, mut lfts) = (mesh.clone(), lfts.clone());
+        let mut mesh = mesh.clone();
+        let mut lfts = lfts.clone();
         let planes = Plane::all(request, senders, dealt_out(request).into_iter());
         let pass = |plane: &Plane, lfts: &mut Lfts, loads: &mut Loads, turn| {
             _ = Polisher { request, mesh: &mut mesh, plane }.pass(lfts, loads, turn)
@@ -136,7 +144,8 @@ pub(crate) fn shave(request: &Request, permitted: &Permitted, lfts: &mut Lfts, r
         .filter(|t| t.offset == 0 && request.fabric.is_host(t.endpoint));
     let targets: Vec<_> = hosts.collect();
     for round in 0..rounds {
-        let (top, before) = (loads.max(), lfts.clone());
+        let top = loads.max();
+        let before = lfts.clone();
         let plane = Plane {
             targets: targets.clone(),
             senders: &senders,

@@ -14,7 +14,8 @@ const MOST_WORK: u64 = 300_000_000;
 
 /// The order of links that the routes to hosts follow, if there is one.
 fn order_of(request: &Request, lfts: &Lfts) -> Option<Freedom<'static>> {
-    let (mut mesh, targets) = (Mesh::new(request, 1), request.targets());
+    let mut mesh = Mesh::new(request, 1);
+    let targets = request.targets();
     let mut hosts =
         targets.iter().flatten().filter(|target| request.fabric.is_host(target.endpoint));
     let holds = hosts.all(|target| mesh.adopt(target, &mut lfts.column(target.address).to_vec()));
@@ -26,15 +27,18 @@ fn order_of(request: &Request, lfts: &Lfts) -> Option<Freedom<'static>> {
     })
 }
 
-/// `from`, with routes moved off the links that these flows overload. A flow's weight is what it asks
-/// for in Gb/s, and its source stands for all hosts of that switch. All-to-all load stays close to that of `home`.
+/// `from`, with routes moved off the links that these flows overload. A flow's weight is what it
+/// asks for in Gb/s, and its source stands for all hosts of that switch. All-to-all load stays
+/// close to that of `home`.
 pub fn retune(
     request: &Request,
     home: &Lfts,
     from: &Lfts,
     flows: &[Flow],
 ) -> Result<Lfts, Diagnostic> {
-    let (fabric, graph, mut lfts) = (request.fabric, &request.graph, from.clone());
+    let fabric = request.fabric;
+    let graph = &request.graph;
+    let mut lfts = from.clone();
     let tree = Levels::recognise(graph)
         .map(|levels| Tree::new(request, &levels))
         .filter(|tree| is_short(request, tree));

@@ -67,7 +67,8 @@ struct Tailor<'a> {
     random: Random,
     /// The weight of chance in a cost, as a part of the traffic moved.
     chance: f32,
-    /// By link: its rate and the given traffic on it in Gb/s, its all-to-all routes and their limit.
+    /// By link: its rate and the given traffic on it in Gb/s, its all-to-all routes and their
+    /// limit.
     rate: Vec<f32>,
     traffic: Vec<f32>,
     routes: Vec<u32>,
@@ -140,7 +141,8 @@ pub(super) fn bend(
         best: vec![None; graph.switches().len()],
         work: 0,
     };
-    let (mut least, mut last_gain) = (tailor.recount(&demands, lfts), 0);
+    let mut least = tailor.recount(&demands, lfts);
+    let mut last_gain = 0;
     // The columns as they were at the last gain, so that idle moves can be taken back.
     let mut undo = BTreeMap::new();
     for round in 0.. {
@@ -170,7 +172,8 @@ pub(super) fn bend(
 impl Tailor<'_> {
     /// The part of their traffic that the flows on a link lose there, were it to carry `more`.
     fn loss(&self, link: LinkId, more: f32) -> f32 {
-        let (rate, traffic) = (FULL * self.rate[link.index()], self.traffic[link.index()] + more);
+        let rate = FULL * self.rate[link.index()];
+        let traffic = self.traffic[link.index()] + more;
         if traffic > rate { 1.0 - rate / traffic } else { 0.0 }
     }
 
@@ -233,7 +236,8 @@ impl Tailor<'_> {
 
     /// Adds a load to the path from a switch, or takes it off.
     fn shift(&mut self, column: &[u8], from: SwitchId, (routes, gbps): (u32, f32), sign: i32) {
-        let (routes, gbps) = (routes as i32 * sign, gbps * sign as f32);
+        let routes = routes as i32 * sign;
+        let gbps = gbps * sign as f32;
         for link in onward_links(self.graph, column, from) {
             self.routes[link.index()] = self.routes[link.index()].strict_add_signed(routes);
             self.traffic[link.index()] += gbps;
@@ -280,8 +284,10 @@ impl Tailor<'_> {
         self.work += 2 * links.len() as u64;
         let mut best = (Cost { others: f32::INFINITY, own: 0.0 }, present);
         for link in links {
-            let (routes, limit) = (self.routes[link.index()] + load.0, self.limit[link.index()]);
-            let (before, after) = (pain(self.loss(link, 0.0)), pain(self.loss(link, load.1)));
+            let routes = self.routes[link.index()] + load.0;
+            let limit = self.limit[link.index()];
+            let before = pain(self.loss(link, 0.0));
+            let after = pain(self.loss(link, load.1));
             // Chance, to get out of a local minimum, and a lean to idle links.
             let lean = self.random.unit() as f32 + routes as f32 / limit as f32;
             let others =

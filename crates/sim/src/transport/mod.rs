@@ -1,5 +1,6 @@
 //! Hosts that keep a connection, a queue pair, for each flow and receiver. Each has its own pace,
-//! paths and order, and those that may send take turns. Runs that need none of these do without all this.
+//! paths and order, and those that may send take turns. Runs that need none of these do without all
+//! this.
 
 mod pace;
 mod reorder;

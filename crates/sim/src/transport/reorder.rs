@@ -1,5 +1,5 @@
-//! A receiver that holds early packets back. The packet that it expects needs no room, so a full buffer never
-//! stops it.
+//! A receiver that holds early packets back. The packet that it expects needs no room, so a full
+//! buffer never stops it.
 
 use hopweave_model::Time;
 use rustc_hash::FxHashMap;
@@ -12,7 +12,8 @@ use crate::{OrderTally, Resend, Restore, Window};
 struct Inlet {
     expected: u32,
     held: u32,
-    /// Under a variable window: the packets after the expected one for which room is promised, and whether it wants any.
+    /// Under a variable window: the packets after the expected one for which room is promised, and
+    /// whether it wants any.
     promised: u32,
     is_claimant: bool,
     /// Under go-back-N: whether it has asked for the expected packet.
@@ -50,7 +51,8 @@ impl Reorder {
         free: &mut Vec<Packet>,
         tally: &mut OrderTally,
     ) -> Option<Receipt> {
-        let (inlet, key) = (self.inlets.entry(packet.flow).or_default(), (packet.flow, packet.psn));
+        let inlet = self.inlets.entry(packet.flow).or_default();
+        let key = (packet.flow, packet.psn);
         let early = packet.psn.wrapping_sub(inlet.expected) as i32;
         if early < 0 || (inlet.held > 0 && self.held.contains_key(&key)) {
             tally.duplicates += 1;
@@ -86,7 +88,8 @@ impl Reorder {
             return Some(Receipt { kind: Packet::NACK, psn, ahead: 0 });
         }
         if rules.window == Window::Variable {
-            // Room is promised only for packets that the sender has ready, since a promise cannot be taken back.
+            // Room is promised only for packets that the sender has ready, since a promise cannot
+            // be taken back.
             let newest = free.last().unwrap_or(packet);
             let wish = (newest.psn.wrapping_add(newest.ahead.into()).wrapping_sub(inlet.expected)
                 as i32)

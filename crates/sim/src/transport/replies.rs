@@ -18,7 +18,8 @@ const CNP: u32 = 16;
 
 /// In ns: the latency of a full packet to the base LID of an idle fabric.
 fn idle_latency(setup: Setup, delays: &[Time], [from, to]: [EndpointId; 2]) -> f64 {
-    let (Setup { fabric, routing, settings, .. }, mut path) = (setup, Vec::new());
+    let Setup { fabric, routing, settings, .. } = setup;
+    let mut path = Vec::new();
     // A route that leads nowhere is never acknowledged, so its latency does not matter.
     _ = routing.lfts.walk(fabric, from, to.into(), &mut path);
     let slowest = path
@@ -35,7 +36,8 @@ impl<S: Scheduler> Shard<'_, S> {
     /// As [`Self::land`], where hosts have connections.
     #[inline(never)]
     pub fn receive_by_connection(&mut self, cell: u32, port: usize, time: Time, packet: &Packet) {
-        let (settings, host) = (self.setup.settings, self.ports[port].far as usize);
+        let settings = self.setup.settings;
+        let host = self.ports[port].far as usize;
         if packet.is(Packet::REPLY) {
             self.transport().adapters[host].inbox.push_back((time, *packet));
             // Otherwise it can wait until the host next sends.
@@ -44,8 +46,8 @@ impl<S: Scheduler> Shard<'_, S> {
             }
             return;
         }
-        let (rules, mut receipt) =
-            (settings.restore.as_ref().filter(|_| !packet.is(Packet::ORDERED)), None);
+        let rules = settings.restore.as_ref().filter(|_| !packet.is(Packet::ORDERED));
+        let mut receipt = None;
         self.count_arrival(packet, rules.is_none());
         if let (Some(rules), Some(transport)) = (rules, &mut self.transport) {
             let mut free = std::mem::take(&mut transport.free);
@@ -70,7 +72,8 @@ impl<S: Scheduler> Shard<'_, S> {
         }
     }
 
-    /// One reply serves as a receipt, a notification and a sample of latency, as far as each is due.
+    /// One reply serves as a receipt, a notification and a sample of latency, as far as each is
+    /// due.
     fn answer(
         &mut self,
         cell: u32,
@@ -79,8 +82,10 @@ impl<S: Scheduler> Shard<'_, S> {
         packet: &Packet,
         receipt: Option<Receipt>,
     ) {
-        let (setup, host) = (self.setup, self.ports[port].far as usize);
-        let ((job, nth), ends) = (self.programs.job_of(packet.flow), [packet.source, packet.host]);
+        let setup = self.setup;
+        let host = self.ports[port].far as usize;
+        let (job, nth) = self.programs.job_of(packet.flow);
+        let ends = [packet.source, packet.host];
         let sl =
             setup.sl_over(job, nth, ends, setup.routing.sls.get(packet.host, packet.source.into()));
         let bytes = (setup.settings.header
@@ -135,15 +140,14 @@ impl<S: Scheduler> Shard<'_, S> {
 
     /// Acts on the replies that have reached a host, and returns when it must look again.
     pub(super) fn hear(&mut self, host: usize, now: Time) -> Time {
-        let (setup, settings) = (self.setup, self.setup.settings);
+        let setup = self.setup;
+        let settings = self.setup.settings;
         while let Some((time, reply)) =
             self.transport().adapters[host].inbox.pop_front_if(|(time, _)| *time <= now)
         {
             let transport = self.transport();
-            let (number, phase) = (
-                transport.numbers[&(reply.flow, reply.source, reply.is(Packet::ORDERED))],
-                transport.adapters[host].phase,
-            );
+            let number = transport.numbers[&(reply.flow, reply.source, reply.is(Packet::ORDERED))];
+            let phase = transport.adapters[host].phase;
             if let Some(congestion) = settings
                 .congestion
                 .as_ref()
@@ -167,8 +171,8 @@ impl<S: Scheduler> Shard<'_, S> {
                 && reply.is(Packet::MARKED | Packet::ASKS)
                 && !reply.is(Packet::ORDERED)
             {
-                let (paths, ends) =
-                    (setup.routing.lfts.addresses().count(reply.source), connection.ends);
+                let paths = setup.routing.lfts.addresses().count(reply.source);
+                let ends = connection.ends;
                 let metapath = connection.metapath.get_or_insert_with(|| {
                     Metapath::new(rules, paths, idle_latency(setup, &transport.delays, ends)).into()
                 });

@@ -21,7 +21,8 @@ struct Copy {
     is_resent: bool,
 }
 
-/// The packets of one connection from the oldest that is not acknowledged. Their numbers here never wrap.
+/// The packets of one connection from the oldest that is not acknowledged. Their numbers here never
+/// wrap.
 pub(super) struct Outstanding {
     base: u64,
     copies: VecDeque<Copy>,
@@ -37,7 +38,8 @@ impl Outstanding {
         Self { base: 0, copies: VecDeque::new(), rejected: BTreeSet::new(), resent: 0, limit: 1 }
     }
 
-    /// The packet to send again now, if any. The oldest never waits, since a later one may be held back for it.
+    /// The packet to send again now, if any. The oldest never waits, since a later one may be held
+    /// back for it.
     pub fn next_rejected(&self, rules: &Restore) -> Option<&Message> {
         let first = self
             .rejected

@@ -29,7 +29,9 @@ impl<S: Scheduler> Shard<'_, S> {
 
     /// Hands the messages that are due to their connections, and returns when the next is.
     fn post(&mut self, host: usize, now: Time) -> Time {
-        let (setup, source, mut soonest) = (self.setup, self.hosts.ids[host], NEVER);
+        let setup = self.setup;
+        let source = self.hosts.ids[host];
+        let mut soonest = NEVER;
         for queue in 0..self.vls {
             loop {
                 let Some(mut stream) = self.hosts.queues[host * self.vls + queue].peek_mut() else {
@@ -44,8 +46,9 @@ impl<S: Scheduler> Shard<'_, S> {
                     }
                     continue;
                 }
-                let (Transport { adapters, connections, numbers, .. }, settings) =
-                    (self.transport.as_mut().expect(IS_ON), setup.settings);
+                let Transport { adapters, connections, numbers, .. } =
+                    self.transport.as_mut().expect(IS_ON);
+                let settings = setup.settings;
                 let is_ordered =
                     settings.ordered > 0.0 && adapters[host].random.unit() < settings.ordered;
                 let number =
@@ -73,7 +76,8 @@ impl<S: Scheduler> Shard<'_, S> {
                         });
                         connections.len() as u32 - 1
                     });
-                let (connection, created) = (&mut connections[number as usize], stream.created);
+                let connection = &mut connections[number as usize];
+                let created = stream.created;
                 let left = std::mem::take(&mut stream.left);
                 self.totals.in_flight += setup.settings.on_wire(left) as i64;
                 connection.unsent += left.div_ceil(settings.mtu.into());
@@ -98,11 +102,12 @@ impl<S: Scheduler> Shard<'_, S> {
     }
 
     fn choose_path(&mut self, host: usize, number: u32, now: Time) {
-        let (setup, Transport { adapters, connections, .. }) =
-            (self.setup, self.transport.as_mut().expect(IS_ON));
-        let (connection, addresses) =
-            (&mut connections[number as usize], setup.routing.lfts.addresses());
-        let ([from, to], paths) = (connection.ends, addresses.count(connection.ends[1]));
+        let setup = self.setup;
+        let Transport { adapters, connections, .. } = self.transport.as_mut().expect(IS_ON);
+        let connection = &mut connections[number as usize];
+        let addresses = setup.routing.lfts.addresses();
+        let [from, to] = connection.ends;
+        let paths = addresses.count(connection.ends[1]);
         let path = match setup.settings.paths {
             _ if connection.flags & Packet::ORDERED != 0 => return,
             PathChoice::Fixed => return,
@@ -128,7 +133,8 @@ impl<S: Scheduler> Shard<'_, S> {
 
     /// Gives a connection a turn, no sooner than this, if it may send and has none.
     pub(super) fn enlist(&mut self, host: usize, number: u32, time: Time) {
-        let (setup, connection) = (self.setup, &mut self.transport().connections[number as usize]);
+        let setup = self.setup;
+        let connection = &mut self.transport().connections[number as usize];
         if connection.is_draining
             || connection.is_listed
             || connection.next(setup.settings).is_none()
@@ -150,7 +156,8 @@ impl<S: Scheduler> Shard<'_, S> {
 
     /// When a VL has its next packet, and the size of that.
     fn next_of(&mut self, host: usize, vl: usize, now: Time) -> (Time, u16) {
-        let (settings, transport) = (self.setup.settings, self.transport());
+        let settings = self.setup.settings;
+        let transport = self.transport();
         let reply = transport.adapters[host].outlets[vl]
             .replies
             .front()
@@ -191,7 +198,9 @@ impl<S: Scheduler> Shard<'_, S> {
         let host = self.ports[port].far as usize;
         let mut soonest =
             self.hear(host, now).min(self.expire(host, now)).min(self.post(host, now));
-        let (mut ready, mut oldest, mut sizes) = (0_u16, NEVER, [0; 16]);
+        let mut ready = 0_u16;
+        let mut oldest = NEVER;
+        let mut sizes = [0; 16];
         for (vl, size) in sizes.iter_mut().enumerate().take(self.vls) {
             let time;
             (time, *size) = self.next_of(host, vl, now);
@@ -237,22 +246,25 @@ impl<S: Scheduler> Shard<'_, S> {
 
     /// Sends a connection's next packet, and returns when it has left.
     fn send_on(&mut self, cell: u32, port: usize, (number, vl): (u32, Vl), now: Time) -> Time {
-        let (setup, settings, host) =
-            (self.setup, self.setup.settings, self.ports[port].far as usize);
+        let setup = self.setup;
+        let settings = self.setup.settings;
+        let host = self.ports[port].far as usize;
         let Transport { adapters, connections, .. } = self.transport.as_mut().expect(IS_ON);
         let connection = &mut connections[number as usize];
         let Connection { ends, flow, flags, path, to, sl, .. } = *connection;
         let is_searching =
             connection.metapath.as_ref().is_some_and(|metapath| metapath.is_searching());
         let is_again = connection.next(settings).is_some_and(|(_, is_again)| is_again);
-        let (is_of_program, mut has_ended) = (flags & Packet::OF_PROGRAM != 0, false);
+        let is_of_program = flags & Packet::OF_PROGRAM != 0;
+        let mut has_ended = false;
         let again = connection
             .outstanding
             .as_mut()
             .filter(|_| is_again)
             .and_then(|outstanding| outstanding.take_rejected());
         let (place, part) = again.unwrap_or_else(|| {
-            let (message, psn) = (&mut connection.messages[0], connection.psn);
+            let message = &mut connection.messages[0];
+            let psn = connection.psn;
             let part = Message { left: message.left.min(settings.mtu.into()), ..*message };
             message.left -= part.left;
             (has_ended, connection.psn, connection.unsent) =
@@ -290,8 +302,8 @@ impl<S: Scheduler> Shard<'_, S> {
         connection.is_listed = false;
         connection.messages.pop_front_if(|_| has_ended);
         let chooses_late = connection.outstanding.is_some();
-        let (has_more, has_room) =
-            (!connection.messages.is_empty(), connection.messages.len() <= DEPTH / 2);
+        let has_more = !connection.messages.is_empty();
+        let has_room = connection.messages.len() <= DEPTH / 2;
         if let Some(stream) = connection.parked.take_if(|_| has_room) {
             // Of the copies of a source, one for each VL, this is the one for the base LID's SL.
             let (job, nth) = self.programs.job_of(flow);
@@ -301,7 +313,8 @@ impl<S: Scheduler> Shard<'_, S> {
         }
         let done = self.launch(cell, port, vl, now, packet);
         if let Some(congestion) = settings.congestion.as_ref().filter(|_| settings.throttles) {
-            let (phase, Sl(at)) = (self.transport().adapters[host].phase, sl);
+            let phase = self.transport().adapters[host].phase;
+            let Sl(at) = sl;
             self.transport().pacer(host, number, sl).pause(
                 congestion,
                 congestion.reactions[usize::from(at)],

@@ -84,8 +84,9 @@ fn arbitration_shares_a_link_by_whole_packets() {
     }
 }
 
-/// The last link serves its two inputs in turn, so the trunk gets a half for the hot host. Its three
-/// senders take turns too, which holds the victim to the quarter that each of the other two gets.
+/// The last link serves its two inputs in turn, so the trunk gets a half for the hot host. Its
+/// three senders take turns too, which holds the victim to the quarter that each of the other two
+/// gets.
 #[test]
 fn a_hot_spot_blocks_a_flow_that_shares_its_buffer_but_not_one_on_another_lane() {
     let fabric = dumbbell(&["EDR"; 3], "EDR", &["EDR"; 3]);
@@ -108,7 +109,8 @@ fn a_root_of_congestion_does_not_wait_and_its_branches_do() {
         &flows(&[(0, 3, 0), (1, 3, 0), (4, 3, 0), (2, 5, 0)], 1.0),
     );
     let own = |host| fabric.endpoint(EndpointId::new(host)).port;
-    let (root, trunk) = (fabric.port(own(3)).peer.unwrap(), fabric.trunks().next().unwrap());
+    let root = fabric.port(own(3)).peer.unwrap();
+    let trunk = fabric.trunks().next().unwrap();
     for (port, busy, waiting) in
         [(root, 1.0, 0.0), (trunk, 0.75, 0.25), (own(2), 0.25, 0.75), (own(5), 0.0, 0.0)]
     {

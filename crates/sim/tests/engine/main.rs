@@ -63,7 +63,8 @@ fn steady(fabric: &Fabric, settings: &Settings, jobs: &[Job]) -> Measurement {
 
 /// Two switches joined by one cable, with hosts on links of these types.
 fn dumbbell(left: &[&str], trunk: &str, right: &[&str]) -> Fabric {
-    let (mut builder, link) = (Builder::default(), |text| LinkType::parse(text).unwrap());
+    let mut builder = Builder::default();
+    let link = |text| LinkType::parse(text).unwrap();
     let switches = [1, 2].map(|guid| builder.add(NodeKind::Switch, Guid(guid), "switch").unwrap());
     builder.join((switches[0], 1), (switches[1], 1), link(trunk)).unwrap();
     let hosts = left.iter().map(|text| (0, text)).chain(right.iter().map(|text| (1, text)));

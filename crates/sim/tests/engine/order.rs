@@ -57,7 +57,8 @@ fn every_packet_is_delivered_once_and_in_order_under_every_scheme() {
         );
         let fabric = &generate(name, seed).unwrap();
         let request = Request::new(fabric, Lids::assign(fabric, 2).unwrap().addresses()).unwrap();
-        let (mut routing, mut paths) = (UpDn.route(&request).unwrap(), PathChoice::Fixed);
+        let mut routing = UpDn.route(&request).unwrap();
+        let mut paths = PathChoice::Fixed;
         let steering = &match seed % 5 {
             0 => {
                 paths = one_of(
@@ -93,7 +94,8 @@ fn every_packet_is_delivered_once_and_in_order_under_every_scheme() {
                 Steering::Options(Options::new(fabric, &routing))
             }
         };
-        let (half, rules) = (576 * one_of(random, &[1, 2, 4]), scheme(random));
+        let half = 576 * one_of(random, &[1, 2, 4]);
+        let rules = scheme(random);
         let settings = &Settings {
             seed,
             mtu: 512,
@@ -126,19 +128,20 @@ fn every_packet_is_delivered_once_and_in_order_under_every_scheme() {
         jobs.extend(
             (seed % 3 == 0).then(|| application(fabric, "all-reduce-doubling", 3000, Time(0), 1)),
         );
-        let (setup, end) =
-            (Setup { fabric, routing: &routing, steering, settings, jobs: &jobs }, 1_000_000_000);
+        let setup = Setup { fabric, routing: &routing, steering, settings, jobs: &jobs };
+        let end = 1_000_000_000;
         let fast = run::<Windows>(setup, 1 + usize::from(seed % 9 == 0), &[2500, 9000, end]);
         assert!(fast == run::<Heap>(setup, 1, &[end]), "seed {seed}");
         // The same messages, with nothing to mix or mend.
-        let (plain, calm) =
-            (&UpDn.route(&request).unwrap(), &Settings { seed, mtu: 512, ..Settings::default() });
+        let plain = &UpDn.route(&request).unwrap();
+        let calm = &Settings { seed, mtu: 512, ..Settings::default() };
         let (sent, _) = run::<Windows>(
             Setup { routing: plain, steering: &Steering::Tables, settings: calm, ..setup },
             1,
             &[end],
         );
-        let (totals, order) = (&fast.0, fast.0.order);
+        let totals = &fast.0;
+        let order = fast.0.order;
         let sizes = |totals: &hopweave_sim::Totals| {
             Vec::from_iter(totals.flows.iter().map(|flow| (flow.packets, flow.bytes)))
         };

@@ -60,6 +60,7 @@ fn a_training_step_sends_each_rails_part_round_its_own_ring() {
     let fabric = generate("fat-tree:radix=8,levels=2,rails=4", 0).unwrap();
     let job = application(&fabric, "training", 32 * 4096, Time(0), 1);
     let run = measured(&fabric, &route(&fabric), &settings(|_| {}), &[job], None);
-    // Eight servers, so 14 steps of one packet from each of the 32 adapters. Two in eight cross a spine.
+    // Eight servers, so 14 steps of one packet from each of the 32 adapters. Two in eight cross a
+    // spine.
     assert_eq!((run.totals.packets, run.totals.mean_switches()), (14 * 32, Some(1.5)));
 }

@@ -33,14 +33,16 @@ pub fn one_of<T: Copy>(random: &mut Random, values: &[T]) -> T {
 
 #[test]
 fn the_twins_agree_under_any_load_delay_pause_and_threads() {
-    let (mut digests, mut overtaken) = (BTreeSet::new(), 0);
+    let mut digests = BTreeSet::new();
+    let mut overtaken = 0;
     for seed in 0..150 {
         let random = &mut Random::new(seed, "test", 0);
         let fabric = &match seed % 3 {
             0 => dumbbell(&["HDR", "QDR", "NDR"], "EDR", &["SDR", "HDR", "XDR"]),
             _ => generate("fat-tree:radix=6,levels=3,pods=3,lost-links=5", seed).unwrap(),
         };
-        let (mut routing, lanes) = (route(fabric), 1 + random.below(4));
+        let mut routing = route(fabric);
+        let lanes = 1 + random.below(4);
         let sls = routing.lfts.addresses().all().map(|_| Sl(random.below(lanes) as u8));
         routing.sls = PathSls::PerDestination(sls.collect());
         if seed % 5 == 0 {
@@ -50,7 +52,8 @@ fn the_twins_agree_under_any_load_delay_pause_and_threads() {
                 NO_ROUTE,
             );
         }
-        let (mtu, table) = (256 << random.below(5), |text| Arbitration::parse_table(text).unwrap());
+        let mtu = 256 << random.below(5);
+        let table = |text| Arbitration::parse_table(text).unwrap();
         let mut rules = DrbRules::default();
         (rules.recalls, rules.hold) = (seed % 3 == 1, 3.0);
         let settings = &Settings {
@@ -111,8 +114,8 @@ fn the_twins_agree_under_any_load_delay_pause_and_threads() {
         );
         let choices =
             (seed % 4 == 2).then(|| up_down_choices(&request(fabric), &routing.lfts)).flatten();
-        let (is_random, steering) =
-            (choices.is_some(), &choices.map_or(Steering::Tables, Steering::Random));
+        let is_random = choices.is_some();
+        let steering = &choices.map_or(Steering::Tables, Steering::Random);
         let setup = Setup { fabric, routing: &routing, steering, settings, jobs: &jobs };
         let slow = run::<Heap>(setup, 1, &[30_000]);
         assert!(slow == run::<Windows>(setup, 1, &[1, 7777, 7778, 30_000]), "seed {seed}");

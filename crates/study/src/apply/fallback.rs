@@ -108,8 +108,8 @@ fn tree_of(subnet: &Subnet) -> Tree {
     }
 }
 
-/// The engine that OpenSM will run on this cabling, and tables that are safe only if that engine's are.
-/// There are no tables where its rules are not known well enough.
+/// The engine that OpenSM will run on this cabling, and tables that are safe only if that engine's
+/// are. There are no tables where its rules are not known well enough.
 fn foresee(subnet: &Subnet, manager: &Manager, new: &Lfts) -> (String, Vec<Lfts>) {
     let conf = &manager.conf;
     let engines = conf.engines();
@@ -139,7 +139,8 @@ fn foresee(subnet: &Subnet, manager: &Manager, new: &Lfts) -> (String, Vec<Lfts>
         let route =
             |engine: &dyn RoutingEngine| engine.route(&request).ok().map(|routing| routing.lfts);
         Some(match engine {
-            // It routes afresh when the cabling changes, and otherwise keeps what it can of our tables.
+            // It routes afresh when the cabling changes, and otherwise keeps what it can of our
+            // tables.
             "minhop" if is_minhop_ours || is_pure => {
                 vec![route(&MinHop)?, MinHop::keeping(&request, new).ok()?]
             }
@@ -176,7 +177,8 @@ impl Fallback {
             return unknown(engine);
         }
         let seen = kept::of_fallback(attached, manager, state);
-        // Options that were edited since OpenSM started do not tell what it runs, so alone they prove nothing.
+        // Options that were edited since OpenSM started do not tell what it runs, so alone they
+        // prove nothing.
         let is_proof = seen.is_some() || !manager.has_newer_options();
         let candidates =
             seen.into_iter().chain(foreseen.into_iter().map(|lfts| (Source::Estimate, lfts)));
@@ -198,7 +200,8 @@ impl Fallback {
         }
     }
 
-    /// A warning unless the fallback's tables are proved safe. It stops a change, unless the user has accepted it.
+    /// A warning unless the fallback's tables are proved safe. It stops a change, unless the user
+    /// has accepted it.
     pub(super) fn doubt(&self, subnet: &Subnet, manager: &Manager) -> Option<Diagnostic> {
         let engine = &self.engine;
         let engines = manager.conf.engines();
@@ -224,7 +227,8 @@ impl Fallback {
                 "fallback::unknown",
                 format!("{runs}, whose tables are not known"),
                 format!(
-                    "run hopweave release, after which they can be read and proved; or {remedy}; {accept}"
+                    "run hopweave release, after which they can be read and proved; or {remedy}; \
+                     {accept}"
                 ),
             )),
         }
@@ -236,10 +240,12 @@ impl Fallback {
         Some(Diagnostic::warning(
             "fallback::change",
             format!(
-                "the change back to the fallback engine, {}, can deadlock or lose packets while OpenSM makes it",
+                "the change back to the fallback engine, {}, can deadlock or lose packets while \
+                 OpenSM makes it",
                 self.engine
             ),
-            "hopweave rollback goes back in proved stages; keep the tables with hopweave pilot live --apply --repair-only",
+            "hopweave rollback goes back in proved stages; keep the tables with hopweave pilot \
+             live --apply --repair-only",
         ))
     }
 }

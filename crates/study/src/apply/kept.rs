@@ -1,4 +1,5 @@
-//! The tables that are kept for the way back: those before the last change, and those of OpenSM's own engine.
+//! The tables that are kept for the way back: those before the last change, and those of OpenSM's
+//! own engine.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -60,7 +61,8 @@ pub(super) fn previous(state: &Path, subnet: &Subnet) -> Result<Lfts, Diagnostic
     read(state, PREVIOUS, subnet)
 }
 
-/// Whether the switches' tables come from OpenSM's own engine: it has no file, and the journal does not know them.
+/// Whether the switches' tables come from OpenSM's own engine: it has no file, and the journal does
+/// not know them.
 fn are_fallbacks(attached: &Attached, manager: &Manager, state: &Path) -> bool {
     let digest = attached.tables.digest();
     manager

@@ -57,7 +57,8 @@ pub struct Preview {
 }
 
 impl Attached {
-    /// Discovers it. One with a node that does not answer is refused, since tables would leave that out.
+    /// Discovers it. One with a node that does not answer is refused, since tables would leave that
+    /// out.
     pub fn read(site: &Site) -> Result<Self, Diagnostic> {
         let subnet = Subnet::load_whole(Path::new(LIVE), site)?;
         let help = "run this in a folder without a file called live";
@@ -76,7 +77,8 @@ impl Attached {
         self.subnet.survey.as_ref().expect("it was discovered")
     }
 
-    /// A plan's routing. Refuses one that is marked as unproved, or that was made for another fabric.
+    /// A plan's routing. Refuses one that is marked as unproved, or that was made for another
+    /// fabric.
     pub fn routing_of(&mut self, plan: &Plan) -> Result<Routing, Diagnostic> {
         plan.require_fit(&self.subnet)?;
         // ibsim shows no NDR, but the plan's own cabling does.
@@ -94,7 +96,8 @@ impl Attached {
         Ok(installed.expect("a plan was given").routing)
     }
 
-    /// The tables from before the last change, repaired if they are no longer safe. Says whether they were.
+    /// The tables from before the last change, repaired if they are no longer safe. Says whether
+    /// they were.
     pub fn previous(&self, state: &Path) -> Result<(Routing, bool), Diagnostic> {
         let Subnet { fabric, lids, seed, .. } = &self.subnet;
         let routing = Routing::from(kept::previous(state, &self.subnet)?);
@@ -152,7 +155,8 @@ impl Attached {
         }
     }
 
-    /// Warns of cables between switches that no host uses and that are not `avoided`, since a pilot may bring them into use.
+    /// Warns of cables between switches that no host uses and that are not `avoided`, since a pilot
+    /// may bring them into use.
     pub fn drained_beside(&self, avoided: &[PortId]) -> Option<Diagnostic> {
         let fabric = &self.subnet.fabric;
         let routes = check(fabric, &self.tables.clone().into(), &[]).routes;
@@ -203,17 +207,19 @@ impl Attached {
         Ok(survey.differences(&survey.tables(&mut mads)?, &self.tables) == 0)
     }
 
-    /// Proves the fabric once OpenSM has routed it: when it is whole, and has stayed the same for a moment.
-    /// `before` are its tables from before the signal.
+    /// Proves the fabric once OpenSM has routed it: when it is whole, and has stayed the same for a
+    /// moment. `before` are its tables from before the signal.
     pub fn settled(
         site: &Site,
         before: Option<&Lfts>,
         timeout: Duration,
     ) -> Result<Assessment, Diagnostic> {
-        let (start, mut last) = (Instant::now(), None);
+        let start = Instant::now();
+        let mut last = None;
         loop {
             std::thread::sleep(Duration::from_millis(200));
-            let (read, is_late) = (Self::read(site), start.elapsed() > timeout);
+            let read = Self::read(site);
+            let is_late = start.elapsed() > timeout;
             let Ok(now) = read.as_ref() else {
                 read.map(drop).or_else(|error| if is_late { Err(error) } else { Ok(()) })?;
                 continue;
@@ -253,7 +259,8 @@ impl Preview {
 
     /// Writes it into the journal.
     pub fn note(&self, journal: &Journal, what: &str) -> Result<(), Diagnostic> {
-        let (before, after) = (self.before.max_routes, self.after.max_routes);
+        let before = self.before.max_routes;
+        let after = self.after.max_routes;
         let warnings = Vec::from_iter(
             self.warnings
                 .iter()

@@ -50,7 +50,8 @@ impl Trial {
             Estimate::of(&Vec::from_iter(pairs.iter().map(of)))
                 .map(|Estimate { mean, ci95 }| Mean { mean, ci95 })
         };
-        let (old_seconds, new_seconds) = (mean(&|pair| pair[0]), mean(&|pair| pair[1]));
+        let old_seconds = mean(&|pair| pair[0]);
+        let new_seconds = mean(&|pair| pair[1]);
         let saving = old_seconds.and_then(|old| mean(&|pair| (pair[0] - pair[1]) / old.mean));
         let verdict = match saving {
             Some(Mean { mean, ci95: Some(half) }) if mean > half => "faster",
@@ -60,8 +61,8 @@ impl Trial {
         Self { runs, old_seconds, new_seconds, saving, verdict }
     }
 
-    /// Runs pairs in the order old, new, new, old, so that a steady drift favours neither, and ends on the old
-    /// tables. `run` gives the seconds, or `None` to stop early.
+    /// Runs pairs in the order old, new, new, old, so that a steady drift favours neither, and ends
+    /// on the old tables. `run` gives the seconds, or `None` to stop early.
     pub fn run(
         attached: &mut Attached,
         helm: &mut Helm,
@@ -70,7 +71,8 @@ impl Trial {
         run: &mut dyn FnMut(&'static str) -> Result<Option<f64>, Diagnostic>,
         progress: Progress,
     ) -> Result<Self, Diagnostic> {
-        let (mut runs, mut is_new) = (Vec::new(), false);
+        let mut runs = Vec::new();
+        let mut is_new = false;
         let mut step = |number: usize| {
             let wants_new = matches!(number % 4, 1 | 2);
             if wants_new != is_new {
@@ -84,7 +86,8 @@ impl Trial {
                 return Err(Diagnostic::error(
                     "trial::disturbed",
                     format!("the fabric changed during run {}", number + 1),
-                    "it has the old tables or OpenSM's own, and the runs so far are in the journal; try again",
+                    "it has the old tables or OpenSM's own, and the runs so far are in the \
+                     journal; try again",
                 ));
             }
             _ = helm.journal.note("trial", json!({ "text": format!("A run on the {tables} tables took {seconds:.3} s"), "side": tables, "seconds": seconds }));

@@ -53,7 +53,8 @@ pub struct Candidate {
     pub model: &'static str,
     /// The cost for each host that was asked for, over the throughput.
     pub cost_per_throughput: f64,
-    /// At 1 uniform traffic crosses the middle at line rate, and at 2 all hosts can send across it.
+    /// At 1 uniform traffic crosses the middle at line rate, and at 2 all hosts can send across
+    /// it.
     pub bisection: f64,
     /// The most that one switch uses.
     pub ports: usize,
@@ -89,10 +90,8 @@ pub struct Candidate {
 
 /// Of what a blueprint needs more than one subnet has.
 pub(crate) fn beyond_infiniband(blueprint: &Blueprint) -> Vec<String> {
-    let (lids, (sls, vls)) = (
-        blueprint.hosts() + blueprint.switches().iter().map(|kind| kind.0).sum::<usize>(),
-        blueprint.lanes(),
-    );
+    let lids = blueprint.hosts() + blueprint.switches().iter().map(|kind| kind.0).sum::<usize>();
+    let (sls, vls) = blueprint.lanes();
     let needs = [(lids, Lid::COUNT, "LIDs"), (sls, 16, "SLs"), (vls, 15, "VLs")];
     needs
         .into_iter()
@@ -118,13 +117,12 @@ impl Pricing {
                 .filter(|part| part.size >= used as f64)
                 .map_or(1e15, |part| part.price)
         };
-        let (switches, [host, local, far]) = (
-            Vec::from_iter((0..=self.radix).map(price)),
-            [10, 25, 100].map(|dm| self.catalogue.cable(dm, 1).price),
-        );
+        let switches = Vec::from_iter((0..=self.radix).map(price));
+        let [host, local, far] = [10, 25, 100].map(|dm| self.catalogue.cable(dm, 1).price);
         move |blueprint| {
-            let (kinds, hosts, near) =
-                (blueprint.switches(), blueprint.hosts(), blueprint.local_cables());
+            let kinds = blueprint.switches();
+            let hosts = blueprint.hosts();
+            let near = blueprint.local_cables();
             let trunks =
                 (kinds.iter().map(|(count, ports)| count * ports).sum::<usize>() - hosts) / 2;
             kinds.iter().map(|&(count, ports)| count as f64 * switches[ports]).sum::<f64>()
@@ -134,16 +132,19 @@ impl Pricing {
         }
     }
 
-    /// Lays a blueprint out in the cheapest way whose cables are no longer than `reach`, or else in that with the shortest.
+    /// Lays a blueprint out in the cheapest way whose cables are no longer than `reach`, or else in
+    /// that with the shortest.
     pub(crate) fn candidate(
         &self,
         blueprint: &Blueprint,
         wanted: usize,
         reach: f64,
     ) -> Result<Candidate, Diagnostic> {
-        let (wired, cuts, (sls, vls)) =
-            (Wired::new(blueprint)?, blueprint.cuts(), blueprint.lanes());
-        let (ports, floors) = (wired.ports_used(), wired.floors(self.hosts_per_cabinet));
+        let wired = Wired::new(blueprint)?;
+        let cuts = blueprint.cuts();
+        let (sls, vls) = blueprint.lanes();
+        let ports = wired.ports_used();
+        let floors = wired.floors(self.hosts_per_cabinet);
         let priced = floors.iter().enumerate().map(|(layout, floor)| {
             let lengths = wired.lengths(floor);
             let cables =
@@ -174,10 +175,9 @@ impl Pricing {
         let count = |kind| {
             parts.iter().filter(|part| part.kind == kind).map(|part| part.count).sum::<u64>()
         };
-        let (cost, bounds) = (
-            total(&parts, |part| part.price),
-            Bounds { uniform: cuts.uniform.min(1.0), adversarial: cuts.adversarial.min(1.0) },
-        );
+        let cost = total(&parts, |part| part.price);
+        let bounds =
+            Bounds { uniform: cuts.uniform.min(1.0), adversarial: cuts.adversarial.min(1.0) };
         Ok(Candidate {
             family: blueprint.family(),
             generator: blueprint.generator()

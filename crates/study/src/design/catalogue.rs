@@ -92,7 +92,8 @@ fn items_of(text: &str) -> Result<Catalogue, Diagnostic> {
     let refuse = |at, message: &str, help| {
         Diagnostic::error("catalogue::invalid", message, help).at(line(at))
     };
-    let example = "start each part with [[part]], then such as kind = \"switch\", ports = 40 and price = 9000";
+    let example = "start each part with [[part]], then such as kind = \"switch\", ports = 40 and \
+                   price = 9000";
     let file: File = toml::from_str(text).map_err(|error| {
         refuse(error.span().map_or(0, |span| span.start), error.message(), example)
     })?;
@@ -191,7 +192,8 @@ impl Catalogue {
         self
     }
 
-    /// The cheapest part of at least this size, or else the largest there is. One that is made to measure comes as `wished`.
+    /// The cheapest part of at least this size, or else the largest there is. One that is made to
+    /// measure comes as `wished`.
     fn cheapest(&self, is_switch: bool, least: f64, wished: f64, count: u64) -> Purchase {
         let offers =
             self.items.iter().filter(|item| (item.kind == ItemKind::Switch) == is_switch).map(

@@ -38,10 +38,11 @@ impl Designs {
         csv.flush()
     }
 
-    /// By cabinet and port, in the form of a cabling plan. It has no GUIDs, since the real ones will differ.
+    /// By cabinet and port, in the form of a cabling plan. It has no GUIDs, since the real ones
+    /// will differ.
     fn write_cables(&self, fabric: &Fabric, floor: &Floor, out: &mut dyn Write) -> io::Result<()> {
-        let (mut csv, cabinet) =
-            (csv::Writer::from_writer(out), |port| floor.cabinet_of(fabric.owner(port)));
+        let mut csv = csv::Writer::from_writer(out);
+        let cabinet = |port| floor.cabinet_of(fabric.owner(port));
         let mut cables = Vec::from_iter(fabric.cables());
         cables.sort_by_key(|&(from, _)| cabinet(from));
         csv.write_record([
@@ -78,8 +79,8 @@ impl Designs {
     /// Writes the best design's cabling, cable list and bill of materials, and returns its floor.
     pub fn write(&self, folder: &mut Folder) -> Result<Floor, Diagnostic> {
         let best = &self.candidates[0];
-        let (fabric, floor) =
-            (hopweave_topo::generate(&best.generator, 0)?, self.brief.pricing.floor(best)?);
+        let fabric = hopweave_topo::generate(&best.generator, 0)?;
+        let floor = self.brief.pricing.floor(best)?;
         folder.write("fabric.topo", |out| {
             write_topology(
                 &fabric,

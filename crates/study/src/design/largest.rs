@@ -50,7 +50,9 @@ pub fn largest_fabrics(radices: &[usize]) -> Topic {
             }));
         }
     }
-    let text = "The most hosts at which uniform traffic can run at line rate, by integer search. A torus of equal rings of k switches, each with c hosts, needs c k / 8 cables to each \
-        neighbour. Its size is thus limited by cost and not by radix: the largest have one host on each switch.";
+    let text = "The most hosts at which uniform traffic can run at line rate, by integer search. \
+                A torus of equal rings of k switches, each with c hosts, needs c k / 8 cables to \
+                each neighbour. Its size is thus limited by cost and not by radix: the largest \
+                have one host on each switch.";
     Topic::new("largest", "The largest fabrics", text, rows, Vec::new())
 }

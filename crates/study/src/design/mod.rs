@@ -1,6 +1,7 @@
 //! For some hosts and switches: which network gives the most for the money?
 //!
-//! Every fabric of each family is listed and its cost guessed. The most promising are laid out and priced, and the best of those routed.
+//! Every fabric of each family is listed and its cost guessed. The most promising are laid out and
+//! priced, and the best of those routed.
 
 mod candidate;
 mod catalogue;
@@ -92,7 +93,8 @@ pub struct Designs {
     pub brief: Brief,
     /// The best of each family, the least cost for each unit of throughput first.
     pub candidates: Vec<Candidate>,
-    /// Those that no other beats in both cost and the bound on uniform traffic, the cheapest first.
+    /// Those that no other beats in both cost and the bound on uniform traffic, the cheapest
+    /// first.
     pub front: Vec<Candidate>,
     /// The other families.
     pub unfit: Vec<Unfit>,
@@ -113,14 +115,12 @@ pub(crate) fn promising(
 ) -> Vec<Blueprint> {
     let mut kinds = vec![Vec::<(f64, Blueprint)>::new(); 8];
     need.each(family, &mut |blueprint| {
-        let (score, best) = (
-            score(&blueprint),
-            &mut kinds[match &blueprint {
-                Blueprint::Torus { dims, .. } | Blueprint::HyperX { dims, .. } => dims.len(),
-                Blueprint::FatTree { levels, .. } => *levels,
-                _ => 0,
-            }],
-        );
+        let score = score(&blueprint);
+        let best = &mut kinds[match &blueprint {
+            Blueprint::Torus { dims, .. } | Blueprint::HyperX { dims, .. } => dims.len(),
+            Blueprint::FatTree { levels, .. } => *levels,
+            _ => 0,
+        }];
         let at = best.partition_point(|known| known.0 <= score);
         if at < count {
             best.truncate(count - 1);
@@ -204,7 +204,8 @@ impl Brief {
             .collect()
     }
 
-    /// Prices the `count` most promising of a family at one bisection. One that is too large to build is left out.
+    /// Prices the `count` most promising of a family at one bisection. One that is too large to
+    /// build is left out.
     fn priced(&self, family: &str, bisection: f64, count: usize) -> Vec<Candidate> {
         let guess = self.pricing.guess();
         let lanes = |blueprint: &Blueprint| {
@@ -222,10 +223,10 @@ impl Brief {
 
     /// A family's designs that fit, the best first, or why none does; and its front.
     fn family(&self, family: &'static str) -> (Result<Vec<Candidate>, Box<Unfit>>, Vec<Candidate>) {
-        let (bisection, hosts) = (self.bisection.unwrap_or(1.0), self.need(0.0).hosts);
-        let (count, fits) = ((400_000 / hosts).clamp(4, 32), |design: &Candidate| {
-            self.breaches(design, bisection).is_empty()
-        });
+        let bisection = self.bisection.unwrap_or(1.0);
+        let hosts = self.need(0.0).hosts;
+        let count = (400_000 / hosts).clamp(4, 32);
+        let fits = |design: &Candidate| self.breaches(design, bisection).is_empty();
         let mut all = self.priced(family, bisection, count);
         if !all.is_empty() && !all.iter().any(fits) && hosts < 50_000 {
             // The guess knows nothing of lengths or power.
@@ -310,7 +311,8 @@ impl Brief {
         });
         let (found, fronts): (Vec<_>, Vec<_>) =
             Vec::from_iter(families).par_iter().map(|family| self.family(family)).unzip();
-        let (mut fitting, mut unfit) = (Vec::new(), Vec::new());
+        let mut fitting = Vec::new();
+        let mut unfit = Vec::new();
         found.into_iter().for_each(|found| {
             _ = found.map(|designs| fitting.push(designs)).map_err(|family| unfit.push(*family))
         });
@@ -394,9 +396,11 @@ impl Brief {
             warn(
                 "design::beyond",
                 format!(
-                    "more than one InfiniBand subnet has is needed by {families}: the first takes {needs}"
+                    "more than one InfiniBand subnet has is needed by {families}: the first takes \
+                     {needs}"
                 ),
-                "these are judged by their bounds alone; the routers between subnets are not priced",
+                "these are judged by their bounds alone; the routers between subnets are not \
+                 priced",
             );
         }
         let is_small =
@@ -407,7 +411,8 @@ impl Brief {
             warn(
                 "design::smaller-switch",
                 format!("the best design buys {}, which has {} ports", part.name, part.size),
-                "all parts of a catalogue are taken to have the same links, so list one generation only",
+                "all parts of a catalogue are taken to have the same links, so list one \
+                 generation only",
             );
         }
         warnings

@@ -32,7 +32,8 @@ pub struct FlowRating {
     pub adversarial: f64,
     /// The cables between switches that were failed at random.
     pub failed_cables: u64,
-    /// The part of the permutations' rate that this cost, with flows spread over all shortest paths before and after.
+    /// The part of the permutations' rate that this cost, with flows spread over all shortest
+    /// paths before and after.
     pub loss: Option<f64>,
 }
 
@@ -63,11 +64,13 @@ fn spread_rate(fabric: &Fabric, seed: u64) -> Option<f64> {
 }
 
 impl Candidate {
-    /// Routes it by its family's engine, or by weave where that cannot keep within `vls`. `failed` is a part of its trunks.
+    /// Routes it by its family's engine, or by weave where that cannot keep within `vls`. `failed`
+    /// is a part of its trunks.
     pub(crate) fn route(&mut self, vls: usize, failed: f64, seed: u64) -> Result<(), Diagnostic> {
         let subnet =
             Subnet::load_whole(Path::new(&self.generator), &Site { seed, ..Site::default() })?;
-        let (fabric, wishes) = (&subnet.fabric, Wishes { vls: Some(vls), ..Wishes::default() });
+        let fabric = &subnet.fabric;
+        let wishes = Wishes { vls: Some(vls), ..Wishes::default() };
         let proved =
             [(engine_named(self.blueprint.engine())?, wishes), (&Weave, Wishes::default())]
                 .into_iter()
@@ -83,10 +86,8 @@ impl Candidate {
                 "give --model bounds",
             )
         })?;
-        let (tables, failed_cables) = (
-            Forwarding::Tables(&routing.lfts),
-            (failed * (self.cables - self.hosts as u64) as f64).ceil() as u64,
-        );
+        let tables = Forwarding::Tables(&routing.lfts);
+        let failed_cables = (failed * (self.cables - self.hosts as u64) as f64).ceil() as u64;
         let shift = Pattern::Shift(Some(self.blueprint.cuts().shift))
             .flows(fabric, seed)?
             .unwrap_or_default();
@@ -111,7 +112,8 @@ impl Candidate {
         Ok(())
     }
 
-    /// Simulates one that has been routed. Adaptivity that needs more LIDs or VLs than there are is left out.
+    /// Simulates one that has been routed. Adaptivity that needs more LIDs or VLs than there are is
+    /// left out.
     pub(crate) fn simulate(&mut self, vls: usize, seed: u64) -> Result<(), Diagnostic> {
         let Some(FlowRating { engine, .. }) = &self.flow else { return Ok(()) };
         let adaptive: &[_] = match self.blueprint {
@@ -121,10 +123,9 @@ impl Candidate {
             Blueprint::Dragonfly { .. } => &[("ugal", ""), ("valiant", "")],
             _ => &[("full", "lmc=3"), ("ugal", "")],
         };
-        let (base, fixed) = (
-            Scenario::default().with(&format!("fabric={} seed={seed} vls={vls}", self.generator)),
-            format!("engine={engine}"),
-        );
+        let base =
+            Scenario::default().with(&format!("fabric={} seed={seed} vls={vls}", self.generator));
+        let fixed = format!("engine={engine}");
         let run = |(mode, keys): (&'static str, &str)| {
             // Weave would take every VL that it is offered.
             let scenario = base.with(&format!(

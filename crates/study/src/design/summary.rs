@@ -17,8 +17,9 @@ fn whole(value: f64) -> u64 {
 impl Designs {
     /// For the terminal and the page.
     pub fn report(&self) -> Report {
-        let (best, brief, catalogue) =
-            (&self.candidates[0], &self.brief, &self.brief.pricing.catalogue);
+        let best = &self.candidates[0];
+        let brief = &self.brief;
+        let catalogue = &self.brief.pricing.catalogue;
         let ranking = rows(&self.candidates, |design| {
             Some(json!({
                 "family": design.family, "cost": whole(design.cost), "throughput": design.throughput, "adversarial": design.adversarial(), "cost_per_throughput": whole(design.cost_per_throughput), "model": design.model,
@@ -39,12 +40,10 @@ impl Designs {
             }))
         });
         let simulated = rows(&self.candidates, |design| {
-            let (packet, both) = (
-                design.packet.as_ref()?,
-                |Contest { fixed, best, adaptive }: &Contest, unit: f64| {
-                    format!("{:.2}; {:.2} ({adaptive})", fixed / unit, best / unit)
-                },
-            );
+            let packet = design.packet.as_ref()?;
+            let both = |Contest { fixed, best, adaptive }: &Contest, unit: f64| {
+                format!("{:.2}; {:.2} ({adaptive})", fixed / unit, best / unit)
+            };
             Some(
                 json!({ "family": design.family, "uniform": both(&packet.uniform, 1.0), "adversarial": both(&packet.adversarial, 1.0), "all-reduce,_us": both(&packet.all_reduce_ns, 1e3) }),
             )
@@ -80,7 +79,10 @@ impl Designs {
             json!({ "part": part.name, "size": format!("{} {}", part.size, if part.kind == "switch" { "ports" } else { "m" }), "count": part.count, "each": format!("{:.2}", part.price), "sum": whole(part.count as f64 * part.price) })
         });
         let prices = format!(
-            "Prices are {}from {}{}. They cover switches and cables, those of hosts included, and no adapters, cabinets or labour. Throughput is uniform traffic as a part of line rate, and the ranking is by the cost for each host over that. Adversarial is the shift that suits each family worst.",
+            "Prices are {}from {}{}. They cover switches and cables, those of hosts included, and \
+             no adapters, cabinets or labour. Throughput is uniform traffic as a part of line \
+             rate, and the ranking is by the cost for each host over that. Adversarial is the \
+             shift that suits each family worst.",
             if catalogue.illustrative { "illustrative and unverified, " } else { "" },
             catalogue.source,
             catalogue.year.map(|year| format!(" ({year})")).unwrap_or_default()
@@ -91,7 +93,8 @@ impl Designs {
                 "hardware",
                 "What they are made of",
                 &format!(
-                    "At a bisection of 1, uniform traffic crosses the middle at line rate; at 2, every host can send across it. Lengths are for {} host ports in a cabinet.",
+                    "At a bisection of 1, uniform traffic crosses the middle at line rate; at 2, \
+                     every host can send across it. Lengths are for {} host ports in a cabinet.",
                     brief.pricing.hosts_per_cabinet
                 ),
                 hardware,
@@ -100,21 +103,25 @@ impl Designs {
             Topic::new(
                 "flow",
                 "With real routes",
-                "The flow model on proved tables, which may fall short of the bounds that sized a design. The loss is that of permutations over all shortest paths. Path SLs are unsafe for NCCL and UCX jobs.",
+                "The flow model on proved tables, which may fall short of the bounds that sized a \
+                 design. The loss is that of permutations over all shortest paths. Path SLs are \
+                 unsafe for NCCL and UCX jobs.",
                 routed,
                 Vec::new(),
             ),
             Topic::new(
                 "packet",
                 "Simulated: on static tables, and with the best routing",
-                "Peak accepted loads, and the time of an all-reduce of 64 KiB. Only those marked none run on stock switches as modelled.",
+                "Peak accepted loads, and the time of an all-reduce of 64 KiB. Only those marked \
+                 none run on stock switches as modelled.",
                 simulated,
                 Vec::new(),
             ),
             Topic::new(
                 "front",
                 "The front of cost against throughput",
-                "No other design is both cheaper and has a higher bound. Real routes may rank them otherwise. The table goes by steps of 5% or more.",
+                "No other design is both cheaper and has a higher bound. Real routes may rank \
+                 them otherwise. The table goes by steps of 5% or more.",
                 front,
                 vec![plot],
             ),
@@ -129,20 +136,23 @@ impl Designs {
         ];
         topics.retain(|topic| !topic.rows.is_empty());
         let caveat = if best.model == "bounds" {
-            " That is by bounds alone: --model flow routes the short list, and may rank it otherwise."
+            " That is by bounds alone: --model flow routes the short list, and may rank it \
+             otherwise."
         } else {
             ""
         };
         let routes = match best.family {
             "fat-tree" | "switch" => "",
             _ => {
-                " OpenSM's default engine can deadlock on it, so it needs a plan from hopweave route."
+                " OpenSM's default engine can deadlock on it, so it needs a plan from hopweave \
+                 route."
             }
         };
         let cost = format!("{:.0} {}", best.cost, catalogue.currency);
         Report::new(
             format!(
-                "For {} hosts on switches of up to {} ports, the {} gives the most for the money: {:.2} of line rate for {}, and {:.2} under its worst shift.{routes}{caveat}",
+                "For {} hosts on switches of up to {} ports, the {} gives the most for the money: \
+                 {:.2} of line rate for {}, and {:.2} under its worst shift.{routes}{caveat}",
                 brief.hosts,
                 brief.pricing.radix,
                 best.family,

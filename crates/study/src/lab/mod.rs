@@ -1,5 +1,5 @@
-//! A fabric to try the live side on. ibsim carries no data, so a model runs on the tables that OpenSM
-//! has really programmed, and its rates are written into the counters as time passes.
+//! A fabric to try the live side on. ibsim carries no data, so a model runs on the tables that
+//! OpenSM has really programmed, and its rates are written into the counters as time passes.
 
 mod subnet;
 
@@ -31,7 +31,8 @@ pub struct LabOptions {
     pub program: PathBuf,
     /// Lines for `opensm.conf`.
     pub opensm: String,
-    /// Whether the packet engine gives the loads, and not the flow model. By default, up to 2,000 hosts.
+    /// Whether the packet engine gives the loads, and not the flow model. By default, up to 2,000
+    /// hosts.
     pub by_packets: Option<bool>,
 }
 
@@ -66,7 +67,8 @@ pub struct Lab {
 
 /// A port as ibsim's console names it.
 fn console_name(fabric: &Fabric, port: PortId) -> String {
-    let (node, number) = (fabric.owner(port), fabric.port(port).number);
+    let node = fabric.owner(port);
+    let number = fabric.port(port).number;
     let letter = match node.kind {
         NodeKind::Switch => 'S',
         NodeKind::Router => 'R',
@@ -97,8 +99,8 @@ impl Lab {
     ) -> Result<Self, Diagnostic> {
         let scenario = traffic.clone().only()?;
         scenario.validate()?;
-        let (keys, seed) =
-            (scenario.view(), scenario.view().number("seed", 0..=u64::MAX)?.unwrap_or(1));
+        let keys = scenario.view();
+        let seed = scenario.view().number("seed", 0..=u64::MAX)?.unwrap_or(1);
         let site = Site::load(seed, keys.path("node-name-map"), None)?;
         let whole = Subnet::load_whole(keys.path("fabric").unwrap_or(Path::new("example")), &site)?;
         whole.request()?;
@@ -122,10 +124,8 @@ impl Lab {
             &export(simulated.client(&options.program), &simulated.path(""), "ibsim")?,
             &site,
         )?;
-        let (loads, tallies) = (
-            vec![[0.0; 2]; subnet.fabric.ports().len()],
-            vec![Tally::default(); subnet.fabric.ports().len()],
-        );
+        let loads = vec![[0.0; 2]; subnet.fabric.ports().len()];
+        let tallies = vec![Tally::default(); subnet.fabric.ports().len()];
         let mut lab = Self {
             simulated,
             options,
@@ -193,20 +193,20 @@ impl Lab {
     fn start_model(&mut self) -> Result<(), Diagnostic> {
         self.is_stale = false;
         self.logged = self.path("opensm.log").metadata().map_or(0, |log| log.len());
-        let (scenario, mut subnet, cut) =
-            (self.traffic.clone().only()?, self.subnet.clone(), self.cut.clone());
-        let (jobs, client, folder) = (
-            jobs_of(&scenario, &subnet.fabric)?,
-            self.simulated.client(&self.options.program),
-            self.path(""),
-        );
+        let scenario = self.traffic.clone().only()?;
+        let mut subnet = self.subnet.clone();
+        let cut = self.cut.clone();
+        let jobs = jobs_of(&scenario, &subnet.fabric)?;
+        let client = self.simulated.client(&self.options.program);
+        let folder = self.path("");
         let by_packets = self.options.by_packets.unwrap_or(subnet.fabric.hosts().len() <= 2000);
         self.write_jobs(&jobs)?;
         self.worker = Some(std::thread::spawn(move || {
             let mut routing = Routing::from(
                 subnet.read_tables(&[export(client, &folder, "lfts")?], Age::Earlier)?.lfts,
             );
-            // A host without its cable stays in the model, so that the others keep their ranks, and all that it sends is lost.
+            // A host without its cable stays in the model, so that the others keep their ranks, and
+            // all that it sends is lost.
             cut.iter().filter(|&&port| !subnet.fabric.is_trunk(port)).for_each(|&port| {
                 routing.sl2vl.set(&subnet.fabric, 0, port, VlMap::from_fn(|_| Vl::DROP))
             });
@@ -231,19 +231,22 @@ impl Lab {
         Ok(())
     }
 
-    /// Takes one order: `traffic T`, `load X`, `scenario FILE`, `cut NAME`, `mend NAME` or `errors NAME RATE`.
+    /// Takes one order: `traffic T`, `load X`, `scenario FILE`, `cut NAME`, `mend NAME` or `errors
+    /// NAME RATE`.
     pub fn obey(&mut self, order: &str) -> Result<(), Diagnostic> {
         let (word, rest) = order
             .trim()
             .split_once(char::is_whitespace)
             .map_or((order.trim(), ""), |(word, rest)| (word, rest.trim()));
-        let (fabric, word, mut traffic) =
-            (&self.subnet.fabric, word.to_lowercase(), self.traffic.clone());
+        let fabric = &self.subnet.fabric;
+        let word = word.to_lowercase();
+        let mut traffic = self.traffic.clone();
         let unknown = || {
             Diagnostic::error(
                 "lab::order",
                 format!("\"{}\" is no order", order.trim()),
-                "give traffic T, load X, scenario FILE, cut NODE:PORT, mend NODE:PORT, errors NODE:PORT RATE or quit",
+                "give traffic T, load X, scenario FILE, cut NODE:PORT, mend NODE:PORT, errors \
+                 NODE:PORT RATE or quit",
             )
         };
         let ports =
@@ -268,7 +271,8 @@ impl Lab {
                 return Ok(());
             }
             "cut" | "mend" => {
-                let (is_cut, mut lines) = (word == "cut", String::new());
+                let is_cut = word == "cut";
+                let mut lines = String::new();
                 for (port, peer) in ports(rest)?
                     .into_iter()
                     .filter_map(|port| Some((port, fabric.port(port).peer?)))
@@ -320,7 +324,8 @@ impl Lab {
         {
             warning = warning.or(self.start_model().err());
         }
-        let (fabric, mut lines) = (&self.subnet.fabric, String::new());
+        let fabric = &self.subnet.fabric;
+        let mut lines = String::new();
         let seconds =
             std::mem::replace(&mut self.counted_at, Instant::now()).elapsed().as_secs_f64();
         for (port, peer) in fabric
@@ -328,8 +333,8 @@ impl Lab {
             .filter_map(|port| Some((port, fabric.port(port).peer?)))
             .filter(|(port, _)| !self.cut.contains(port))
         {
-            let (tally, [busy, waiting]) =
-                (&mut self.tallies[port.index()], self.loads[port.index()]);
+            let tally = &mut self.tallies[port.index()];
+            let [busy, waiting] = self.loads[port.index()];
             let mut set = |port, name: &str, value: f64| {
                 _ = writeln!(
                     lines,

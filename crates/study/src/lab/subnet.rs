@@ -33,7 +33,8 @@ pub(super) fn failed(what: &str, why: impl std::fmt::Display) -> Diagnostic {
     Diagnostic::error(
         "lab::failed",
         format!("{what}: {why}"),
-        "the lab needs the Debian packages opensm, ibsim-utils and libumad2sim0, and room in the temporary folder",
+        "the lab needs the Debian packages opensm, ibsim-utils and libumad2sim0, and room in the \
+         temporary folder",
     )
 }
 
@@ -54,10 +55,8 @@ impl Simulated {
             let folder = tempfile::Builder::new().prefix("hopweave-lab-").tempdir()?;
             let mut net = io::BufWriter::new(File::create(folder.path().join("fabric.net"))?);
             write_topology(fabric, &Lids::none(fabric), &mut net).and_then(|()| net.flush())?;
-            let (socket, mut ibsim) = (
-                format!("{}-", folder.path().file_name().unwrap_or_default().display()),
-                tethered("ibsim"),
-            );
+            let socket = format!("{}-", folder.path().file_name().unwrap_or_default().display());
+            let mut ibsim = tethered("ibsim");
             let sizes = format!(
                 "-s -N {0} -S {0} -P {1} -L 49152 fabric.net",
                 fabric.nodes().len() + 8,

@@ -182,9 +182,10 @@ impl LaneCheck {
             }));
         }
 
-        let (maps, tables) =
-            (maps(site, sources, &mut check.findings)?, conf.and_then(OpensmConf::arbitration));
-        // Without settings nothing tells how many lanes the ports have, so only those in use here count.
+        let maps = maps(site, sources, &mut check.findings)?;
+        let tables = conf.and_then(OpensmConf::arbitration);
+        // Without settings nothing tells how many lanes the ports have, so only those in use here
+        // count.
         let sls = if tables.is_some() && conf.is_some_and(OpensmConf::has_sl2vl) {
             (0..16).map(Sl).collect()
         } else {
@@ -203,8 +204,8 @@ impl LaneCheck {
                 .iter()
                 .map(|vl| lanes.binary_search(vl).map_or(0.0, |at| shares[at]))
                 .fold(1.0, f64::min);
-            let (dropped, who) =
-                (vls.contains(&Vl::DROP), format!("SL {}, which {user} uses,", sl.0));
+            let dropped = vls.contains(&Vl::DROP);
+            let who = format!("SL {}, which {user} uses,", sl.0);
             if dropped {
                 let help = "map it to a data VL in qos_sl2vl, or use another SL";
                 check.findings.push(place(

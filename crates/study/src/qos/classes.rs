@@ -56,7 +56,8 @@ pub(super) fn read_classes(
     let refuse = |at, message: &str, help: &str| {
         place(at, Diagnostic::error("classes::invalid", message, help))
     };
-    let example = "start each class with [[class]], then name = \"mpi\" and share = 60 or priority = \"high\"; hosts are one text, such as \"oss[01-04],mds1\"";
+    let example = "start each class with [[class]], then name = \"mpi\" and share = 60 or \
+                   priority = \"high\"; hosts are one text, such as \"oss[01-04],mds1\"";
     let file: File = toml::from_str(&text).map_err(|error| {
         refuse(error.span().map_or(0, |span| span.start), error.message(), example)
     })?;
@@ -79,14 +80,15 @@ pub(super) fn read_classes(
             },
         ));
     }
-    let (directory, mut classes, mut policy) =
-        (Directory::new(fabric, fabric.hosts()), Vec::<Class>::new(), QosPolicy::default());
+    let directory = Directory::new(fabric, fabric.hosts());
+    let mut classes = Vec::<Class>::new();
+    let mut policy = QosPolicy::default();
     // Jobs that set nothing use SL 0, so it stays with the default class unless another names it.
     let mut free = (u8::from(file.class[0].get_ref().sl.is_some())..16)
         .filter(|&sl| file.class.iter().all(|entry| entry.get_ref().sl != Some(sl)));
     for (at, entry) in file.class.iter().map(|entry| (entry.span().start, entry.get_ref())) {
-        let (sl, share) =
-            (Sl(entry.sl.or_else(|| free.next()).unwrap_or(16)), entry.share.unwrap_or(1.0));
+        let sl = Sl(entry.sl.or_else(|| free.next()).unwrap_or(16));
+        let share = entry.share.unwrap_or(1.0);
         let priority = entry.priority.as_deref().unwrap_or("low").to_lowercase();
         if sl.0 > 15 || classes.iter().any(|other| other.sl == sl) {
             return Err(refuse(

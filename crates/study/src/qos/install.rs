@@ -135,8 +135,8 @@ impl LaneUpdate {
         Ok(())
     }
 
-    /// Installs what `sl plan` wrote in this folder. Unless lanes and path records read back in time, it
-    /// puts the earlier files back.
+    /// Installs what `sl plan` wrote in this folder. Unless lanes and path records read back in
+    /// time, it puts the earlier files back.
     pub fn install(
         &mut self,
         folder: &Path,

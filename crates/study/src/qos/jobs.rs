@@ -9,7 +9,8 @@ use hopweave_model::{Diagnostic, Sl, Vl};
 use super::install::LaneRecord;
 use crate::Site;
 
-/// The SLs that the site's QoS policy hands out. Returns `None` if there is one that cannot be read here.
+/// The SLs that the site's QoS policy hands out. Returns `None` if there is one that cannot be read
+/// here.
 fn sls_of_policy(conf: &OpensmConf) -> Option<Vec<Sl>> {
     if !conf.is_on("qos") {
         return Some(Vec::new());
@@ -61,7 +62,8 @@ pub fn job_sls(conf: Option<&OpensmConf>, plan: Option<&Path>) -> (Vec<u8>, Opti
     let warning = Diagnostic::warning(
         "sl::unknown-lanes",
         "only SL 0 is handed out, since other SLs may be kept for storage or management",
-        "list the SLs that are for jobs with --sls or HOPWEAVE_SLS, such as 0-3; or copy the lanes.json of sl plan into the plan; or give --opensm-conf, with its policy beside it",
+        "list the SLs that are for jobs with --sls or HOPWEAVE_SLS, such as 0-3; or copy the \
+         lanes.json of sl plan into the plan; or give --opensm-conf, with its policy beside it",
     );
     (vec![0], Some(warning))
 }

@@ -24,7 +24,8 @@ use crate::{Site, Subnet};
 fn shares(arbitration: Option<&Arbitration>, vls: &[Vl], mtu: u32) -> Result<Vec<f64>, Diagnostic> {
     let subnet =
         Subnet::load_whole(format!("switch:ports={}", vls.len() + 2).as_ref(), &Site::default())?;
-    let (fabric, routing) = (&subnet.fabric, MinHop.route(&subnet.request()?)?);
+    let fabric = &subnet.fabric;
+    let routing = MinHop.route(&subnet.request()?)?;
     let is_served = |vl: Vl| arbitration.is_none_or(|tables| tables.serves(vl));
     let job = |(&vl, sender): (&Vl, usize)| {
         let flow = Flow::new(EndpointId::new(sender), EndpointId::new(0));

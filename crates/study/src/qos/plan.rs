@@ -61,7 +61,8 @@ pub struct LanePlan {
 /// The table of at most so many entries whose whole packets come nearest to these shares. A VL's
 /// entries are spread out, and a short round is preferred, so that no class waits long.
 fn table(shares: &[(Vl, f64)], blocks: usize, entries: usize) -> Option<Vec<(Vl, u8)>> {
-    let (most, sum) = (255 / blocks, shares.iter().map(|share| share.1).sum::<f64>());
+    let most = 255 / blocks;
+    let sum = shares.iter().map(|share| share.1).sum::<f64>();
     let counts = (1..=4 * entries * most).map(|quarters| {
         Vec::from_iter(
             shares
@@ -92,10 +93,12 @@ fn table(shares: &[(Vl, f64)], blocks: usize, entries: usize) -> Option<Vec<(Vl,
     Some(placed.into_iter().map(|(_, vl, weight)| (vl, weight)).collect())
 }
 
-/// Rules that give each pair of hosts its class. Senders that agree on every receiver share a group.
+/// Rules that give each pair of hosts its class. Senders that agree on every receiver share a
+/// group.
 fn rules_of(fabric: &Fabric, class: impl Fn(EndpointId, EndpointId) -> u8) -> QosPolicy {
-    let (mut policy, mut rows, mut numbers) =
-        (QosPolicy::default(), BTreeMap::<Vec<u8>, Vec<_>>::new(), HashMap::new());
+    let mut policy = QosPolicy::default();
+    let mut rows = BTreeMap::<Vec<u8>, Vec<_>>::new();
+    let mut numbers = HashMap::new();
     for from in fabric.hosts() {
         rows.entry(fabric.hosts().map(|to| class(from, to)).collect()).or_default().push(from);
     }
@@ -158,8 +161,9 @@ pub(super) fn overriding_keys(conf: &OpensmConf) -> Vec<Diagnostic> {
 }
 
 impl LanePlan {
-    /// The data VLs in operation, by OpenSM's `max_op_vls` and by the ports of the live fabric, if those are
-    /// fewer than a plan takes by default. Refuses a scenario that asks for more: OpenSM would fold them together.
+    /// The data VLs in operation, by OpenSM's `max_op_vls` and by the ports of the live fabric, if
+    /// those are fewer than a plan takes by default. Refuses a scenario that asks for more:
+    /// OpenSM would fold them together.
     pub fn fewer_vls(scenario: &Scenario, network: &Network) -> Result<Option<usize>, Diagnostic> {
         let of_options = network.subnet.conf.as_ref().and_then(OpensmConf::operational_vls);
         let of_ports = network.subnet.survey.as_ref().and_then(|survey| survey.operational_vls());
@@ -174,17 +178,20 @@ impl LanePlan {
         }
     }
 
-    /// For a file of classes, or else for the scenario's SL policy. `entries` is the length of the ports' arbitration tables.
+    /// For a file of classes, or else for the scenario's SL policy. `entries` is the length of the
+    /// ports' arbitration tables.
     pub fn new(
         scenario: &Scenario,
         network: &Network,
         file: Option<&Path>,
         entries: usize,
     ) -> Result<Self, Diagnostic> {
-        let (fabric, mtu, mut warnings) =
-            (&network.subnet.fabric, mtu_of(scenario)?, network.subnet.warnings.clone());
+        let fabric = &network.subnet.fabric;
+        let mtu = mtu_of(scenario)?;
+        let mut warnings = network.subnet.warnings.clone();
         if !network.routing.is_plain() {
-            let message = "the routing needs SLs or VLs against deadlock, and these options would replace them";
+            let message = "the routing needs SLs or VLs against deadlock, and these options would \
+                           replace them";
             return Err(Diagnostic::error(
                 "sl::no-room",
                 message,
@@ -243,8 +250,8 @@ impl LanePlan {
             super::shares(Some(&arbitration), &vls, mtu)
                 .map(|shares| BTreeMap::from_iter(vls.into_iter().zip(shares)))
         };
-        let (together, mut apart) =
-            (simulate(&[lanes(true), lanes(false)].concat())?, simulate(&lanes(true))?);
+        let together = simulate(&[lanes(true), lanes(false)].concat())?;
+        let mut apart = simulate(&lanes(true))?;
         apart.extend(simulate(&lanes(false))?);
         let planned = classes.iter().zip(0..).map(|(class, vl)| PlannedClass {
             name: class.name.clone(),
@@ -286,7 +293,9 @@ impl LanePlan {
         let job_sls: Vec<_> = for_jobs.iter().map(|class| class.sl).collect();
         let jobs = listed(&job_sls, 16).replace(' ', "");
         let options = format!(
-            "\n{MARK}\n{JOBS_MARK}{jobs}\nqos TRUE\nqos_max_vls {}\nqos_high_limit 0\nqos_vlarb_high {high}\nqos_vlarb_low {low}\nqos_sl2vl {sl2vl}\nqos_policy_file {POLICY_FILE}\n",
+            "\n{MARK}\n{JOBS_MARK}{jobs}\nqos TRUE\nqos_max_vls {}\nqos_high_limit \
+             0\nqos_vlarb_high {high}\nqos_vlarb_low {low}\nqos_sl2vl {sl2vl}\nqos_policy_file \
+             {POLICY_FILE}\n",
             planned.len()
         );
         warnings.extend(network.subnet.conf.iter().flat_map(overriding_keys));

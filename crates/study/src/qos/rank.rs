@@ -12,7 +12,8 @@ use crate::{Network, Objective, Scenario, simulate};
 pub struct PolicyScore {
     /// Its name.
     pub policy: String,
-    /// What it is ranked by: the geometric mean of the flows' rates, or for applications runs in a second.
+    /// What it is ranked by: the geometric mean of the flows' rates, or for applications runs in a
+    /// second.
     pub score: f64,
     /// See [`crate::SimReport`].
     pub accepted_load: f64,

@@ -107,7 +107,8 @@ impl Experiment {
         let text = read_text(path)?;
         let line_starts =
             std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        let (source, mut experiment) = (Source { path, text: &text, line_starts }, Self::default());
+        let source = Source { path, text: &text, line_starts };
+        let mut experiment = Self::default();
         let table = DeTable::parse(&text).map_err(|error| {
             source.refuse(
                 error.span().unwrap_or(0..0),
@@ -289,7 +290,8 @@ impl Experiment {
                 || points.len() * axis.values.len() * self.fixed.all().count() > 50 * MAX_POINTS
             {
                 let message = format!(
-                    "the sweep passes the limit of {MAX_POINTS} points, or of 50 times as many keys in all"
+                    "the sweep passes the limit of {MAX_POINTS} points, or of 50 times as many \
+                     keys in all"
                 );
                 return Err(axis.values[0].place(Diagnostic::error(
                     "input::too-large",

@@ -32,7 +32,8 @@ impl Clone for Entry {
 }
 
 impl Entry {
-    /// A path that exists from `folder` becomes absolute, so that it holds on any machine of a cluster.
+    /// A path that exists from `folder` becomes absolute, so that it holds on any machine of a
+    /// cluster.
     fn new(key: &Key, text: &str, folder: &Path, origin: Option<(String, u32)>) -> Self {
         let path = Some(folder.join(text))
             .filter(|path| key.may_be_path() && !text.is_empty() && path.exists());
@@ -166,7 +167,8 @@ fn entries(keys: &str) -> impl Iterator<Item = (String, Entry)> {
 impl Scenario {
     /// The same with these keys, which are `KEY=VALUE` with blanks between. Each `|` starts a job.
     pub(crate) fn with(&self, keys: &str) -> Self {
-        let (mut scenario, mut parts) = (self.clone(), keys.split('|'));
+        let mut scenario = self.clone();
+        let mut parts = keys.split('|');
         scenario.entries.extend(entries(parts.next().unwrap_or_default()));
         scenario.jobs.extend(parts.map(|job| entries(job).collect()));
         scenario

@@ -82,7 +82,8 @@ impl Network {
         request.vls = vls;
         let router = Detours::new(&request, bias)
             .map_err(|error| keys.place(&["vls", "adaptive"], error))?;
-        let (routing, routed_by) = (router.tables().clone().into(), router.name().to_owned());
+        let routing = router.tables().clone().into();
+        let routed_by = router.name().to_owned();
         Ok(Self {
             subnet,
             site,
@@ -95,14 +96,17 @@ impl Network {
 
     /// Proves what no engine has, and sets what chooses the ports.
     pub(super) fn steer(&mut self, keys: View, mode: Option<Mode>) -> Result<(), Diagnostic> {
-        let (fabric, routing, name) = (&self.subnet.fabric, &self.routing, &*self.routed_by);
+        let fabric = &self.subnet.fabric;
+        let routing = &self.routing;
+        let name = &*self.routed_by;
         let may_loop = [GIVEN, "minhop", "sssp"].contains(&name);
         if (may_loop || routing.adaptivity.is_some())
             && hopweave_verify::check(fabric, routing, &[]).hosts.cycle.is_some()
         {
             if !may_loop {
                 let help = format!(
-                    "from where an option leads, the routes of {name} have a credit loop on the packet's SL: use weave or updn, on one VL"
+                    "from where an option leads, the routes of {name} have a credit loop on the \
+                     packet's SL: use weave or updn, on one VL"
                 );
                 return Err(keys.refuse("adaptive", help));
             }
@@ -134,7 +138,15 @@ impl Network {
                 let choices = (["updn", "ftree"].contains(&name) || is_tree())
                     .then(|| up_down_choices(&request, &routing.lfts))
                     .flatten();
-                Steering::Random(choices.ok_or_else(|| keys.refuse("adaptive", format!("off a tree, {name} permits one port only: use the engine updn, or minhop, which can deadlock")))?)
+                Steering::Random(choices.ok_or_else(|| {
+                    keys.refuse(
+                        "adaptive",
+                        format!(
+                            "off a tree, {name} permits one port only: use the engine updn, or \
+                             minhop, which can deadlock"
+                        ),
+                    )
+                })?)
             }
             None | Some(Mode::Options(_)) if routing.adaptivity.is_some() => {
                 Steering::Options(Options::new(&self.subnet.fabric, routing))
@@ -144,11 +156,16 @@ impl Network {
         Ok(())
     }
 
-    /// Fills in the escape path, and refuses senders that would choose among the same LIDs as the switches.
+    /// Fills in the escape path, and refuses senders that would choose among the same LIDs as the
+    /// switches.
     pub(super) fn adapt(&self, keys: View, settings: &mut Settings) -> Result<(), Diagnostic> {
         let adapts = matches!(self.steering, Steering::Options(_) | Steering::Router(_));
         if settings.paths != PathChoice::Fixed && (adapts || self.routing.adaptivity.is_some()) {
-            return Err(keys.refuse("paths", "here the switches choose the way, and a packet's LID only says whether they may: keep one of the two"));
+            return Err(keys.refuse(
+                "paths",
+                "here the switches choose the way, and a packet's LID only says whether they may: \
+                 keep one of the two",
+            ));
         }
         settings.counts_disorder |= adapts;
         if adapts

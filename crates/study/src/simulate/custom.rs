@@ -32,7 +32,8 @@ pub struct Custom {
 impl Custom {
     /// Runs it on these tables.
     pub fn simulate(self, subnet: &Subnet, mut routing: Routing) -> Result<SimReport, Diagnostic> {
-        let (fabric, mut experiment) = (&subnet.fabric, Experiment::default());
+        let fabric = &subnet.fabric;
+        let mut experiment = Experiment::default();
         let refuse = |message: String, help| Diagnostic::error("scenario::value", message, help);
         let fixed = [("fabric", &*subnet.name), ("seed", &subnet.seed.to_string())];
         fixed

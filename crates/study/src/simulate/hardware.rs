@@ -29,10 +29,8 @@ impl<'a> Hardware<'a> {
                     .map_or(usual, |bytes| bytes.try_into().unwrap_or(u32::MAX)),
             )
         };
-        let (high, low) = (
-            keys.get("vlarb-high", Arbitration::parse_table)?,
-            keys.get("vlarb-low", Arbitration::parse_table)?,
-        );
+        let high = keys.get("vlarb-high", Arbitration::parse_table)?;
+        let low = keys.get("vlarb-low", Arbitration::parse_table)?;
         let high_limit =
             if high.is_some() { keys.number("high-limit", 0..=255)?.unwrap_or(0) as u8 } else { 0 };
         let mut settings = Settings {
@@ -76,7 +74,8 @@ impl<'a> Hardware<'a> {
 
     /// Adds what rests on the fabric and the site.
     pub fn on(self, network: &Network, keys: View) -> Result<Settings, Diagnostic> {
-        let (fabric, mut settings) = (&network.subnet.fabric, self.settings);
+        let fabric = &network.subnet.fabric;
+        let mut settings = self.settings;
         if let Some(delay) = self.host_delay {
             settings
                 .cable_delays

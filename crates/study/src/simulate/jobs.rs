@@ -83,7 +83,13 @@ impl<'a, F: FnOnce() -> Directory<'a>> Placer<'a, F> {
             }
             hosts.truncate(count);
         } else {
-            let names = expand_hosts(text, self.fabric.hosts().len()).ok_or_else(|| keys.refuse("hosts", "give a count, random:N, or names such as node[01-16],node20 that the fabric has"))?;
+            let names = expand_hosts(text, self.fabric.hosts().len()).ok_or_else(|| {
+                keys.refuse(
+                    "hosts",
+                    "give a count, random:N, or names such as node[01-16],node20 that the fabric \
+                     has",
+                )
+            })?;
             for name in names {
                 match self.directory.matches(&name) {
                     [] => hosts.push(
@@ -136,7 +142,8 @@ impl<'a> Wish<'a> {
     }
 
     fn offer(&self, targets: Targets, is_listed: bool) -> Result<Work, Diagnostic> {
-        let (keys, load) = (self.keys, self.keys.get("load", load)?.unwrap_or(1.0));
+        let keys = self.keys;
+        let load = self.keys.get("load", load)?.unwrap_or(1.0);
         let usual = if is_listed || load == 1.0 { Arrivals::Even } else { Arrivals::Random };
         let arrivals = match keys.get("burst", Time::parse)?.filter(|&burst| burst > Time(0)) {
             Some(burst) => Arrivals::Bursts(burst),
@@ -161,10 +168,8 @@ impl<'a> Wish<'a> {
     }
 
     fn sizes(&self) -> Result<(u64, Time, u32), Diagnostic> {
-        let (bytes, compute) = (
-            self.keys.get("message", message)?.unwrap_or(1 << 20),
-            self.keys.get("compute", Time::parse)?.unwrap_or_default(),
-        );
+        let bytes = self.keys.get("message", message)?.unwrap_or(1 << 20);
+        let compute = self.keys.get("compute", Time::parse)?.unwrap_or_default();
         let most = ((1 << 60) / compute.0.max(1)).min(1_000_000);
         Ok((bytes, compute, self.keys.number("iterations", 1..=most)?.unwrap_or(1) as u32))
     }
@@ -176,8 +181,9 @@ impl<'a> Wish<'a> {
         seed: u64,
         number: usize,
     ) -> Result<Job, Diagnostic> {
-        let (keys, fabric, random) =
-            (self.keys, placer.fabric, &mut Random::new(seed, "traffic", number));
+        let keys = self.keys;
+        let fabric = placer.fabric;
+        let random = &mut Random::new(seed, "traffic", number);
         let placed = |error| keys.place(&["traffic"], error);
         let (ranks, work) = match &self.traffic {
             Traffic::Pattern(pattern) => {
@@ -187,8 +193,8 @@ impl<'a> Wish<'a> {
                 (ranks, work)
             }
             Traffic::Application(algorithm) => {
-                let (ranks, (bytes, compute, iterations)) =
-                    (placer.place(keys, random)?, self.sizes()?);
+                let ranks = placer.place(keys, random)?;
+                let (bytes, compute, iterations) = self.sizes()?;
                 let application =
                     Application::new(algorithm.clone(), fabric, &ranks, bytes, compute, iterations)
                         .map_err(placed)?;
@@ -224,7 +230,8 @@ impl<'a> Wish<'a> {
                     });
                     return Ok(Job { ranks: Vec::new(), start: self.start, sl, work });
                 }
-                let (trace, hosts) = (read_goal(lines)?, placer.place(keys, random)?);
+                let trace = read_goal(lines)?;
+                let hosts = placer.place(keys, random)?;
                 let each = keys.number("ranks-per-host", 1..=100_000)?.unwrap_or(1) as usize;
                 if trace.ranks() > each * hosts.len() {
                     let message = format!(

@@ -13,7 +13,8 @@ pub(crate) const USUAL_VLS: usize = 8;
 /// That a policy with state decides one by one.
 const MAX_FLOWS: usize = 10_000_000;
 
-/// The classes of a policy. SL `class * layers + layer` keeps the layer that the routing needs against deadlock.
+/// The classes of a policy. SL `class * layers + layer` keeps the layer that the routing needs
+/// against deadlock.
 pub(crate) struct LaneClasses {
     pub policy: Arc<dyn SlPolicy>,
     /// With nothing open.
@@ -30,19 +31,20 @@ impl LaneClasses {
         vls: Option<usize>,
         has_own_map: bool,
     ) -> Result<Self, Diagnostic> {
-        let (sls, vls) = (routing.sls.in_use(), vls.unwrap_or(USUAL_VLS));
-        let (layers, lanes) = (
-            sls.last().map_or(1, |sl| usize::from(sl.0) + 1),
-            routing.sl2vl.lanes_between_switches(fabric, &sls),
-        );
-        let (classes, name) = ((vls / lanes).min(16 / layers), policy.name());
+        let sls = routing.sls.in_use();
+        let vls = vls.unwrap_or(USUAL_VLS);
+        let layers = sls.last().map_or(1, |sl| usize::from(sl.0) + 1);
+        let lanes = routing.sl2vl.lanes_between_switches(fabric, &sls);
+        let classes = (vls / lanes).min(16 / layers);
+        let name = policy.name();
         if (layers > 1 || lanes > 1) && (classes < 2 || has_own_map) {
             let message = format!(
                 "{name} has no room: against deadlock the routing needs {} and {} for each class",
                 counted(layers, "SL"),
                 counted(lanes, "VL")
             );
-            let help = "two classes need twice that, within 16 SLs, and SL-to-VL tables of their own: give more --vls and no such tables, or use weave";
+            let help = "two classes need twice that, within 16 SLs, and SL-to-VL tables of their \
+                        own: give more --vls and no such tables, or use weave";
             return Err(Diagnostic::error("sl::no-room", message, help));
         }
         if !has_own_map {
@@ -67,13 +69,18 @@ impl LaneClasses {
         }
     }
 
-    /// Gives SLs to the jobs that have none. A job's flows open as it starts, and close as it stops.
+    /// Gives SLs to the jobs that have none. A job's flows open as it starts, and close as it
+    /// stops.
     pub fn assign(&self, jobs: &mut [Job]) -> Result<(), Diagnostic> {
-        let (policy, (paths, open)) = (&*self.policy, &*self.state);
-        let (mut open, mut events, mut count) = (open.clone(), Vec::new(), 0);
+        let policy = &*self.policy;
+        let (paths, open) = &*self.state;
+        let mut open = open.clone();
+        let mut events = Vec::new();
+        let mut count = 0;
         for (number, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.sl.is_none()) {
             if policy.is_static() {
-                let (policy, state) = (self.policy.clone(), self.state.clone());
+                let policy = self.policy.clone();
+                let state = self.state.clone();
                 job.sl = Some(self.chooser(move |_, from, to| {
                     state.1.ask(&*policy, &NewFlow::new(&state.0, from, to))
                 }));
@@ -96,7 +103,8 @@ impl LaneClasses {
                 });
                 continue;
             }
-            let (is_listed, mut own) = (jobs[number].flows().is_some(), HashMap::new());
+            let is_listed = jobs[number].flows().is_some();
+            let mut own = HashMap::new();
             let key =
                 move |nth: usize, from, to| (if is_listed { nth as u32 } else { 0 }, from, to);
             for (nth, (from, to)) in

@@ -158,7 +158,8 @@ pub(crate) fn jobs_of(
     scenario: &Scenario,
     fabric: &Fabric,
 ) -> Result<Vec<(String, Job)>, Diagnostic> {
-    let (Parsed { wanted, jobs, .. }, mut placer) = (Parsed::new(scenario)?, placer(fabric));
+    let Parsed { wanted, jobs, .. } = Parsed::new(scenario)?;
+    let mut placer = placer(fabric);
     let all = jobs.iter().zip(scenario.jobs()).enumerate();
     all.map(|(number, (wish, keys))| {
         Ok((report::job_name(keys, number), wish.job(&mut placer, wanted.seed, number)?))
@@ -181,8 +182,8 @@ pub fn simulate(
     simulate_with(scenario, network, spare_threads, progress, &|_, _| Ok(()))
 }
 
-/// The most that a scenario's fabric delivers at any load. Throughput can fall past saturation, so this bisects for the
-/// highest load that is carried, in `steps` runs after one at full load.
+/// The most that a scenario's fabric delivers at any load. Throughput can fall past saturation, so
+/// this bisects for the highest load that is carried, in `steps` runs after one at full load.
 pub(crate) fn peak_load(
     scenario: &Scenario,
     network: &Network,
@@ -193,7 +194,8 @@ pub(crate) fn peak_load(
             .map(|run| run.accepted_load)
     };
     let mut peak = accepted(1.0)?;
-    let (mut low, mut high) = (0.8 * peak, (10.0 * peak).clamp(0.05, 1.0));
+    let mut low = 0.8 * peak;
+    let mut high = (10.0 * peak).clamp(0.05, 1.0);
     for _ in 0..steps {
         let load = (low.max(high / 16.0) * high).sqrt();
         let carried = accepted(load)?;
@@ -222,7 +224,9 @@ pub(crate) fn simulate_with(
     progress: Progress,
     adjust: &Adjust,
 ) -> Result<SimReport, Diagnostic> {
-    let (keys, fabric, routing) = (scenario.view(), &network.subnet.fabric, &network.routing);
+    let keys = scenario.view();
+    let fabric = &network.subnet.fabric;
+    let routing = &network.routing;
     let Parsed { wanted, hardware, jobs, warmup, duration, threads, links } =
         Parsed::new(scenario)?;
     let mut placer = placer(fabric);
@@ -273,8 +277,8 @@ pub(crate) fn simulate_with(
 
     let has_programs = jobs.iter().any(|job| matches!(job.work, Work::Program(_)));
     let usual = (!has_programs).then(|| usual_duration(fabric, &settings, &jobs));
-    let (warmup, duration) =
-        (warmup.or(usual.map(|usual| Time(usual.0 / 3))).unwrap_or_default(), duration.or(usual));
+    let warmup = warmup.or(usual.map(|usual| Time(usual.0 / 3))).unwrap_or_default();
+    let duration = duration.or(usual);
     let last_start = jobs.iter().map(|job| job.start).max().unwrap_or_default();
     refuse_endless(keys, fabric, &settings, &jobs, warmup + duration.unwrap_or(last_start))?;
 

@@ -1,4 +1,5 @@
-//! A scenario's fabric and routing. These take the longest to make, so the points of a sweep share them.
+//! A scenario's fabric and routing. These take the longest to make, so the points of a sweep share
+//! them.
 
 use std::sync::Arc;
 
@@ -113,9 +114,8 @@ impl Network {
         let Wanted { seed, vls, engine, mode, lmc, policy } = Wanted::new(keys)?;
         let site = Site::load(seed, keys.path("node-name-map"), keys.path("opensm-conf"))?
             .with_access(&scenario.access);
-        let (plan, path) = (keys.path("plan").map(Plan::open).transpose()?, |key| {
-            keys.path(key).map(ToOwned::to_owned)
-        });
+        let plan = keys.path("plan").map(Plan::open).transpose()?;
+        let path = |key| keys.path(key).map(ToOwned::to_owned);
         let fabric = path("fabric").or(plan.as_ref().map(Plan::fabric_file)).unwrap_or_default();
         let mut subnet =
             Subnet::load_whole(&fabric, &site).map_err(|error| keys.place(&["fabric"], error))?;

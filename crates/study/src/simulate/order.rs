@@ -91,7 +91,8 @@ pub(super) fn order(
     Ok(())
 }
 
-/// Disorder, and the cost of its cure. Parts are for each packet that was delivered while measuring.
+/// Disorder, and the cost of its cure. Parts are for each packet that was delivered while
+/// measuring.
 #[derive(Clone, Debug, Serialize)]
 pub struct OrderReport {
     /// By how many places of its flow an overtaken packet was behind.
@@ -105,7 +106,8 @@ pub struct OrderReport {
     pub nacks: f64,
     /// The most that one host held back at a time.
     pub peak_bytes: u64,
-    /// What a host needs to be sure of the room that the scheme allows, with one flow from each other host.
+    /// What a host needs to be sure of the room that the scheme allows, with one flow from each
+    /// other host.
     pub reserved_bytes: Option<u64>,
     /// Of the packets that were marked to stay in order: the part that did not.
     pub ordered_out_of_order: Option<f64>,

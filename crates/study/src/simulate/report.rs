@@ -129,7 +129,8 @@ pub struct SimReport {
     pub packets: u64,
     /// Lost to a missing entry, a dead port, VL15 or a forwarding loop.
     pub dropped: u64,
-    /// The part of the packets that a later one of their flow overtook, unless random ports leave that uncounted.
+    /// The part of the packets that a later one of their flow overtook, unless random ports leave
+    /// that uncounted.
     pub arrived_out_of_order: Option<f64>,
     /// The same, as the receiver's application sees them.
     pub delivered_out_of_order: Option<f64>,
@@ -200,7 +201,8 @@ impl Reporter<'_> {
     /// A job's load, as a mean over the measured time.
     fn offered(&self, job: &Job) -> Option<f64> {
         let Work::Offer(offer) = &job.work else { return None };
-        let (from, end) = (job.start.max(self.warmup), self.warmup + self.measured.duration);
+        let from = job.start.max(self.warmup);
+        let end = self.warmup + self.measured.duration;
         Some(
             offer.load
                 * (offer.stop.map_or(end, |stop| stop.min(end)).0.saturating_sub(from.0) as f64
@@ -217,9 +219,10 @@ impl Reporter<'_> {
     }
 
     fn busiest_links(&self, count: usize) -> Vec<LinkUse> {
-        let (Setup { fabric, settings, .. }, Measurement { counters, duration, .. }) =
-            (self.setup, self.measured);
-        let (time, gbps) = (duration.0.max(1) as f64, |port| settings.rate_of(fabric, port).gbps());
+        let Setup { fabric, settings, .. } = self.setup;
+        let Measurement { counters, duration, .. } = self.measured;
+        let time = duration.0.max(1) as f64;
+        let gbps = |port| settings.rate_of(fabric, port).gbps();
         let used =
             |port: PortId| 32_000.0 * counters[port.index()].xmit_data as f64 / gbps(port) / time;
         let mut ports: Vec<_> =
@@ -228,12 +231,10 @@ impl Reporter<'_> {
             Reverse((used(port).to_bits(), counters[port.index()].stalled))
         });
         let link = |port: PortId| {
-            let (counters, tick) = (
-                counters[port.index()],
-                8000.0 * f64::from(fabric.port(port).link.width) / gbps(port),
-            );
-            let (waiting, port_xmit_wait) =
-                (counters.stalled.0 as f64 / time, (counters.stalled.0 as f64 / tick) as u64);
+            let counters = counters[port.index()];
+            let tick = 8000.0 * f64::from(fabric.port(port).link.width) / gbps(port);
+            let waiting = counters.stalled.0 as f64 / time;
+            let port_xmit_wait = (counters.stalled.0 as f64 / tick) as u64;
             // A packet counts as it starts, so the last may stick out of a short run.
             LinkUse {
                 link: self.link(port, None),
@@ -263,11 +264,13 @@ impl Reporter<'_> {
     }
 
     fn jobs(&self, scenario: &Scenario) -> (Vec<JobReport>, Vec<FlowRate>) {
-        let (Setup { fabric, jobs, .. }, Measurement { totals, duration, finished, .. }) =
-            (self.setup, self.measured);
-        let (mut reports, mut flows) = (Vec::new(), Vec::new());
+        let Setup { fabric, jobs, .. } = self.setup;
+        let Measurement { totals, duration, finished, .. } = self.measured;
+        let mut reports = Vec::new();
+        let mut flows = Vec::new();
         for (number, (job, keys)) in jobs.iter().zip(scenario.jobs()).enumerate() {
-            let (senders, name) = (job.senders(), job_name(keys, number));
+            let senders = job.senders();
+            let name = job_name(keys, number);
             let tallies = &totals.flows[flows.len()..][..senders.len()];
             flows.extend(senders.iter().zip(tallies).enumerate().map(
                 |(nth, (&(host, share), tally))| FlowRate {
@@ -284,10 +287,8 @@ impl Reporter<'_> {
                     latency_ns: tally.mean_latency_ns(),
                 },
             ));
-            let (sum, (senders, capacity)) = (
-                tallies.iter().copied().sum::<FlowTally>(),
-                self.capacity(std::slice::from_ref(job)),
-            );
+            let sum = tallies.iter().copied().sum::<FlowTally>();
+            let (senders, capacity) = self.capacity(std::slice::from_ref(job));
             reports.push(JobReport {
                 name,
                 traffic: keys.text("traffic").unwrap_or("uniform").to_owned(),
@@ -302,8 +303,8 @@ impl Reporter<'_> {
     }
 
     fn warnings(&self) -> Vec<Diagnostic> {
-        let (Measurement { totals, finished, outcome, .. }, mut warnings) =
-            (self.measured, Vec::new());
+        let Measurement { totals, finished, outcome, .. } = self.measured;
+        let mut warnings = Vec::new();
         let mut warn =
             |code, message: String, help| warnings.push(Diagnostic::warning(code, message, help));
         if totals.dropped > 0 {
@@ -336,7 +337,8 @@ impl Reporter<'_> {
             warn(
                 "sim::outside",
                 "a job lies wholly outside the measured time".into(),
-                "start and stop count from 0, and measuring begins after the warm-up: give warmup and duration",
+                "start and stop count from 0, and measuring begins after the warm-up: give warmup \
+                 and duration",
             );
         } else if totals.measured().packets < 100
             && totals.dropped == 0
@@ -371,10 +373,11 @@ impl SimReport {
         measured: &Measurement,
         links: usize,
     ) -> Self {
-        let (reporter, Measurement { totals, duration, batches, .. }) =
-            (Reporter { setup, warmup, measured }, measured);
-        let ((jobs, flows), (_, capacity), sum) =
-            (reporter.jobs(scenario), reporter.capacity(setup.jobs), totals.measured());
+        let reporter = Reporter { setup, warmup, measured };
+        let Measurement { totals, duration, batches, .. } = measured;
+        let (jobs, flows) = reporter.jobs(scenario);
+        let (_, capacity) = reporter.capacity(setup.jobs);
+        let sum = totals.measured();
         let interval = |of: &dyn Fn(&FlowTally) -> Option<f64>| {
             Estimate::of(&batches.iter().filter_map(of).collect::<Vec<_>>())?.ci95
         };
@@ -392,15 +395,24 @@ impl SimReport {
                     * (reporter.capacity(std::slice::from_ref(job)).1 / capacity),
             )
         });
-        let (offered, accepted) = (offered.sum::<Option<f64>>(), sum.gbps(*duration) / capacity);
-        // Long messages or bursts hide the growth of a backlog in chance, but not a link that never rests.
+        let offered = offered.sum::<Option<f64>>();
+        let accepted = sum.gbps(*duration) / capacity;
+        // Long messages or bursts hide the growth of a backlog in chance, but not a link that never
+        // rests.
         let is_short =
             totals.dropped == 0 && offered.is_some_and(|offered| accepted < 0.9 * offered);
         let is_choked =
             is_short && reporter.busiest_links(1).first().is_some_and(|link| link.busy > 0.98);
-        let doubt = (is_short && !is_choked && measured.outcome == Outcome::Steady && sum.packets >= 100).then(|| {
-            Diagnostic::warning("sim::short", "less arrived than was offered, and the run is too short to tell whether by chance", "give a longer warm-up and duration")
-        });
+        let doubt =
+            (is_short && !is_choked && measured.outcome == Outcome::Steady && sum.packets >= 100)
+                .then(|| {
+                    Diagnostic::warning(
+                        "sim::short",
+                        "less arrived than was offered, and the run is too short to tell whether \
+                         by chance",
+                        "give a longer warm-up and duration",
+                    )
+                });
         let (outcome, cycle) = match &measured.outcome {
             Outcome::Steady if is_choked => ("saturated", &[][..]),
             Outcome::Steady => ("steady", &[][..]),

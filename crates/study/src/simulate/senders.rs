@@ -26,7 +26,8 @@ fn drb_rules(keys: View, recalls: bool) -> Result<DrbRules, Diagnostic> {
         *value = keys.get(key, times)?.unwrap_or(*value);
     }
     if rules.lower <= 0.5 || rules.upper <= rules.lower.max(1.0) {
-        let help = "drb-lower must be above 0.5, or two idle paths stay open, and drb-upper above that and above 1";
+        let help = "drb-lower must be above 0.5, or two idle paths stay open, and drb-upper above \
+                    that and above 1";
         return Err(keys.place(
             &["drb-lower", "drb-upper"],
             Diagnostic::error("scenario::value", "DRB cannot work between these thresholds", help),
@@ -93,7 +94,11 @@ pub(super) fn senders(
         settings.keeps_order =
             keys.choice("path-change", &[("packet", false), ("message", true)])?.unwrap_or(false);
         if network.is_some_and(|network| network.subnet.lids.lmc() == 0) {
-            return Err(keys.refuse("paths", "with LMC 0 a host has one LID, and so one path: give --lmc 2, or a plan made with it"));
+            return Err(keys.refuse(
+                "paths",
+                "with LMC 0 a host has one LID, and so one path: give --lmc 2, or a plan made \
+                 with it",
+            ));
         }
     }
     let wish = keys.choice("congestion-control", &[("off", false), ("on", true)])?;

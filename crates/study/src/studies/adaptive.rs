@@ -92,16 +92,22 @@ fn irregular_topic(is_quick: bool, progress: Progress) -> Result<Topic, Diagnost
         &Runs::each(&Vec::from_iter(all), 1)?,
         |run| Some(run.accepted_load),
     );
-    let text = "The peak of accepted load under uniform traffic, with four hosts on each switch and four LIDs for each host. Stock switches can run updn, dfsssp, weave and the \
-        choice of LID at the source; they cannot run partial or full adaptivity. The published gains over up/down are those of Martínez et al. (2003). Our updn tries many roots and \
-        balances its routes, so it is a harder baseline and leaves less for a choice among the same routes. The plain escape is the published one: any packet takes it as soon as no shorter port is free, which draws \
-        traffic to the root, and past its peak throughput collapses. Ours keeps new packets off it, and has others wait a little first.";
+    let text = "The peak of accepted load under uniform traffic, with four hosts on each switch \
+                and four LIDs for each host. Stock switches can run updn, dfsssp, weave and the \
+                choice of LID at the source; they cannot run partial or full adaptivity. The \
+                published gains over up/down are those of Martínez et al. (2003). Our updn tries \
+                many roots and balances its routes, so it is a harder baseline and leaves less \
+                for a choice among the same routes. The plain escape is the published one: any \
+                packet takes it as soon as no shorter port is free, which draws traffic to the \
+                root, and past its peak throughput collapses. Ours keeps new packets off it, and \
+                has others wait a little first.";
     Ok(Topic::new("irregular", "Irregular fabrics", text, rows, vec![curves]))
 }
 
 fn regular_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
-    let (tree, dragonfly, torus) =
-        ("tree:k=4,n=3", "dragonfly:p=2,a=4,h=2", "torus:dims=8x8,hosts=1");
+    let tree = "tree:k=4,n=3";
+    let dragonfly = "dragonfly:p=2,a=4,h=2";
+    let torus = "torus:dims=8x8,hosts=1";
     let cases = [
         (tree, "permutation"),
         (dragonfly, "next-group"),
@@ -128,8 +134,10 @@ fn regular_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
         }
         Ok(row)
     };
-    let text = "The same peaks on regular fabrics. A dragonfly whose groups each send to the next has one shortest way between them, so only detours help: those of Valiant and UGAL, or those that an up/down escape path happens to take. \
-        Valiant, UGAL and full adaptivity run on no stock switch as they are modelled here.";
+    let text = "The same peaks on regular fabrics. A dragonfly whose groups each send to the next \
+                has one shortest way between them, so only detours help: those of Valiant and \
+                UGAL, or those that an up/down escape path happens to take. Valiant, UGAL and \
+                full adaptivity run on no stock switch as they are modelled here.";
     Ok(Topic::new(
         "regular",
         "A fat tree, a dragonfly and a torus",
@@ -163,7 +171,8 @@ fn disorder_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
             format!("lmc={}", count.log2())
         }),
     ];
-    let (mut rows, mut charts) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut charts = Vec::new();
     for (name, title, values, keys) in axes {
         let runs = Runs::each(
             &Vec::from_iter(values.iter().map(|&value| format!("{usual} {}", keys(value)))),
@@ -186,8 +195,11 @@ fn disorder_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
             |run| Some(100.0 * run.arrived_out_of_order?),
         ));
     }
-    let text = "Full adaptivity on 32 switches of degree 4, with messages of 16 KiB at a load of 0.2, and one thing varied at a time. A packet is out of order if a later one of its flow \
-        has arrived, and is as many places behind as their numbers differ. Martínez et al. (2005) saw disorder only near saturation. Here the packets of one message leave back to back, so they part at any load.";
+    let text = "Full adaptivity on 32 switches of degree 4, with messages of 16 KiB at a load of \
+                0.2, and one thing varied at a time. A packet is out of order if a later one of \
+                its flow has arrived, and is as many places behind as their numbers differ. \
+                Martínez et al. (2005) saw disorder only near saturation. Here the packets of one \
+                message leave back to back, so they part at any load.";
     Ok(Topic::new("disorder", "Disorder", text, rows, charts))
 }
 
@@ -200,7 +212,8 @@ fn schemes_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
                 .map(|size| format!("adaptive=full order=buffer {keys}={size}")),
         )
     };
-    let (sizes, one) = (&[0, 1, 2, 4, 8, 16, 32], |keys: &str| vec![keys.to_owned()]);
+    let sizes = &[0, 1, 2, 4, 8, 16, 32];
+    let one = |keys: &str| vec![keys.to_owned()];
     let schemes = [
         ("unbounded buffer", one("adaptive=full order=buffer")),
         ("no adaptivity", one("order=none")),
@@ -214,29 +227,24 @@ fn schemes_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
         ("variable window", sized("window=variable reorder-pool", sizes)),
         ("fixed window", sized("window", &[1, 2, 4, 8, 16, 32])),
     ];
-    let (mut rows, mut series, mut best) = (Vec::new(), Vec::new(), None);
+    let mut rows = Vec::new();
+    let mut series = Vec::new();
+    let mut best = None;
     for (name, all) in schemes {
-        let (all_runs, mut points) = (
-            Runs::each(
-                &Vec::from_iter(
-                    all.iter()
-                        .map(|keys| format!("{DEMANDING} warmup=100us duration=300us {keys}")),
-                ),
-                if is_quick { 1 } else { 3 },
-            )?,
-            Vec::new(),
-        );
+        let all_runs = Runs::each(
+            &Vec::from_iter(
+                all.iter().map(|keys| format!("{DEMANDING} warmup=100us duration=300us {keys}")),
+            ),
+            if is_quick { 1 } else { 3 },
+        )?;
+        let mut points = Vec::new();
         for (keys, runs) in all.iter().zip(all_runs) {
-            let (load, orders) = (
-                runs.estimate(|run| run.accepted_load),
-                Vec::from_iter(runs.0.iter().flat_map(|run| run.order.clone())),
-            );
-            let (peak, mean) = (
-                orders.iter().map(|order| order.peak_bytes).max(),
-                |of: fn(&crate::simulate::OrderReport) -> f64| {
-                    orders.iter().map(of).sum::<f64>() / orders.len() as f64
-                },
-            );
+            let load = runs.estimate(|run| run.accepted_load);
+            let orders = Vec::from_iter(runs.0.iter().flat_map(|run| run.order.clone()));
+            let peak = orders.iter().map(|order| order.peak_bytes).max();
+            let mean = |of: fn(&crate::simulate::OrderReport) -> f64| {
+                orders.iter().map(of).sum::<f64>() / orders.len() as f64
+            };
             points.push((peak.unwrap_or(0) as f64 / 1024.0, load.mean, load.ci95.unwrap_or(0.0)));
             rows.push(json!({
                 "scheme": name, "size": keys.rsplit('=').next().and_then(|size| size.parse::<u32>().ok()), "goodput": load.mean, "kept": load.mean / *best.get_or_insert(load.mean),
@@ -245,8 +253,11 @@ fn schemes_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
         }
         series.extend((points.len() > 2).then(|| Series { label: name.into(), points }));
     }
-    let text = "A permutation of 64 KiB messages at full load on a 4-ary 3-tree, under full adaptivity. Sizes are in packets of 4,122 B; discards and duplicates are for each packet delivered. \
-        Reserved bytes are what a host needs if every other host may send to it, so only a shared pool stays small. The hybrid delivers its unmarked messages as they come.";
+    let text = "A permutation of 64 KiB messages at full load on a 4-ary 3-tree, under full \
+                adaptivity. Sizes are in packets of 4,122 B; discards and duplicates are for each \
+                packet delivered. Reserved bytes are what a host needs if every other host may \
+                send to it, so only a shared pool stays small. The hybrid delivers its unmarked \
+                messages as they come.";
     let plot = Chart {
         name: "schemes".into(),
         titles: ["peak reorder memory of a host (KiB)".into(), "goodput".into()],
@@ -285,7 +296,8 @@ fn sizing_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
     Ok(Topic::new(
         "sizing",
         "The smallest that keep 95%",
-        "By the search of size-reorder. Martínez et al. (2005) also found that small buffers keep the throughput.",
+        "By the search of size-reorder. Martínez et al. (2005) also found that small buffers keep \
+         the throughput.",
         rows,
         Vec::new(),
     ))
@@ -315,8 +327,9 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
         .min_by_key(bytes)
         .expect("there is a scheme");
     let headline = format!(
-        "On 64 switches of degree 4, full adaptivity carries {full:.1} times what up/down does, and partial adaptivity {:.0}% more; published are up to 3.9 and 66%. \
-        The scheme \"{}\" keeps 95% of the unbounded throughput with {} bytes a host.",
+        "On 64 switches of degree 4, full adaptivity carries {full:.1} times what up/down does, \
+         and partial adaptivity {:.0}% more; published are up to 3.9 and 66%. The scheme \"{}\" \
+         keeps 95% of the unbounded throughput with {} bytes a host.",
         100.0 * partial,
         least["scheme"].as_str().unwrap_or_default(),
         bytes(&least)

@@ -16,9 +16,11 @@ const TREE: &str = "tree:k=4,n=3";
 const PATTERNS: [&str; 7] =
     ["shuffle", "bit-reversal", "transpose", "permutation", "shift:21", "bit-complement", HOT];
 
-/// Two hosts each receive from seven greedy senders, and the other hosts send uniform traffic at the load.
+/// Two hosts each receive from seven greedy senders, and the other hosts send uniform traffic at
+/// the load.
 const HOT: &str = "hot-endpoint";
-const HOT_JOBS: &str = "|hosts=random:48 traffic=uniform |hosts=random:8 traffic=incast load=1 |hosts=random:8 traffic=incast load=1";
+const HOT_JOBS: &str = "|hosts=random:48 traffic=uniform |hosts=random:8 traffic=incast load=1 \
+                        |hosts=random:8 traffic=incast load=1";
 
 fn accepted(run: &SimReport) -> f64 {
     run.jobs[0].accepted_load
@@ -95,7 +97,8 @@ fn throughput_row(fabric: &str, traffic: &str, modes: [&Runs; 4]) -> Value {
     row
 }
 
-/// The mean max-min rate with each flow split evenly over its four paths, where flows are the same for every seed.
+/// The mean max-min rate with each flow split evenly over its four paths, where flows are the same
+/// for every seed.
 fn max_min(case: &Case, traffic: &str) -> Result<Option<f64>, Diagnostic> {
     let network = Network::new(&Scenario::default().with(&case.keys))?;
     let flows = Pattern::parse(traffic)
@@ -130,8 +133,10 @@ fn two_switch_topic() -> Result<Topic, Diagnostic> {
         ("CC, timer of 2 us", "congestion-control=on cc-ccti-timer=2"),
         ("CC, marking rate 2048", "congestion-control=on cc-marking-rate=2048"),
     ];
-    let text = "Two remote and two local senders overload one host, and a victim shares the trunk, which has twice a host's rate. The ideal is 1 for the \
-        victim and 1/4 for each contributor. With a timer that outruns the marks, congestion control does little.";
+    let text = "Two remote and two local senders overload one host, and a victim shares the \
+                trunk, which has twice a host's rate. The ideal is 1 for the victim and 1/4 for \
+                each contributor. With a timer that outruns the marks, congestion control does \
+                little.";
     Ok(Topic {
         name: "two_switches",
         title: "Congestion control frees a victim".into(),
@@ -160,7 +165,8 @@ fn burst_topic(transpose: &Case) -> Result<Topic, Diagnostic> {
         3,
     )?;
     let rows = modes.iter().zip(&runs).map(|((name, ..), runs)| {
-        let (mean, disorder) = (runs.estimate(latency), runs.mean(|run| run.arrived_out_of_order.unwrap_or(0.0)));
+        let mean = runs.estimate(latency);
+        let disorder = runs.mean(|run| run.arrived_out_of_order.unwrap_or(0.0));
         json!({ "control": name, "latency_ns": mean.mean, "latency_ns_ci95": mean.ci95, "p99_ns": runs.mean(|run| run.latency_ns.p99.unwrap_or(0.0)), "out_of_order": disorder })
     });
     let run = Runs::new(&transpose.mode(2, "warmup=0 duration=400us load=0.5 stop=60us"), 1)?;
@@ -175,8 +181,10 @@ fn burst_topic(transpose: &Case) -> Result<Topic, Diagnostic> {
         categories: Vec::new(),
         series: vec![Series { label: String::new(), points }],
     }];
-    let text = "Transpose on 64 hosts at a mean load of 0.15, in bursts at line rate of 30 us on average. Blind spreading over all four paths is the control: \
-        it needs no feedback, and reorders even when nothing is congested. The plot shows one burst of 60 us, after which the paths close again.";
+    let text = "Transpose on 64 hosts at a mean load of 0.15, in bursts at line rate of 30 us on \
+                average. Blind spreading over all four paths is the control: it needs no \
+                feedback, and reorders even when nothing is congested. The plot shows one burst \
+                of 60 us, after which the paths close again.";
     Ok(Topic {
         name: "bursts",
         title: "Bursts".into(),
@@ -192,12 +200,16 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
     } else {
         (&PATTERNS, &[0.05, 0.15, 0.22, 0.3, 0.45, 0.6, 0.8, 1.0])
     };
-    let (mut cases, mut rows, mut delays, mut charts, mut larger) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut cases = Vec::new();
+    let mut rows = Vec::new();
+    let mut delays = Vec::new();
+    let mut charts = Vec::new();
+    let mut larger = Vec::new();
     for &traffic in patterns {
         progress(&format!("{traffic} on 64 hosts"));
         let case = Case::tuned(TREE, traffic, is_quick)?;
-        let (runs, name) = (case.curves(loads, 3)?, traffic.split(':').next().unwrap_or_default());
+        let runs = case.curves(loads, 3)?;
+        let name = traffic.split(':').next().unwrap_or_default();
         let full = [1, 2, 3, 4].map(|mode| &runs[mode * loads.len() - 1]);
         let mut row = throughput_row(TREE, traffic, full);
         row["max-min_on_4_paths"] = max_min(&case, traffic)?.into();
@@ -206,11 +218,9 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
             let load =
                 0.95 * full[0].mean(|run| run.slowest_flow.as_ref().map_or(0.0, |flow| flow.rate));
             let pair = Runs::each(&[1, 2].map(|mode| case.mode(mode, &format!("load={load}"))), 3)?;
-            let (cc, drb, change) = (
-                pair[0].estimate(latency),
-                pair[1].estimate(latency),
-                pair[1].gain(&pair[0], latency),
-            );
+            let cc = pair[0].estimate(latency);
+            let drb = pair[1].estimate(latency);
+            let change = pair[1].gain(&pair[0], latency);
             delays.push(json!({ "traffic": traffic, "load": load, "tuned_cc_ns": cc.mean, "tuned_cc_ns_ci95": cc.ci95, "drb_ns": drb.mean, "drb_ns_ci95": drb.ci95, "drb_over_cc": 1.0 + change.mean, "drb_over_cc_ci95": change.ci95, "published": "below 0.5" }));
         }
         let across = format!("offered load, {traffic}");
@@ -236,7 +246,8 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
         ));
         cases.push((traffic, case));
     }
-    let (worn, large) = ("tree:k=4,n=3,lost-links=12", "fat-tree:radix=16,levels=3");
+    let worn = "tree:k=4,n=3,lost-links=12";
+    let large = "fat-tree:radix=16,levels=3";
     let fabrics =
         [(worn, 7), ("tree:k=4,n=4", 6), (large, 3), (&*format!("{large},lost-links=100"), 3)]
             .map(|(fabric, count)| (fabric.to_owned(), count));
@@ -258,10 +269,8 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
                 traffic,
                 [1, 2, 3, 4].map(|mode| &runs[mode * loads.len() - 1]),
             ));
-            let (name, across) = (
-                format!("fabric_{}", more_charts.len() + 1),
-                format!("offered load, {traffic} on {fabric}"),
-            );
+            let name = format!("fabric_{}", more_charts.len() + 1);
+            let across = format!("offered load, {traffic} on {fabric}");
             more_charts.extend((loads.len() > 1).then(|| {
                 chart(name, [&across, "accepted load"], &MODES, loads, &runs, |run| {
                     Some(accepted(run))
@@ -276,12 +285,11 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
         .filter_map(|row| row["drb_over_cc_gain"].as_f64())
         .map(|gain| 100.0 * gain)
         .collect();
-    let (least, most) = (
-        gains.iter().copied().fold(f64::MAX, f64::min),
-        gains.iter().copied().fold(f64::MIN, f64::max),
-    );
+    let least = gains.iter().copied().fold(f64::MAX, f64::min);
+    let most = gains.iter().copied().fold(f64::MIN, f64::max);
     let headline = format!(
-        "Where routes collide, DRB carries {least:.0}% to {most:.0}% more than tuned congestion control. The published range is 38% to 81%."
+        "Where routes collide, DRB carries {least:.0}% to {most:.0}% more than tuned congestion \
+         control. The published range is 38% to 81%."
     );
     let transpose = cases
         .iter()
@@ -292,24 +300,30 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
         Topic::new(
             "throughput",
             "Throughput on a 4-ary 3-tree",
-            "Accepted load with every sender greedy, under d-mod-k with four LIDs for each host. Congestion control is tuned for each pattern by the \
-            search of tune-cc. Mex Uc (2008) reports that DRB carries 38% to 81% more. No pace can beat the capacity of the one route, so the gain is set by how many routes \
-            collide. Shifts and the complement have no collision, and DRB gains nothing. With hot endpoints, two hosts each receive from seven greedy senders and the figures are for uniform traffic among the other 48: more paths only spread the congestion. The max-min rate is for an even split, which DRB may beat. Latency is plotted \
-            only where the load is carried.",
+            "Accepted load with every sender greedy, under d-mod-k with four LIDs for each host. \
+             Congestion control is tuned for each pattern by the search of tune-cc. Mex Uc (2008) \
+             reports that DRB carries 38% to 81% more. No pace can beat the capacity of the one \
+             route, so the gain is set by how many routes collide. Shifts and the complement have \
+             no collision, and DRB gains nothing. With hot endpoints, two hosts each receive from \
+             seven greedy senders and the figures are for uniform traffic among the other 48: \
+             more paths only spread the congestion. The max-min rate is for an even split, which \
+             DRB may beat. Latency is plotted only where the load is carried.",
             rows,
             charts,
         ),
         Topic::new(
             "latency",
             "Latency at a load that congestion control barely carries",
-            "The load is 95% of what the slowest flow gets on its one route. Packets arrive at random.",
+            "The load is 95% of what the slowest flow gets on its one route. Packets arrive at \
+             random.",
             delays,
             Vec::new(),
         ),
         Topic::new(
             "larger",
             "Worn and larger trees",
-            "The same with up to 1,024 hosts. Congestion control keeps the settings that were tuned for each pattern on 64 hosts.",
+            "The same with up to 1,024 hosts. Congestion control keeps the settings that were \
+             tuned for each pattern on 64 hosts.",
             larger,
             more_charts,
         ),

@@ -7,10 +7,12 @@ use serde_json::json;
 use super::{Report, Runs, Topic, chart};
 use crate::{Progress, SimReport};
 
-/// The inputs that compete for the hot host, the senders behind the remote one, and the trunk's rate in host links.
+/// The inputs that compete for the hot host, the senders behind the remote one, and the trunk's
+/// rate in host links.
 pub(super) type Shape = (u32, u32, u32);
 
-/// Two switches of six hosts each. Node 7 is hot, and the last flow is the victim, which goes to `to`.
+/// Two switches of six hosts each. Node 7 is hot, and the last flow is the victim, which goes to
+/// `to`.
 pub(super) fn two_switches((inputs, remote, trunk): Shape, to: u32) -> String {
     let senders =
         (1..=remote).chain(8..7 + inputs).map(|sender| format!("node{sender:02}>node07,"));
@@ -51,10 +53,12 @@ fn two_switch_topics() -> Result<[Topic; 2], Diagnostic> {
             [run((3, 2, 1), to, "")?, run((3, 2, 1), to, &format!("{own_lane} {keys}"))?];
         controls.push(json!({ "control": control, "victim_on_one_lane": shared.mean(victim), "with_the_policy": apart.mean(victim), "victim_gain": apart.gain(&shared, victim).mean }));
     }
-    let text = "A hot host on one switch receives from local senders, and from remote ones over a trunk. A victim shares that trunk on its way \
-        to an idle host. All senders are greedy, and least-conflict gives the SLs. A port has 64 KiB on one lane; on two it has that for each, or in \
-        total. Cebrián et al. (2013) report 290% on real hardware without naming the traffic or the metric. A gain of that size is natural for a \
-        victim, whose gain the scenario sets. The total gains much less.";
+    let text = "A hot host on one switch receives from local senders, and from remote ones over a \
+                trunk. A victim shares that trunk on its way to an idle host. All senders are \
+                greedy, and least-conflict gives the SLs. A port has 64 KiB on one lane; on two \
+                it has that for each, or in total. Cebrián et al. (2013) report 290% on real \
+                hardware without naming the traffic or the metric. A gain of that size is natural \
+                for a victim, whose gain the scenario sets. The total gains much less.";
     Ok([
         Topic {
             name: "two_switches",
@@ -87,7 +91,8 @@ fn hot_spots(
     let keys = |policy: &str, load: f64, buffer: u32| {
         let incast = "|traffic=incast hosts=random:6";
         format!(
-            "{network} sl-policy={policy} buffer={buffer}KiB warmup=100us duration={}us |hosts=random:{others} load={load} {incast} {incast}",
+            "{network} sl-policy={policy} buffer={buffer}KiB warmup=100us duration={}us \
+             |hosts=random:{others} load={load} {incast} {incast}",
             if is_quick { 100 } else { 400 }
         )
     };
@@ -99,19 +104,24 @@ fn hot_spots(
         ),
         seeds,
     )?;
-    let (deep, background) =
-        (Runs::new(&keys("single", 0.9, 128), seeds)?, |run: &SimReport| run.jobs[0].accepted_load);
+    let deep = Runs::new(&keys("single", 0.9, 128), seeds)?;
+    let background = |run: &SimReport| run.jobs[0].accepted_load;
     let rows = policies.iter().zip(runs.chunks(loads.len())).map(|(policy, own)| {
-        let (own, single) = (&own[loads.len() - 1], &runs[loads.len() - 1]);
-        let (load, per_lane, total) = (own.estimate(background), own.gain(single, background), own.gain(if *policy == "single" { own } else { &deep }, background));
+        let own = &own[loads.len() - 1];
+        let single = &runs[loads.len() - 1];
+        let load = own.estimate(background);
+        let per_lane = own.gain(single, background);
+        let total = own.gain(if *policy == "single" { own } else { &deep }, background);
         json!({
             "policy": policy, "accepted": load.mean, "accepted_ci95": load.ci95, "same_buffer_per_lane_gain": per_lane.mean, "same_buffer_per_lane_gain_ci95": per_lane.ci95,
             "same_total_buffer_gain": total.mean, "same_total_buffer_gain_ci95": total.ci95,
         })
     });
     let text = format!(
-        "Two hosts each receive from five greedy senders, while {others} other hosts send uniform traffic among themselves. The figures are for that \
-        uniform traffic, in four classes, and in the table at an offered load of 0.9. Each of {seeds} seeds places the hosts anew. The network is {}.",
+        "Two hosts each receive from five greedy senders, while {others} other hosts send uniform \
+         traffic among themselves. The figures are for that uniform traffic, in four classes, and \
+         in the table at an offered load of 0.9. Each of {seeds} seeds places the hosts anew. The \
+         network is {}.",
         network.trim_start_matches("fabric=")
     );
     let charts = vec![chart(
@@ -128,8 +138,8 @@ fn hot_spots(
 pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
     progress("two switches");
     let mut topics = Vec::from(two_switch_topics()?);
-    let (all, few) =
-        (Vec::from_iter(POLICIES.iter().map(|policy| policy.name())), ["single", "dbbm", "bbq"]);
+    let all = Vec::from_iter(POLICIES.iter().map(|policy| policy.name()));
+    let few = ["single", "dbbm", "bbq"];
     for (name, title, network, others, policies) in [
         (
             "fat_tree",
@@ -154,7 +164,8 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
         .map(|key| 100.0 * topics[0].rows[0][key].as_f64().unwrap_or_default());
     Ok(Report::new(
         format!(
-            "A lane of its own gains a victim {own:.0}%, and all flows together {total:.0}%. The published gain is 290%."
+            "A lane of its own gains a victim {own:.0}%, and all flows together {total:.0}%. The \
+             published gain is 290%."
         ),
         topics,
     ))

@@ -31,12 +31,16 @@ pub const STUDIES: &[(&str, &str, Run)] = &[
 fn all(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
     let published = [
         "Cebrián et al. (2013): a gain of 290% for some traffic, on hardware.",
-        "Mex Uc (2008): 38% to 81% more throughput than congestion control, and under half the latency.",
-        "The loop was proposed without figures. Domke and Hoefler (2016) gained up to 17.6% by routing for the scheduler's jobs.",
-        "Martínez et al. (2003): up to 3.9 times up/down with full adaptivity, and 66% more with partial.",
+        "Mex Uc (2008): 38% to 81% more throughput than congestion control, and under half the \
+         latency.",
+        "The loop was proposed without figures. Domke and Hoefler (2016) gained up to 17.6% by \
+         routing for the scheduler's jobs.",
+        "Martínez et al. (2003): up to 3.9 times up/down with full adaptivity, and 66% more with \
+         partial.",
         "Concentrated tori are cheaper and faster than dragonflies below 10,000 nodes.",
     ];
-    let (mut summary, mut topics) = (Vec::new(), Vec::new());
+    let mut summary = Vec::new();
+    let mut topics = Vec::new();
     for (&(name, question, run), published) in STUDIES.iter().zip(published) {
         let mut report = run(is_quick, &|stage| progress(&format!("{name}: {stage}")))?;
         summary.push(Topic::new(
@@ -119,10 +123,8 @@ impl Topic {
                     } else {
                         (1.0, if number.abs() < 20.0 { 3 } else { 0 }, "")
                     };
-                    let (sign, interval) = (
-                        if unit == "%" && number >= 0.005 { "+" } else { "" },
-                        interval.map(|half| format!(" ± {:.decimals$}", scale * half)),
-                    );
+                    let sign = if unit == "%" && number >= 0.005 { "+" } else { "" };
+                    let interval = interval.map(|half| format!(" ± {:.decimals$}", scale * half));
                     let number = if (scale * number).abs() < 0.5 && unit == "%" {
                         0.0
                     } else {
@@ -144,7 +146,8 @@ impl Topic {
 struct Runs(Vec<SimReport>);
 
 impl Runs {
-    /// `keys` are as for [`Scenario::with`]. The fabric and its routing stay the same for every seed.
+    /// `keys` are as for [`Scenario::with`]. The fabric and its routing stay the same for every
+    /// seed.
     fn new(keys: &str, seeds: u64) -> Result<Self, Diagnostic> {
         let scenario = Scenario::default().with(keys);
         let network = Network::new(&scenario)?;
@@ -173,7 +176,8 @@ impl Runs {
     }
 }
 
-/// A curve for each label over the loads, from runs in that order. `of` may leave a run's point out.
+/// A curve for each label over the loads, from runs in that order. `of` may leave a run's point
+/// out.
 fn chart(
     name: String,
     titles: [&str; 2],

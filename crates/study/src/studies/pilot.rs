@@ -26,7 +26,8 @@ struct Flight {
 impl Flight {
     /// The oracle has tables for the true flows, and the keys of `ideal`.
     fn new(keys: &str, ideal: &str, options: &ModelOptions) -> Result<Self, Diagnostic> {
-        let (scenario, mut decisions) = (Scenario::default().with(keys), Vec::new());
+        let scenario = Scenario::default().with(keys);
+        let mut decisions = Vec::new();
         let passive = ModelOptions { slow_sl: None, retunes_cc: false, ..options.clone() };
         let [mut idle, mut flown, mut oracle] = [
             ModelPlant::new(scenario.clone(), passive.clone())?,
@@ -108,8 +109,10 @@ fn permutations(is_quick: bool) -> Result<Topic, Diagnostic> {
             flight.truths[1].iter().map(|truth| truth.rate).fold(1.0, f64::min).into();
         row
     };
-    let text = "Each host sends to one other, on the flow model. The pilot sees data counters with 1% noise and no waits. The rates are those after 72 samples, \
-        or about 12 rounds. The first fabric is built of the same kind of switches as CELLIA, the cluster for which such a loop was proposed; that proposal gives no figures.";
+    let text = "Each host sends to one other, on the flow model. The pilot sees data counters \
+                with 1% noise and no waits. The rates are those after 72 samples, or about 12 \
+                rounds. The first fabric is built of the same kind of switches as CELLIA, the \
+                cluster for which such a loop was proposed; that proposal gives no figures.";
     let chart = flights[flights.len() - 2].chart("permutation", "mean rate", |truth| truth.rate);
     Ok(Topic::new(
         "permutations",
@@ -120,9 +123,11 @@ fn permutations(is_quick: bool) -> Result<Topic, Diagnostic> {
     ))
 }
 
-/// Jobs of 32 scattered hosts in four slots, each replaced after this many seconds, the slots out of step.
+/// Jobs of 32 scattered hosts in four slots, each replaced after this many seconds, the slots out
+/// of step.
 fn churn(lasts: usize, end: usize) -> String {
-    let (mut keys, mut hosts) = (MIDDLE.to_owned(), Vec::from_iter(1..=128));
+    let mut keys = MIDDLE.to_owned();
+    let mut hosts = Vec::from_iter(1..=128);
     Random::new(1, "slots", 0).shuffle(&mut hosts);
     for (slot, hosts) in hosts.chunks(32).enumerate() {
         let names = hosts.iter().map(|host| format!("{host:03}")).collect::<Vec<_>>().join(",");
@@ -157,7 +162,9 @@ fn changing(is_quick: bool) -> Result<Topic, Diagnostic> {
     ];
     let flights = all(&cases, "", &ModelOptions { samples: end, ..ModelOptions::default() })?;
     let text = format!(
-        "The mean rate over {end} samples of a second, on the flow model. A round takes six. The pilot knows which hosts each job has, and not its flows. Traffic that does not outlast a search gains nothing, and the pilot then waits ever longer before it tries."
+        "The mean rate over {end} samples of a second, on the flow model. A round takes six. The \
+         pilot knows which hosts each job has, and not its flows. Traffic that does not outlast a \
+         search gains nothing, and the pilot then waits ever longer before it tries."
     );
     let rows = cases
         .iter()
@@ -176,7 +183,8 @@ fn changing(is_quick: bool) -> Result<Topic, Diagnostic> {
 fn hot_spots() -> Result<Topic, Diagnostic> {
     let incast = |hot: u32, others: [u32; 2], times: &str| {
         format!(
-            "|traffic=node01>node{hot:02},node02>node{hot:02},node{:02}>node{hot:02},node{:02}>node{hot:02} {times}",
+            "|traffic=node01>node{hot:02},node02>node{hot:02},node{:02}>node{hot:02},node{:\
+             02}>node{hot:02} {times}",
             others[0], others[1]
         )
     };
@@ -192,14 +200,18 @@ fn hot_spots() -> Result<Topic, Diagnostic> {
         &ModelOptions { slow_sl: Some(Sl(1)), ..packets.clone() },
     )?;
     let keys = format!(
-        "fabric=mesh:dims=2,hosts=6,trunk-link=HDR buffer=64KiB congestion-control=on cc-marking-rate=2047 warmup=3ms duration=2ms {jobs}"
+        "fabric=mesh:dims=2,hosts=6,trunk-link=HDR buffer=64KiB congestion-control=on \
+         cc-marking-rate=2047 warmup=3ms duration=2ms {jobs}"
     );
     let marking =
         Flight::new(&keys, "cc-marking-rate=1", &ModelOptions { retunes_cc: true, ..packets })?;
     let victim = |truth: &Truth| truth.job_rates[0];
-    let text = "The rate of a victim that shares a trunk with two of the four senders to a hot host, on the packet model. The hot spot starts at 10 s, moves at 100 s and ends at 190 s. \
-        The oracle gives each receiver its own lane, or has a marking rate of 1 throughout. In the second case congestion control starts far too gentle, and the trunk has twice the rate. \
-        Flows change lanes at once here; on hardware only new connections do.";
+    let text = "The rate of a victim that shares a trunk with two of the four senders to a hot \
+                host, on the packet model. The hot spot starts at 10 s, moves at 100 s and ends \
+                at 190 s. The oracle gives each receiver its own lane, or has a marking rate of 1 \
+                throughout. In the second case congestion control starts far too gentle, and the \
+                trunk has twice the rate. Flows change lanes at once here; on hardware only new \
+                connections do.";
     let rows = vec![
         lane.row("a slow lane", lane.means(victim)),
         marking.row("retuned congestion control", marking.means(victim)),
@@ -225,7 +237,8 @@ fn trace() -> String {
         {
             _ = writeln!(
                 text,
-                "s{step}: send 1048576b to {partner} tag {step}\nr{step}: recv 1048576b from {partner} tag {step}"
+                "s{step}: send 1048576b to {partner} tag {step}\nr{step}: recv 1048576b from \
+                 {partner} tag {step}"
             );
             text.extend(step.checked_sub(1).map(|last| format!("s{step} requires r{last}\n")));
         }
@@ -244,7 +257,8 @@ fn applications(is_quick: bool) -> Result<Topic, Diagnostic> {
     };
     let file = tempfile::Builder::new().suffix(".goal").tempfile().map_err(unwritable)?;
     std::fs::write(&file, trace()).map_err(unwritable)?;
-    let (path, size) = (file.path().display(), if is_quick { 1 } else { 4 });
+    let path = file.path().display();
+    let size = if is_quick { 1 } else { 4 };
     let case = |name, keys: &str| (name, format!("{SMALL} hosts=random:32 {keys}"));
     let cases = [
         case("ring all-reduce", &format!("traffic=all-reduce-ring message={}MiB", 2 * size)),
@@ -262,8 +276,11 @@ fn applications(is_quick: bool) -> Result<Topic, Diagnostic> {
             flight.ends(|truth| truth.completion_ns.unwrap_or(f64::NAN) / 1000.0);
         json!({ "case": name, "no_control_us": idle, "pilot_us": flown, "oracle_us": oracle, "pilot_gain": idle / flown - 1.0, "changes": flight.changes() })
     };
-    let text = "The time of one run on 32 QDR hosts in random order, on the packet model, after the application has repeated for 16 rounds. Counters give only the mean over its phases. \
-        So the pilot helps where the same flows collide throughout, and sees nothing to mend where collisions pass from link to link. The oracle knows the pairs, and not their phases.";
+    let text = "The time of one run on 32 QDR hosts in random order, on the packet model, after \
+                the application has repeated for 16 rounds. Counters give only the mean over its \
+                phases. So the pilot helps where the same flows collide throughout, and sees \
+                nothing to mend where collisions pass from link to link. The oracle knows the \
+                pairs, and not their phases.";
     Ok(Topic::new(
         "applications",
         "Applications",
@@ -290,7 +307,9 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
         .filter(|row| row["pilot_gain"].as_f64() < Some(0.02));
     let vain = rows.filter_map(|row| row["case"].as_str()).collect::<Vec<_>>().join("; ");
     let headline = format!(
-        "From counters alone, the pilot takes a permutation on 128 hosts from {idle:.2} of line rate to {flown:.2}, where an oracle has {oracle:.2}. It gains under 2% in these cases: {vain}."
+        "From counters alone, the pilot takes a permutation on 128 hosts from {idle:.2} of line \
+         rate to {flown:.2}, where an oracle has {oracle:.2}. It gains under 2% in these cases: \
+         {vain}."
     );
     Ok(Report::new(headline, topics))
 }

@@ -1,4 +1,5 @@
-//! Dragonfly against concentrated torus. One study found the torus cheaper and faster below 10,000 nodes.
+//! Dragonfly against concentrated torus. One study found the torus cheaper and faster below 10,000
+//! nodes.
 
 use std::path::Path;
 
@@ -37,7 +38,8 @@ fn per_host(design: &Candidate) -> f64 {
 }
 
 impl Terms {
-    /// The torus and the balanced dragonfly that cost least for each host, of those with up to a quarter more than `hosts`.
+    /// The torus and the balanced dragonfly that cost least for each host, of those with up to a
+    /// quarter more than `hosts`.
     fn cheapest(self, hosts: usize) -> Result<Option<[Candidate; 2]>, Diagnostic> {
         let Self { bisection, dimensions, radix, pays_used_ports, .. } = self;
         let pricing = Pricing {
@@ -102,8 +104,11 @@ fn cost_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
     };
     let sizes: &[_] =
         if is_quick { &[256, 1000, 10_000] } else { &[256, 1000, 2000, 4000, 10_000, 30_000] };
-    let text = "The cost for each host of the cheapest torus over that of the cheapest balanced dragonfly, as a range over the three built-in catalogues, whose prices are illustrative. \
-        The radix is at most 64, and a switch costs only the ports in use. A torus with the full bisection carries uniform traffic at line rate, and one with half carries half. Below 1, the torus is cheaper.";
+    let text = "The cost for each host of the cheapest torus over that of the cheapest balanced \
+                dragonfly, as a range over the three built-in catalogues, whose prices are \
+                illustrative. The radix is at most 64, and a switch costs only the ports in use. \
+                A torus with the full bisection carries uniform traffic at line rate, and one \
+                with half carries half. Below 1, the torus is cheaper.";
     Ok(Topic::new(
         "cost",
         "Cost",
@@ -130,8 +135,8 @@ fn crossover_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
     } else {
         &[256, 500, 1000, 2000, 4000, 7000, 10_000, 15_000, 20_000, 30_000]
     };
-    let (mut rows, mut charts) =
-        (Vec::from_iter(cases.iter().map(|case| json!({ "assumptions": case.0 }))), Vec::new());
+    let mut rows = Vec::from_iter(cases.iter().map(|case| json!({ "assumptions": case.0 })));
+    let mut charts = Vec::new();
     for radix in [64, 48, 36].into_iter().take(if is_quick { 1 } else { 3 }) {
         let mut series = Vec::new();
         for (&(name, terms, by_throughput), row) in cases.iter().zip(&mut rows) {
@@ -148,9 +153,8 @@ fn crossover_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
                 ))
             }));
             // From here on the torus is never cheaper again. Between two sizes, by interpolation.
-            let (last, size) = (points.iter().rposition(|point| point.1 < 1.0), |at: usize| {
-                sizes[points[at].0 as usize] as f64
-            });
+            let last = points.iter().rposition(|point| point.1 < 1.0);
+            let size = |at: usize| sizes[points[at].0 as usize] as f64;
             let crossover = last.map_or(0.0, |at| {
                 points.get(at + 1).map_or(f64::INFINITY, |next| {
                     size(at)
@@ -185,8 +189,11 @@ fn crossover_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
             series,
         });
     }
-    let text = "The number of hosts up to which some torus is cheaper, at the prices of 2022. The claim is that this is 10,000, with up to 64 ports; its own sizing relation and prices are not known to us. \
-        A torus with half the bisection also delivers half, so that is an even comparison only beside a dragonfly that always takes Valiant's detours.";
+    let text = "The number of hosts up to which some torus is cheaper, at the prices of 2022. The \
+                claim is that this is 10,000, with up to 64 ports; its own sizing relation and \
+                prices are not known to us. A torus with half the bisection also delivers half, \
+                so that is an even comparison only beside a dragonfly that always takes Valiant's \
+                detours.";
     Ok(Topic::new("crossover", "The crossover", text, rows, charts))
 }
 
@@ -214,8 +221,12 @@ fn performance_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
             "all-reduce,_us": packet.map(|packet| packet.all_reduce_ns.best / 1e3),
         }))
     };
-    let text = "Uniform throughput by the cuts, on static routes in the flow model, and in the packet engine with each family's best routing: full adaptivity on a torus, and UGAL or Valiant on a dragonfly. \
-        Each size has the cheapest torus of up to 4 dimensions with the full bisection, the dragonfly, and the torus with half. The adversarial bound is for shortest routes, which detours can beat. Larger sizes have only the cheaper models.";
+    let text = "Uniform throughput by the cuts, on static routes in the flow model, and in the \
+                packet engine with each family's best routing: full adaptivity on a torus, and \
+                UGAL or Valiant on a dragonfly. Each size has the cheapest torus of up to 4 \
+                dimensions with the full bisection, the dragonfly, and the torus with half. The \
+                adversarial bound is for shortest routes, which detours can beat. Larger sizes \
+                have only the cheaper models.";
     Ok(Topic::new(
         "performance",
         "Performance",
@@ -240,7 +251,8 @@ fn relation_topic() -> Result<Topic, Diagnostic> {
             json!({ "design": torus.generator(), "bound": torus.cuts().uniform, "accepted_load": runs.mean(|run| run.accepted_load) }),
         )
     };
-    let text = "A torus that just meets the relation, and one with half its trunks, each offered its bound under full adaptivity with deep buffers.";
+    let text = "A torus that just meets the relation, and one with half its trunks, each offered \
+                its bound under full adaptivity with deep buffers.";
     Ok(Topic::new(
         "relation",
         "The sizing relation",
@@ -269,7 +281,8 @@ pub(super) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
         .join("; ")
     };
     let headline = format!(
-        "The claim that tori are cheaper below 10,000 hosts holds, or nearly, with: {}. It fails with: {}.",
+        "The claim that tori are cheaper below 10,000 hosts holds, or nearly, with: {}. It fails \
+         with: {}.",
         cases(true),
         cases(false)
     );

@@ -87,16 +87,15 @@ impl Sweep {
     /// Refuses a bad value at any point before anything runs.
     pub fn new(experiment: &Experiment, folder: &Path) -> Result<Self, Diagnostic> {
         let folder = std::path::absolute(folder).map_err(|error| unreadable(folder, &error))?;
-        let (mut points, mut hashes) = (Vec::new(), BTreeMap::new());
+        let mut points = Vec::new();
+        let mut hashes = BTreeMap::new();
         for (place, scenario) in experiment.points()? {
             scenario.validate()?;
             let mut hasher = blake3::Hasher::new();
             hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
             for (name, entry) in scenario.all().filter(|(name, _)| *name != "threads") {
-                let (path, may_be_path) = (
-                    Path::new(&entry.text),
-                    KEYS.iter().any(|key| key.name == name && key.may_be_path()),
-                );
+                let path = Path::new(&entry.text);
+                let may_be_path = KEYS.iter().any(|key| key.name == name && key.may_be_path());
                 if may_be_path && entry.text == "-" {
                     return Err(entry.place(Diagnostic::error(
                         "sweep::stdin",

@@ -10,9 +10,11 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 /// The columns of the CSV file after the axes, by their place in a result.
-const COLUMNS: &str = "seed outcome offered_load accepted_load accepted_load_ci95 latency_ns/mean latency_ns/ci95 latency_ns/p50 \
-    latency_ns/p99 switches_crossed fairness slowest_flow/rate completion_ns packets dropped digest version \
-    arrived_out_of_order delivered_out_of_order order/mean_places order/discarded order/duplicates order/peak_bytes";
+const COLUMNS: &str = "seed outcome offered_load accepted_load accepted_load_ci95 latency_ns/mean \
+                       latency_ns/ci95 latency_ns/p50 latency_ns/p99 switches_crossed fairness \
+                       slowest_flow/rate completion_ns packets dropped digest version \
+                       arrived_out_of_order delivered_out_of_order order/mean_places \
+                       order/discarded order/duplicates order/peak_bytes";
 
 /// Every point's result, without its list of flows.
 #[derive(Debug, Serialize)]
@@ -101,7 +103,8 @@ impl Results {
             Some(Value::Null) | None => String::new(),
             Some(number) => number.to_string(),
         };
-        let (mut csv, axes) = (csv::Writer::from_writer(out), self.varied());
+        let mut csv = csv::Writer::from_writer(out);
+        let axes = self.varied();
         csv.write_record(
             axes.iter().copied().chain(columns.iter().map(|column| column.0.as_str())).map(as_cell),
         )?;
@@ -117,7 +120,8 @@ impl Results {
     }
 
     /// Throughput, latency and completion time against the load, or else the first axis. Latency is
-    /// left out where any seed saturated or deadlocked, since it then only tells how long the run was.
+    /// left out where any seed saturated or deadlocked, since it then only tells how long the run
+    /// was.
     pub fn charts(&self) -> Vec<Chart> {
         let axes = self.varied();
         let across = axes
@@ -138,7 +142,8 @@ impl Results {
                 .filter(|&&axis| axis != across)
                 .map(|axis| format!("{axis} {}", value(point, axis)))
                 .collect();
-            let (label, place) = (label.join(", "), value(point, across));
+            let label = label.join(", ");
+            let place = value(point, across);
             let at = places.iter().position(|known| *known == place).unwrap_or(places.len());
             places.extend((at == places.len()).then_some(place));
             let curve = curves.iter().rposition(|curve| curve.0 == label).unwrap_or(curves.len());
@@ -178,10 +183,8 @@ impl Results {
                 points.sort_by(|a, b| a.0.total_cmp(&b.0));
                 Series { label: label.clone(), points }
             });
-            let (across, categories) = (
-                across.replace("load", "offered load"),
-                if numbers.is_some() { Vec::new() } else { places.clone() },
-            );
+            let across = across.replace("load", "offered load");
+            let categories = if numbers.is_some() { Vec::new() } else { places.clone() };
             Chart {
                 name: name.into(),
                 titles: [across, title.into()],

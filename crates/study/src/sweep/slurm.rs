@@ -1,4 +1,5 @@
-//! A sweep as Slurm job arrays. Its folder and inputs must be on a file system that the nodes share.
+//! A sweep as Slurm job arrays. Its folder and inputs must be on a file system that the nodes
+//! share.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,7 +35,8 @@ fn output(command: &mut Command) -> Result<String, Diagnostic> {
         Diagnostic::error(
             "sweep::slurm",
             format!("{name} failed: {}", why.trim()),
-            "see that Slurm works from this shell and takes these options; the same command resumes the sweep",
+            "see that Slurm works from this shell and takes these options; the same command \
+             resumes the sweep",
         )
     };
     let output = command.output().map_err(|error| refuse(error.to_string()))?;
@@ -88,7 +90,8 @@ impl Sweep {
 
     fn submit(&self, slurm: &Slurm, points: &[&Point]) -> Result<(), Diagnostic> {
         let folder = self.folder.join("slurm");
-        let (list, script) = (folder.join("points.json"), folder.join("task.sh"));
+        let list = folder.join("points.json");
+        let script = folder.join("task.sh");
         write_file(&list, |out| Ok(serde_json::to_writer(out, points)?))?;
         write_file(&script, |out| {
             let task = format!(

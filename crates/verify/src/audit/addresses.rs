@@ -8,7 +8,8 @@ use super::{Case, Finding, Rank};
 
 /// An endpoint, and where to find it.
 fn place(fabric: &Fabric, endpoint: EndpointId) -> String {
-    let (port, name) = (fabric.endpoint(endpoint).port, fabric.endpoint_name(endpoint));
+    let port = fabric.endpoint(endpoint).port;
+    let name = fabric.endpoint_name(endpoint);
     match fabric.port(port).peer {
         Some(peer) => format!("{name} on {}", fabric.port_name(peer)),
         None => format!("{name} ({})", fabric.endpoint(endpoint).guid),
@@ -43,7 +44,8 @@ pub(super) fn repeated_guids(fabric: &Fabric) -> Option<Finding> {
 }
 
 pub(super) fn repeated_lids(fabric: &Fabric, lids: &Lids) -> Option<Finding> {
-    let help = "only one of the ports gets its traffic: let the subnet manager sweep, and look for a second one";
+    let help = "only one of the ports gets its traffic: let the subnet manager sweep, and look \
+                for a second one";
     let cases = repeats(fabric, lids.all().map(|(lid, end, _)| (lid.get(), end)), |lid| {
         format!("LID {lid}")
     });
@@ -83,8 +85,8 @@ pub(super) fn factory_names(fabric: &Fabric) -> Option<Finding> {
     named(fabric, true)
         .for_each(|(name, end)| groups.entry(name).or_default().push(fabric.endpoint(end).port));
     let cases = groups.into_iter().map(|(name, ports)| {
-        let (count, text) =
-            (ports.len() as f64, format!("\"{name}\": {}", counted(ports.len(), "node")));
+        let count = ports.len() as f64;
+        let text = format!("\"{name}\": {}", counted(ports.len(), "node"));
         Case::at(ports, count, text)
     });
     let help = "run rdma-ndd on hosts, or give --node-name-map";

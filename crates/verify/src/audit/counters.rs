@@ -90,7 +90,8 @@ pub fn audit_counters(fabric: &Fabric, samples: &Samples) -> Vec<Finding> {
         None => (
             Rank::Warning,
             "Ports with link errors",
-            "the first port named counted them, at some time since its last reset: give a second sample to see if they rise",
+            "the first port named counted them, at some time since its last reset: give a second \
+             sample to see if they rise",
         ),
     };
     let findings = [
@@ -110,7 +111,8 @@ pub fn audit_counters(fabric: &Fabric, samples: &Samples) -> Vec<Finding> {
         Finding::new(
             ("saturated_counter", Rank::Warning),
             "Counters stuck at their maximum",
-            "they hide new errors: use perfquery -x, or reset them yourself; hopweave resets nothing",
+            "they hide new errors: use perfquery -x, or reset them yourself; hopweave resets \
+             nothing",
             stuck,
         ),
     ];

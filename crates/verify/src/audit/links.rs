@@ -27,7 +27,8 @@ pub(super) fn slow(fabric: &Fabric, levels: Option<&Levels>) -> Option<Finding> 
         };
         groups.entry(peers).or_default().push(a);
     }
-    let (mut cases, host_link) = (Vec::new(), fabric.host_link());
+    let mut cases = Vec::new();
+    let host_link = fabric.host_link();
     for (peers, ports) in &groups {
         let types = || ports.iter().map(|&port| fabric.port(port).link);
         let usual = most_common(types().map(|link| (link.rate(), link)))
@@ -67,12 +68,14 @@ pub(super) fn slow(fabric: &Fabric, levels: Option<&Levels>) -> Option<Finding> 
 
 pub(super) fn disagreeing(fabric: &Fabric) -> Option<Finding> {
     let cases = fabric.cables().filter_map(|(a, b)| {
-        let (near, far) = (fabric.port(a).reported?, fabric.port(b).reported?);
+        let near = fabric.port(a).reported?;
+        let far = fabric.port(b).reported?;
         (near != far).then(|| {
             Case::cable(fabric, a, 0.0, &format!("{near} at one end and {far} at the other"))
         })
     });
-    let help = "the link may have retrained during the capture: capture again, and check its error counters";
+    let help = "the link may have retrained during the capture: capture again, and check its \
+                error counters";
     Finding::new(("ends_disagree", Rank::Warning), "Links whose ends disagree", help, cases)
 }
 

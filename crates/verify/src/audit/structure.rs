@@ -32,7 +32,8 @@ pub(super) fn subnet_cases(fabric: &Fabric, graph: &Graph) -> Vec<Case> {
 
 pub(super) fn subnets(fabric: &Fabric, graph: &Graph) -> Option<Finding> {
     let cases = Some(subnet_cases(fabric, graph)).filter(|cases| cases.len() > 1)?;
-    let help = "adapters do not forward, so each needs its own subnet manager; if they should be one, cables are missing";
+    let help = "adapters do not forward, so each needs its own subnet manager; if they should be \
+                one, cables are missing";
     Finding::new(("separate_subnets", Rank::Warning), "Separate subnets", help, cases)
 }
 
@@ -62,7 +63,8 @@ fn odd_parents(
     let mut odd = [Vec::new(), Vec::new()];
     for &parent in parents {
         let cables = |child: &SwitchId| all[child.index()].get(&parent).copied().unwrap_or(0);
-        let (has, usual) = (cables(&switch), most_common(siblings.iter().map(cables)).unwrap_or(0));
+        let has = cables(&switch);
+        let usual = most_common(siblings.iter().map(cables)).unwrap_or(0);
         if has != usual {
             odd[usize::from(has > usual)]
                 .push(format!("{} ({has} for {usual})", fabric.node(parent).name));
@@ -79,7 +81,8 @@ pub(super) fn missing_links(
 ) -> Option<Finding> {
     let help = "a cable is pulled or down: look at the idle ports of both switches";
     let Some(levels) = levels else {
-        // A grid is recognised only when intact, and a dragonfly's global ports need not all be used.
+        // A grid is recognised only when intact, and a dragonfly's global ports need not all be
+        // used.
         matches!(shape, Shape::Irregular | Shape::Dragonfly(_)).then_some(())?;
         let degree = |switch| graph.out(switch).len();
         let usual = most_common(graph.switches().map(degree))?;
@@ -102,7 +105,8 @@ pub(super) fn missing_links(
     let mut cases = Vec::new();
     for height in 0..levels.count().min(16) {
         let level = || graph.switches().filter(move |&switch| levels.height(switch) == height);
-        // With many cables lost, the commonest number may itself be short. A quarter sets the standard.
+        // With many cables lost, the commonest number may itself be short. A quarter sets the
+        // standard.
         let mut totals: Vec<_> = level().map(total).collect();
         totals.sort_by_key(|&total| Reverse(total));
         let Some(usual) =
@@ -133,7 +137,8 @@ pub(super) fn uneven_uplinks(fabric: &Fabric, graph: &Graph, levels: &Levels) ->
     let all: Vec<_> = graph.switches().map(|switch| uplinks(graph, levels, switch)).collect();
     let cases = graph.switches().filter_map(|switch| {
         let counts = all[switch.index()].values();
-        let (least, most) = (counts.clone().min()?, counts.max()?);
+        let least = counts.clone().min()?;
+        let most = counts.max()?;
         let [fewer, more] =
             (least < most).then(|| odd_parents(fabric, graph, levels, &all, switch))?;
         (!more.is_empty() && (!fewer.is_empty() || most - least > 1)).then(|| {
@@ -182,7 +187,8 @@ pub(super) fn wrong_rails(fabric: &Fabric) -> Option<Finding> {
                 .push(host);
         }
     }
-    let (mut cases, mut all) = (Vec::new(), 0);
+    let mut cases = Vec::new();
+    let mut all = 0;
     for rails in by_leaf.values() {
         let (main, most) = rails
             .iter()

@@ -10,17 +10,19 @@ use crate::check::random_routing;
 
 /// The undelivered pairs, and the waits that count.
 fn twin(fabric: &Fabric, routing: &Routing) -> (u64, DiGraphMap<(usize, u8), ()>) {
-    let (mut lost, mut waits) = (0, DiGraphMap::new());
+    let mut lost = 0;
+    let mut waits = DiGraphMap::new();
     for (from, to) in fabric
         .hosts()
         .flat_map(|from| fabric.hosts().map(move |to| (from, to)))
         .filter(|(from, to)| from != to)
     {
-        let ((first, input), sl) =
-            (fabric.attachment(from).unwrap(), routing.sls.get(from, to.into()));
+        let (first, input) = fabric.attachment(from).unwrap();
+        let sl = routing.sls.get(from, to.into());
         let is_dropped = routing.sl2vl.map(0, fabric.endpoint(from).port).get(sl) == Vl::DROP;
-        let (mut open, mut seen, mut fails) =
-            (vec![(first, input, None)], BTreeSet::new(), is_dropped);
+        let mut open = vec![(first, input, None)];
+        let mut seen = BTreeSet::new();
+        let mut fails = is_dropped;
         while let Some(state @ (switch, input, held)) = open.pop() {
             if !seen.insert(state) {
                 continue;
@@ -66,8 +68,8 @@ fn the_verdict_is_the_twins_and_its_cycle_is_made_of_real_waits() {
         let mut routing = random_routing(fabric, random);
         let level = [Adaptivity::Partial, Adaptivity::Full][random.below(2)];
         routing.adaptivity = Some(level);
-        let (faults, (lost, waits)) =
-            (hopweave_verify::check(fabric, &routing, &[]).hosts, twin(fabric, &routing));
+        let faults = hopweave_verify::check(fabric, &routing, &[]).hosts;
+        let (lost, waits) = twin(fabric, &routing);
         assert_eq!(faults.undelivered, lost, "seed {seed}");
         if lost == 0 {
             assert_eq!(faults.cycle.is_some(), is_cyclic_directed(&waits), "seed {seed}");

@@ -8,8 +8,9 @@ use crate::twin::twin;
 /// Routes along one random spanning tree, which cannot deadlock.
 fn along_a_tree(fabric: &Fabric, random: &mut Random) -> Lfts {
     let graph = Graph::new(fabric);
-    let (mut links, mut part, mut tree) =
-        (Vec::from_iter(graph.links()), Vec::from_iter(graph.switches()), Vec::new());
+    let mut links = Vec::from_iter(graph.links());
+    let mut part = Vec::from_iter(graph.switches());
+    let mut tree = Vec::new();
     random.shuffle(&mut links);
     for link in links {
         let [a, b] = [graph.link(link).from, graph.link(link).to].map(|end| part[end.index()]);
@@ -51,7 +52,8 @@ fn a_mixture_fails(fabric: &Fabric, old: &Lfts, new: &Lfts, random: &mut Random)
 
 #[test]
 fn no_mixture_within_a_proved_step_fails() {
-    let (mut seen, mut needed) = ([0; 3], 0);
+    let mut seen = [0; 3];
+    let mut needed = 0;
     for seed in 0..150 {
         let spec = [
             "fat-tree:radix=4",
@@ -59,10 +61,8 @@ fn no_mixture_within_a_proved_step_fails() {
             "random:switches=8,degree=3",
             "torus:dims=2,trunk=3,hosts=2",
         ][seed % 4];
-        let (fabric, mut random) = (
-            hopweave_topo::generate(spec, seed as u64).unwrap(),
-            Random::new(seed as u64, "test", 0),
-        );
+        let fabric = hopweave_topo::generate(spec, seed as u64).unwrap();
+        let mut random = Random::new(seed as u64, "test", 0);
         let [old, new] = [(); 2].map(|()| along_a_tree(&fabric, &mut random));
         let (kind, stages) = match prove_change(&fabric, &old, &new) {
             Change::AnyOrder => (0, vec![old.clone(), new.clone()]),
@@ -88,9 +88,10 @@ fn no_mixture_within_a_proved_step_fails() {
 
 #[test]
 fn no_order_is_promised_from_tables_that_can_deadlock() {
-    let (fabric, mut random) =
-        (hopweave_topo::generate("torus:dims=5", 0).unwrap(), Random::new(0, "test", 0));
-    let (graph, new) = (Graph::new(&fabric), along_a_tree(&fabric, &mut random));
+    let fabric = hopweave_topo::generate("torus:dims=5", 0).unwrap();
+    let mut random = Random::new(0, "test", 0);
+    let graph = Graph::new(&fabric);
+    let new = along_a_tree(&fabric, &mut random);
     let mut round = new.clone();
     for (switch, host) in
         fabric.switches().flat_map(|switch| fabric.hosts().map(move |host| (switch, host)))

@@ -11,7 +11,8 @@ pub fn random_routing(fabric: &Fabric, random: &mut Random) -> Routing {
     let graph = Graph::new(fabric);
     let mut lfts =
         Lfts::new(fabric, Lids::assign(fabric, random.below(2) as u8).unwrap().addresses());
-    let (addresses, spoilt) = (lfts.addresses().clone(), [0, 0, 1, 8][random.below(4)]);
+    let addresses = lfts.addresses().clone();
+    let spoilt = [0, 0, 1, 8][random.below(4)];
     for address in addresses.all() {
         let (last, port) = fabric.attachment(addresses.owner(address).0).unwrap();
         let (hops, _) = graph.search([last]);
@@ -27,7 +28,8 @@ pub fn random_routing(fabric: &Fabric, random: &mut Random) -> Routing {
             lfts.set(switch, address, entry);
         }
     }
-    let (rows, lanes) = (fabric.endpoints().len(), 1 + random.below(3));
+    let rows = fabric.endpoints().len();
+    let lanes = 1 + random.below(3);
     let mut sls = |count| (0..count).map(|_| Sl(random.below(lanes) as u8)).collect();
     let choices = [
         PathSls::Constant(Sl(0)),
@@ -57,8 +59,8 @@ fn verdicts_and_witnesses_are_those_of_the_twin() {
         let spec = format!("fat-tree:radix=4,levels=3,lost-links={}", seed % 9);
         let fabric = hopweave_topo::generate(&spec, seed).unwrap();
         let routing = random_routing(&fabric, &mut Random::new(seed, "test", 0));
-        let (verdict, twin) =
-            (hopweave_verify::check(&fabric, &routing, &[]), twin(&fabric, &routing));
+        let verdict = hopweave_verify::check(&fabric, &routing, &[]);
+        let twin = twin(&fabric, &routing);
         assert_eq!(verdict.hosts.undelivered, twin.undelivered, "seed {seed}");
         // The load of a forwarding loop has no one right value.
         assert!(twin.circles || verdict.routes == twin.routes, "seed {seed}");

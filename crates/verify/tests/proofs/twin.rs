@@ -25,8 +25,10 @@ pub fn twin(fabric: &Fabric, routing: &Routing) -> Twin {
         let mut delivered = true;
         for to in routing.lfts.addresses().of(owner) {
             let (mut at, mut input) = fabric.attachment(from).unwrap();
-            let (sl, mut held, mut path, mut dropped) =
-                (routing.sls.get(from, to), None, Vec::new(), false);
+            let sl = routing.sls.get(from, to);
+            let mut held = None;
+            let mut path = Vec::new();
+            let mut dropped = false;
             let arrived = loop {
                 let Ok((port, next)) = routing.lfts.step(fabric, at, to, owner) else {
                     break false;

@@ -48,11 +48,11 @@ fn connect(address: &str) -> io::Result<TcpStream> {
 
 impl Agent {
     pub fn run(self, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let (mut agent, mut clock) = (
-            hopweave_live::Agent::new(&self.name.unwrap_or_else(host_name), &self.sysfs),
-            Clock::start(),
-        );
-        let (mut stream, mut has_failed) = (None, false);
+        let mut agent =
+            hopweave_live::Agent::new(&self.name.unwrap_or_else(host_name), &self.sysfs);
+        let mut clock = Clock::start();
+        let mut stream = None;
+        let mut has_failed = false;
         terminal.warn_now(agent.warning().as_slice());
         for sample in 1.. {
             let lines = agent.lines();

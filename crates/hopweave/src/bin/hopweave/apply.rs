@@ -16,8 +16,9 @@ use crate::opensm::{Installer, heed};
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
 
-const LASTS: &str = "The tables last until OpenSM's next heavy sweep, as when a cable or host changes. To keep them through such \
-    changes, run this, with the --avoid of any drain: hopweave pilot live --apply --repair-only";
+const LASTS: &str = "The tables last until OpenSM's next heavy sweep, as when a cable or host \
+                     changes. To keep them through such changes, run this, with the --avoid of \
+                     any drain: hopweave pilot live --apply --repair-only";
 
 #[derive(Args)]
 pub struct Change {
@@ -144,7 +145,8 @@ impl Ready {
                 show(&self.preview) + "Nothing was changed.\n"
             }));
         };
-        // A change is finished or undone. A second Ctrl-C ends it, and the watchdog then releases the fabric.
+        // A change is finished or undone. A second Ctrl-C ends it, and the watchdog then releases
+        // the fabric.
         let _deaf = Clock::start();
         let is_needed =
             self.preview.changed_entries > 0 || !self.plan.to().is_plain() || helm.file().exists();

@@ -18,7 +18,8 @@ pub struct Check {
     fabric: Option<PathBuf>,
     #[command(flatten)]
     routing: RoutingFiles,
-    /// Take the entries of further LIDs as options that a switch chooses among [default: as the plan says]
+    /// Take the entries of further LIDs as options that a switch chooses among [default: as the
+    /// plan says]
     #[arg(long, value_name = "LEVEL", value_parser = adaptivity())]
     adaptive: Option<Adaptivity>,
     /// Multicast tables, to prove together with unicast: dump_fts -M or opensm.mcfdbs
@@ -27,7 +28,8 @@ pub struct Check {
     /// OpenSM's log, to name the engine that really ran
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
-    /// Also give the rates of this traffic: a pattern, or a CSV file of source,destination[,weight]
+    /// Also give the rates of this traffic: a pattern, or a CSV file of
+    /// source,destination[,weight]
     #[arg(long, value_name = "T")]
     traffic: Option<PathBuf>,
     /// How many of the busiest links to list, or `all`
@@ -72,8 +74,13 @@ impl Check {
             plan.prove_stages(&subnet, &installed.routing.lfts)?;
         }
         let one_sl = (assessment.needs_path_sls && assessment.is_safe()).then(|| {
-            let message = "these routes are safe only if every path uses its own SL, and NCCL and UCX jobs do not";
-            Diagnostic::warning("check::path-sls", message, "see the loop that such jobs risk with --sl 0")
+            let message = "these routes are safe only if every path uses its own SL, and NCCL and \
+                           UCX jobs do not";
+            Diagnostic::warning(
+                "check::path-sls",
+                message,
+                "see the loop that such jobs risk with --sl 0",
+            )
         });
         let warnings =
             [subnet.warnings.clone(), assessment.warnings(), one_sl.into_iter().collect()].concat();
@@ -89,7 +96,9 @@ impl Check {
             if assessment.hosts.credit_loop && is_sl_assumed {
                 text += &paragraph(
                     "",
-                    "Every path is taken to be on SL 0. If lash, dfsssp, torus-2QoS or nue on several VLs made these tables, give --opensm-conf, and --path-sls with --sl2vl.",
+                    "Every path is taken to be on SL 0. If lash, dfsssp, torus-2QoS or nue on \
+                     several VLs made these tables, give --opensm-conf, and --path-sls with \
+                     --sl2vl.",
                 );
             }
             text + &show::assessment(assessment)

@@ -45,7 +45,8 @@ impl Clock {
         self.stopped.load(Relaxed)
     }
 
-    /// Waits until this long after the last beat, and returns whether to go on. Missed beats are not made up.
+    /// Waits until this long after the last beat, and returns whether to go on. Missed beats are
+    /// not made up.
     pub fn beat(&mut self, interval: Duration) -> bool {
         self.due = (self.due + interval).max(Instant::now());
         while !self.is_stopped() && Instant::now() < self.due {

@@ -61,13 +61,15 @@ pub struct Design {
     /// How far the short list is judged [default: flow up to 5,000 hosts, and bounds above]
     #[arg(long, requires = "hosts", value_parser = PossibleValuesParser::new(["bounds", "flow", "packet"]).map(|name| match &*name { "bounds" => Depth::Bounds, "flow" => Depth::Flow, _ => Depth::Packet }))]
     model: Option<Depth>,
-    /// The folder for the report, and the best design's fabric.topo, cables.csv and materials.csv [default: write nothing]
+    /// The folder for the report, and the best design's fabric.topo, cables.csv and materials.csv
+    /// [default: write nothing]
     #[arg(long, value_name = "DIR", requires = "hosts")]
     out: Option<PathBuf>,
     /// Search only this family; may be repeated
     #[arg(long, requires = "hosts", help_heading = "Constraints", ignore_case = true, value_delimiter = ',', value_name = "NAME", value_parser = DESIGNED)]
     family: Vec<String>,
-    /// At 1, uniform traffic runs at line rate; at 2, all hosts can send across the middle [default: 1]
+    /// At 1, uniform traffic runs at line rate; at 2, all hosts can send across the middle
+    /// [default: 1]
     #[arg(long, requires = "hosts", help_heading = "Constraints", value_name = "PART", value_parser = scaled(PART, 0.01..=2.0))]
     bisection: Option<f64>,
     /// The most that switches and cables may cost, such as 2.5M
@@ -155,10 +157,9 @@ impl Design {
                     || self.family.iter().any(|name| name.eq_ignore_ascii_case(family))
             })
             .collect();
-        let (pricing, seed) = (
-            Pricing { catalogue, radix, pays_used_ports: self.pay_used_ports, hosts_per_cabinet },
-            common.seed.unwrap_or(1),
-        );
+        let pricing =
+            Pricing { catalogue, radix, pays_used_ports: self.pay_used_ports, hosts_per_cabinet };
+        let seed = common.seed.unwrap_or(1);
         let brief = Brief {
             hosts,
             grow,

@@ -38,7 +38,8 @@ fn sources(path: &Path) -> Result<Sources, Diagnostic> {
 impl Diff {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let shown = if self.all { usize::MAX } else { SHOWN };
-        let (old, new) = (sources(&self.old)?, sources(&self.new)?);
+        let old = sources(&self.old)?;
+        let new = sources(&self.new)?;
         let of_plan = new.plan.as_ref().or(old.plan.as_ref()).map(Plan::fabric_file);
         let Some(fabric) = self.fabric.or(of_plan) else {
             return cabling([&self.old, &self.new], shown, site, terminal);
@@ -91,7 +92,8 @@ fn cabling(
             CablingDiff::of_fabrics(&old.fabric, &new.fabric)
         }
         (Input::Other(format, lines), _) | (_, Input::Other(format, lines)) => {
-            let help = "compare two fabrics, a fabric and a cabling plan, or two tables with --fabric FABRIC";
+            let help = "compare two fabrics, a fabric and a cabling plan, or two tables with \
+                        --fabric FABRIC";
             return Err(Diagnostic::error(
                 "diff::no-fabric",
                 format!("this file holds {format}, and there is no cabling to go with it"),
@@ -156,8 +158,8 @@ fn tables(diff: &TableDiff, shown: usize) -> String {
     if diff.changed_entries == 0 {
         return format!("The tables are the same.\n{missing}{}", show::faults(&diff.after.hosts));
     }
-    let (entries, switches) =
-        (counted(diff.changed_entries, "entry"), counted(diff.switches.len(), "switch"));
+    let entries = counted(diff.changed_entries, "entry");
+    let switches = counted(diff.switches.len(), "switch");
     let mut text = format!(
         "Changed: {entries} on {switches}, which move {}.\n",
         counted(diff.moved_pairs, "host pair")

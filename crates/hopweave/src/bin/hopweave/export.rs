@@ -44,7 +44,8 @@ pub struct Export {
     /// What to write
     #[arg(long, ignore_case = true)]
     format: Target,
-    /// For Slurm: place each host by this adapter, such as mlx5_0 [default: the rail with the most leaves]
+    /// For Slurm: place each host by this adapter, such as mlx5_0 [default: the rail with the most
+    /// leaves]
     #[arg(long, value_name = "NAME")]
     adapter: Option<String>,
     /// The file to write [default: stdout]
@@ -55,8 +56,8 @@ pub struct Export {
 impl Export {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let subnet = Subnet::load(&self.fabric, site)?;
-        let (fabric, mut warnings) =
-            (&subnet.fabric, [&subnet.gaps[..], &subnet.warnings].concat());
+        let fabric = &subnet.fabric;
+        let mut warnings = [&subnet.gaps[..], &subnet.warnings].concat();
         let mut slurm = None;
         if matches!(self.format, Target::Slurm | Target::SlurmBlock) {
             // A scheduler would act on it, and never show what is missing.

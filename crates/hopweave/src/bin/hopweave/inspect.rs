@@ -23,7 +23,8 @@ const CASES: usize = 3;
 pub struct Inspect {
     #[arg(help = format!("{FABRIC}. Any other known file is named and counted"))]
     fabric: PathBuf,
-    /// perfquery, ibqueryerrors or ibdiagnet output, or a folder of them; twice for rates, the earlier first
+    /// perfquery, ibqueryerrors or ibdiagnet output, or a folder of them; twice for rates, the
+    /// earlier first
     #[arg(long, value_name = "FILE")]
     counters: Vec<PathBuf>,
     /// The time between the two samples, such as 60s
@@ -32,7 +33,8 @@ pub struct Inspect {
     /// List every case of each finding
     #[arg(long)]
     all: bool,
-    /// Write the HTML report to this .html file, or to report.html in this folder (audit.html beside a plan)
+    /// Write the HTML report to this .html file, or to report.html in this folder (audit.html
+    /// beside a plan)
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
 }
@@ -116,7 +118,8 @@ struct PortCounters {
 
 /// A counter file without its fabric.
 fn counters(format: Format, lines: Lines, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-    let (name, mut sample) = (as_text(lines.name()).into_owned(), Sample::default());
+    let name = as_text(lines.name()).into_owned();
+    let mut sample = Sample::default();
     let warnings = read_counters(lines, &mut sample)?;
     let mut table = Table::new(&["port", ">bytes sent", "errors"]);
     let ports = sample.ports.iter().map(|(key, port)| {
@@ -155,7 +158,8 @@ fn counters(format: Format, lines: Lines, terminal: &Terminal) -> Result<Answer,
     });
     let ports: Vec<_> = ports.collect();
     let text = format!(
-        "{name} holds {format} for {}.\n\n{table}\nTo name both ends of each cable: hopweave inspect FABRIC --counters FILE\n",
+        "{name} holds {format} for {}.\n\n{table}\nTo name both ends of each cable: hopweave \
+         inspect FABRIC --counters FILE\n",
         counted(ports.len(), "port")
     );
     let result = serde_json::json!({ "format": format.to_string(), "ports": ports.len(), "counters": ports });

@@ -63,7 +63,8 @@ impl ShowJournal {
                 counted(pairs.len(), "decision")
             ),
             Some(round) => format!(
-                "Run {run}: {} of {} differ, first in round {round}. Only the release that made them is bound to repeat them.\n",
+                "Run {run}: {} of {} differ, first in round {round}. Only the release that made \
+                 them is bound to repeat them.\n",
                 differing.len(),
                 counted(pairs.len(), "decision")
             ),

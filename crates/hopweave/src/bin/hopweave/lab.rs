@@ -18,7 +18,8 @@ use crate::clock::Clock;
 use crate::scenario::ScenarioFlags;
 use crate::terminal::{Answer, Terminal};
 
-const ORDERS: &str = "Type an order: traffic T, load X, scenario FILE, cut NODE:PORT, mend NODE:PORT, errors NODE:PORT RATE or quit.";
+const ORDERS: &str = "Type an order: traffic T, load X, scenario FILE, cut NODE:PORT, mend \
+                      NODE:PORT, errors NODE:PORT RATE or quit.";
 
 #[derive(Args)]
 #[command(after_help = format!("{ORDERS}\nA command of your own appends them to $HOPWEAVE_LAB/orders."))]
@@ -62,7 +63,8 @@ fn failed(error: io::Error) -> Diagnostic {
 
 impl Lab {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let (program, mut clock) = (std::env::current_exe().map_err(failed)?, Clock::start());
+        let program = std::env::current_exe().map_err(failed)?;
+        let mut clock = Clock::start();
         let mut opensm = common
             .opensm_conf
             .as_ref()
@@ -105,8 +107,8 @@ impl Lab {
         terminal.warn_now(&[]);
         lab.advance()?;
         let mut file = BufReader::new(File::create_new(lab.path("orders")).map_err(failed)?);
-        let ((sender, typed), mut client) =
-            (mpsc::channel(), lab.client(self.command.first().map_or(&program, Path::new)));
+        let (sender, typed) = mpsc::channel();
+        let mut client = lab.client(self.command.first().map_or(&program, Path::new));
         if self.command.is_empty() {
             client
                 .args(["watch", "live", "--plain"])
@@ -130,8 +132,8 @@ impl Lab {
                 io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
             });
         }
-        let (mut child, mut line) =
-            (client.args(self.command.iter().skip(1)).spawn().map_err(failed)?, String::new());
+        let mut child = client.args(self.command.iter().skip(1)).spawn().map_err(failed)?;
+        let mut line = String::new();
         let mut step = |clock: &mut Clock| {
             let mut orders = Vec::from_iter(typed.try_iter());
             while file.read_line(&mut line).is_ok() && line.ends_with('\n') {

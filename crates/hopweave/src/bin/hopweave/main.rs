@@ -46,9 +46,9 @@ use crate::terminal::{Answer, Terminal};
 #[command(
     version,
     about,
-    after_help = "Start with: hopweave tune example --out plan\n\n\
-    Exit status: 0 fine; 1 a finding that breaks the fabric, or a refused change; 2 could not run; \
-    3 check cannot tell from its input."
+    after_help = "Start with: hopweave tune example --out plan\n\nExit status: 0 fine; 1 a \
+                  finding that breaks the fabric, or a refused change; 2 could not run; 3 check \
+                  cannot tell from its input."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -75,7 +75,8 @@ struct Common {
     /// Names in place of node descriptions, as infiniband-diags read them
     #[arg(long, global = true, value_name = "FILE")]
     node_name_map: Option<PathBuf>,
-    /// OpenSM's options, for its engine, its SL-to-VL tables, and its files of compute nodes, I/O nodes and partitions
+    /// OpenSM's options, for its engine, its SL-to-VL tables, and its files of compute nodes, I/O
+    /// nodes and partitions
     #[arg(long, global = true, value_name = "FILE")]
     opensm_conf: Option<PathBuf>,
     #[command(flatten)]

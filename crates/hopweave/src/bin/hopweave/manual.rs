@@ -1,4 +1,5 @@
-//! The examples in each command's help; and `hopweave completions` and `man`, which are made from that help.
+//! The examples in each command's help; and `hopweave completions` and `man`, which are made from
+//! that help.
 
 use std::path::PathBuf;
 
@@ -95,8 +96,8 @@ fn write_pages(command: &Command, folder: &mut Folder) -> Result<(), Diagnostic>
 
 impl Man {
     pub fn run(self, command: Command) -> Result<Answer, Diagnostic> {
-        let (mut command, mut folder) =
-            (command.disable_help_subcommand(true), Folder::prepare(&self.out)?);
+        let mut command = command.disable_help_subcommand(true);
+        let mut folder = Folder::prepare(&self.out)?;
         command.build();
         write_pages(&command, &mut folder)?;
         folder.commit().map(|()| Answer::silent(0))

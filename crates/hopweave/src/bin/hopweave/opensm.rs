@@ -127,7 +127,8 @@ impl Installer {
 
     /// Takes the helm, and starts its watchdog.
     pub fn helm(&self, manager: Manager, command: &'static str) -> Result<Helm, Diagnostic> {
-        let (file, state) = (self.file_of(&manager)?, self.opensm.state());
+        let file = self.file_of(&manager)?;
+        let state = self.opensm.state();
         // This very program, even if a package has replaced its file.
         let mut watchdog = Command::new(format!("/proc/{}/exe", std::process::id()));
         watchdog.args(["watchdog", "--opensm-pid", &manager.pid.to_string()]);

@@ -9,14 +9,16 @@ use hopweave_model::{Adaptivity, Diagnostic, Guid};
 use hopweave_study::{Plan, Sources};
 
 /// The help of every argument that names a fabric.
-pub const FABRIC: &str = "Cabling from ibnetdiscover, iblinkinfo, OpenSM or ibdiagnet (gzip too; - is stdin), \
-    `live` for the attached fabric, `example`, or a generator such as fat-tree:radix=36,levels=2";
+pub const FABRIC: &str = "Cabling from ibnetdiscover, iblinkinfo, OpenSM or ibdiagnet (gzip too; \
+                          - is stdin), `live` for the attached fabric, `example`, or a generator \
+                          such as fat-tree:radix=36,levels=2";
 
 /// The files that hold forwarding tables.
 #[derive(Args)]
 #[group(skip)]
 pub struct TableFiles {
-    /// Output of dump_fts or ibroute, opensm-lfts.dump or .fdbs; repeat it, or name a folder, for several [default on the live fabric: its own]
+    /// Output of dump_fts or ibroute, opensm-lfts.dump or .fdbs; repeat it, or name a folder, for
+    /// several [default on the live fabric: its own]
     #[arg(long, group = "routing", value_name = "FILE")]
     tables: Vec<PathBuf>,
     /// A plan folder, in place of tables
@@ -43,7 +45,8 @@ pub struct RoutingFiles {
     /// One SL for all paths, as NCCL and UCX jobs use
     #[arg(long, conflicts_with = "path_sls", value_name = "N", value_parser = clap::value_parser!(u8).range(..16))]
     sl: Option<u8>,
-    /// SL-to-VL tables: opensm-sl2vl.dump, smpquery output, .slvl or opensm.conf [default: SL n on VL n]
+    /// SL-to-VL tables: opensm-sl2vl.dump, smpquery output, .slvl or opensm.conf [default: SL n on
+    /// VL n]
     #[arg(long, requires = "routing", value_name = "FILE")]
     sl2vl: Option<PathBuf>,
 }

@@ -64,7 +64,9 @@ fn describe(report: &PathReport) -> String {
     let PathReport { source, destination, sl, gbps, hops, .. } = report;
     let outcome = match report.stop {
         None => format!("{}, at up to {gbps} Gb/s", counted(hops.len(), "link")),
-        Some(Stop::Partition) => "NOT DELIVERED: the route is whole, but no partition lets these two talk, unless one of them runs the subnet manager".into(),
+        Some(Stop::Partition) => "NOT DELIVERED: the route is whole, but no partition lets these \
+                                  two talk, unless one of them runs the subnet manager"
+            .into(),
         Some(stop) => format!(
             "NOT DELIVERED, it stops at {}: {stop}",
             hops.last().map_or(source, |hop| &hop.link.to.node)

@@ -23,13 +23,15 @@ pub struct Route {
     fabric: PathBuf,
     #[arg(long, value_name = "NAME", help = format!("{}; or `all`, to rank them [default: weave, or what --adaptive needs]", listed(ENGINES.iter().map(|engine| engine.name()), usize::MAX)))]
     engine: Option<String>,
-    /// Fill the entries of further LIDs with options, for check and sim; no stock switch can run that
+    /// Fill the entries of further LIDs with options, for check and sim; no stock switch can run
+    /// that
     #[arg(long, value_name = "LEVEL", value_parser = adaptivity(), conflicts_with_all = ["tables", "plan", "avoid"])]
     adaptive: Option<Adaptivity>,
     /// The most VLs to use [default: 1 where the engine can do with that, and otherwise 8]
     #[arg(long, value_name = "N", value_parser = vls())]
     vls: Option<usize>,
-    /// Give each host 2^N LIDs, with routes as disjoint as the fabric allows [default: as captured]
+    /// Give each host 2^N LIDs, with routes as disjoint as the fabric allows [default: as
+    /// captured]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..8))]
     lmc: Option<u8>,
     /// Earlier tables, to count the changes and prove them; weave changes as few entries as it can
@@ -136,9 +138,11 @@ impl Route {
         });
         let avoided = (!routed.avoided.is_empty()).then(|| {
             let text = format!(
-                "Hosts keep off {}: {}. OpenSM's own engine knows nothing of that, so once the table file is \
-                removed the drain lasts only until the fabric next changes.",
-                counted(routed.avoided.len(), "cable"), listed(&routed.avoided, 3));
+                "Hosts keep off {}: {}. OpenSM's own engine knows nothing of that, so once the \
+                 table file is removed the drain lasts only until the fabric next changes.",
+                counted(routed.avoided.len(), "cable"),
+                listed(&routed.avoided, 3)
+            );
             format!("\n{}", paragraph("", &text))
         });
         let show = || {
@@ -165,10 +169,8 @@ fn answer_ranking(
     let has = |given: fn(&Entrant) -> bool, heading| {
         if ranking.engines.iter().any(given) { heading } else { "" }
     };
-    let (given, changed) = (
-        has(|e| e.assessment.traffic.is_some(), ">given traffic"),
-        has(|e| e.changed_entries.is_some(), ">changed entries"),
-    );
+    let given = has(|e| e.assessment.traffic.is_some(), ">given traffic");
+    let changed = has(|e| e.changed_entries.is_some(), ">changed entries");
     let mut table = Table::new(&[
         "engine",
         ">busiest link",

@@ -64,8 +64,8 @@ pub fn bound(assessment: &Assessment) -> String {
     paragraph(
         "",
         &format!(
-            "The lower bound for the busiest link is {}: {}. Rates are fractions of line rate, and a \
-         collective runs at that of its slowest flow.",
+            "The lower bound for the busiest link is {}: {}. Rates are fractions of line rate, \
+             and a collective runs at that of its slowest flow.",
             counted(bound.routes, "route"),
             bound.reason
         ),
@@ -110,10 +110,21 @@ pub fn assessment(assessment: &Assessment) -> String {
     }
     text.extend(assessment.adaptive.map(|level| {
         let rule = match level {
-            Adaptivity::Partial => "partial adaptivity, where any entry of a host's LIDs may follow any other",
-            Adaptivity::Full => "full adaptivity, by Duato's condition: from wherever an option leads, the escape path must arrive without a loop",
+            Adaptivity::Partial => {
+                "partial adaptivity, where any entry of a host's LIDs may follow any other"
+            }
+            Adaptivity::Full => {
+                "full adaptivity, by Duato's condition: from wherever an option leads, the escape \
+                 path must arrive without a loop"
+            }
         };
-        paragraph("", &format!("That is for {rule}. No stock switch does this. The figures below are for base LIDs."))
+        paragraph(
+            "",
+            &format!(
+                "That is for {rule}. No stock switch does this. The figures below are for base \
+                 LIDs."
+            ),
+        )
     }));
     text += &match &assessment.multicast {
         groups if !groups.checked && groups.groups > 0 => {

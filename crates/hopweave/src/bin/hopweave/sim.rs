@@ -52,10 +52,9 @@ fn verdict(report: &SimReport) -> String {
         "steady" if report.dropped > 0 => "Steady, but the fabric DROPS packets.".into(),
         "steady" if report.offered_load.is_none() => "Steady, until the time was up.".into(),
         "steady" => "Steady: the fabric keeps up with what is offered.".into(),
-        "saturated" => {
-            "Saturated: some backlog keeps growing, so latencies only tell how long the run was."
-                .into()
-        }
+        "saturated" => "Saturated: some backlog keeps growing, so latencies only tell how long \
+                        the run was."
+            .into(),
         "finished" => format!("Finished after {}.", time(report.completion_ns)),
         _ => format!(
             "DEADLOCK in a cycle of {}. Each waits for the next, and the last for the first:",
@@ -73,11 +72,8 @@ fn flow_name(flow: &FlowRate) -> String {
 }
 
 fn figures(report: &SimReport) -> String {
-    let (latency, give_or_take) =
-        (
-            &report.latency_ns,
-            |text: String| if text.is_empty() { text } else { format!(" ± {text}") },
-        );
+    let latency = &report.latency_ns;
+    let give_or_take = |text: String| if text.is_empty() { text } else { format!(" ± {text}") };
     let percentiles = [
         ("median", latency.p50),
         ("90%", latency.p90),
@@ -90,7 +86,14 @@ fn figures(report: &SimReport) -> String {
         .map(|list| format!(", with {list} (simulation only)"));
     let order = report.order.as_ref();
     let rows = [
-        ("routed by", Some(format!("{}{}", report.engine, unreal.unwrap_or(", which stock switches can run".into())))),
+        (
+            "routed by",
+            Some(format!(
+                "{}{}",
+                report.engine,
+                unreal.unwrap_or(", which stock switches can run".into())
+            )),
+        ),
         (
             "measured",
             Some(format!(
@@ -123,23 +126,55 @@ fn figures(report: &SimReport) -> String {
         (
             "slowest flow",
             report.slowest_flow.as_ref().map(|flow| {
-                format!("{:.3} of {} offered, {}", flow.rate, load(flow.offered_load), flow_name(flow))
+                format!(
+                    "{:.3} of {} offered, {}",
+                    flow.rate,
+                    load(flow.offered_load),
+                    flow_name(flow)
+                )
             }),
         ),
         ("fairness", report.fairness.map(|index| format!("{index:.3}, by Jain's index"))),
         ("open paths", report.open_paths.map(|mean| format!("{mean:.2} for a mean pair of hosts"))),
         (
             "out of order",
-            report.arrived_out_of_order.zip(order).filter(|&(part, _)| part > 0.0).map(|(part, order)| {
-                let (places, delivered) = (order.mean_places.unwrap_or_default(), 100.0 * report.delivered_out_of_order.unwrap_or_default());
-                format!("{:.2}% on arrival, by {places:.1} places and at most {}; {delivered:.2}% on delivery", 100.0 * part, order.max_places)
+            report.arrived_out_of_order.zip(order).filter(|&(part, _)| part > 0.0).map(
+                |(part, order)| {
+                    let places = order.mean_places.unwrap_or_default();
+                    let delivered = 100.0 * report.delivered_out_of_order.unwrap_or_default();
+                    format!(
+                        "{:.2}% on arrival, by {places:.1} places and at most {}; {delivered:.2}% \
+                         on delivery",
+                        100.0 * part,
+                        order.max_places
+                    )
+                },
+            ),
+        ),
+        (
+            "marked for order",
+            order
+                .and_then(|order| order.ordered_out_of_order)
+                .map(|part| format!("{:.2}% of those were overtaken", 100.0 * part)),
+        ),
+        (
+            "held back",
+            order.filter(|order| order.peak_bytes > 0).map(|order| {
+                format!(
+                    "for {} on average; at most {}B at one host",
+                    time(Some(order.wait_ns)),
+                    order.peak_bytes
+                )
             }),
         ),
-        ("marked for order", order.and_then(|order| order.ordered_out_of_order).map(|part| format!("{:.2}% of those were overtaken", 100.0 * part))),
-        ("held back", order.filter(|order| order.peak_bytes > 0).map(|order| format!("for {} on average; at most {}B at one host", time(Some(order.wait_ns)), order.peak_bytes))),
         (
             "sent again",
-            order.filter(|order| order.resent > 0.0).map(|order| format!("{:.3} for each packet, with {:.3} discards and {:.3} duplicates", order.resent, order.discarded, order.duplicates)),
+            order.filter(|order| order.resent > 0.0).map(|order| {
+                format!(
+                    "{:.3} for each packet, with {:.3} discards and {:.3} duplicates",
+                    order.resent, order.discarded, order.duplicates
+                )
+            }),
         ),
         (
             "replies",
@@ -167,7 +202,8 @@ fn figures(report: &SimReport) -> String {
         "{table}\n{}",
         paragraph(
             "",
-            "Loads are fractions of the sending hosts' link rates, headers included. ± gives a 95% confidence interval."
+            "Loads are fractions of the sending hosts' link rates, headers included. ± gives a \
+             95% confidence interval."
         )
     )
 }

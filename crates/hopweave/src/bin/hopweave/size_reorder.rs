@@ -26,12 +26,20 @@ pub struct SizeReorder {
 }
 
 fn show(sizing: &Sizing) -> String {
-    let (Sizing { vary, unbounded, .. }, percent) = (sizing, 100.0 * sizing.keep);
+    let Sizing { vary, unbounded, .. } = sizing;
+    let percent = 100.0 * sizing.keep;
     let verdict = match &sizing.smallest {
-        _ if unbounded.peak_bytes == 0 => "No packet came out of order, so no memory is needed. Give --adaptive or --paths, or longer messages.".to_owned(),
+        _ if unbounded.peak_bytes == 0 => "No packet came out of order, so no memory is needed. \
+                                           Give --adaptive or --paths, or longer messages."
+            .to_owned(),
         Some(least) => {
-            let (size, bytes) = (counted(least.size.unwrap_or(0), "packet"), least.reserved_bytes.unwrap_or(0));
-            format!("The smallest {vary} that keeps {percent}% is {size}. A host needs {bytes}B for that, and one used at most {}B.", least.peak_bytes)
+            let size = counted(least.size.unwrap_or(0), "packet");
+            let bytes = least.reserved_bytes.unwrap_or(0);
+            format!(
+                "The smallest {vary} that keeps {percent}% is {size}. A host needs {bytes}B for \
+                 that, and one used at most {}B.",
+                least.peak_bytes
+            )
         }
         None => format!("No {vary} keeps {percent}%: another limit of the scheme binds."),
     };

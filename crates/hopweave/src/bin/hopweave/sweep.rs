@@ -57,7 +57,8 @@ impl SweepTask {
 
 /// Writes the results and plots, and returns the files' names.
 fn write(results: &Results, out: &std::path::Path) -> Result<Vec<String>, Diagnostic> {
-    let (mut folder, charts) = (Folder::prepare(out)?, results.charts());
+    let mut folder = Folder::prepare(out)?;
+    let charts = results.charts();
     charts.iter().try_for_each(|chart| {
         folder.write(&format!("{}.svg", chart.name), |out| write_chart(chart, out))
     })?;
@@ -75,14 +76,13 @@ impl Sweep {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let sweep =
             hopweave_study::Sweep::new(&self.flags.over(Some(&self.scenario), common)?, &self.out)?;
-        let (size, kept, next_plot) = (
-            sweep.size(),
-            sweep.size() - sweep.left(),
-            Mutex::new(Instant::now() + Duration::from_secs(1)),
-        );
+        let size = sweep.size();
+        let kept = sweep.size() - sweep.left();
+        let next_plot = Mutex::new(Instant::now() + Duration::from_secs(1));
         let progress = |left: usize| {
             terminal.progress(&format!("{} of {} done", size - left, counted(size, "point")));
-            // The plots grow as the sweep runs, but never take much of its time. A failure shows at the end.
+            // The plots grow as the sweep runs, but never take much of its time. A failure shows at
+            // the end.
             if let Some(mut due) =
                 next_plot.try_lock().ok().filter(|due| **due < Instant::now() && left < size)
             {

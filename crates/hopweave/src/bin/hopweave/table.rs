@@ -45,7 +45,8 @@ impl Display for Table {
 
 /// Breaks text into lines. The first starts with `lead`, and the others are indented to match.
 pub fn paragraph(lead: &str, text: &str) -> String {
-    let (mut lines, mut line) = (String::new(), lead.to_owned());
+    let mut lines = String::new();
+    let mut line = lead.to_owned();
     for word in text.split_whitespace() {
         if line.len() > lead.len() && line.chars().count() + word.chars().count() > WIDTH {
             lines += &format!("{}\n", line.trim_end());

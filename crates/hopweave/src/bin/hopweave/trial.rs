@@ -44,7 +44,8 @@ impl Trial {
         let Some(helm) = &mut ready.helm else { return ready.finish(false, terminal) };
         let clock = Clock::start();
         let mut run = |tables| {
-            let (start, mut command) = (Instant::now(), Command::new(&self.command[0]));
+            let start = Instant::now();
+            let mut command = Command::new(&self.command[0]);
             // Its output must not mix with the result.
             let status = (!clock.is_stopped()).then(|| {
                 command

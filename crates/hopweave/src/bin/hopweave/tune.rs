@@ -82,7 +82,8 @@ fn instructions(tuning: &Tuning, folder: &Path) -> String {
     }
     if tuning.outcome == Outcome::Unknown {
         return text
-            + "Loading it would end adaptive routing. To measure that first, use hopweave trial.\n";
+            + "Loading it would end adaptive routing. To measure that first, use hopweave \
+               trial.\n";
     }
     text + &show::loading(folder, &tuning.draft())
 }

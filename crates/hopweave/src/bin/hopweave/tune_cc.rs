@@ -32,21 +32,27 @@ fn report(tuned: &TunedCongestion) -> Report {
             "Tuned congestion control raises the score by {:.0}%.",
             100.0 * (tuned.tuned.score / tuned.off.score - 1.0)
         ),
-        false => {
-            "Congestion control gains nothing on this traffic, whatever its settings. Leave it off."
-                .into()
-        }
+        false => "Congestion control gains nothing on this traffic, whatever its settings. Leave \
+                  it off."
+            .into(),
     };
     let rows = [("off", &tuned.off), ("defaults", &tuned.defaults), ("tuned", &tuned.tuned)].map(|(name, own)| {
         json!({ "control": name, "score": own.score, "score_ci95": own.score_ci95, "accepted_load": own.accepted_load, "slowest_flow": own.slowest_rate, "latency_ns": own.latency_ns })
     });
     let settings = tuned.settings.iter().map(|(key, value)| json!({ "key": key, "value": value }));
     let topics = vec![
-        Topic { name: "scores", title: "On three seeds that the search did not use".into(), rows: rows.into(), ..Topic::default() },
+        Topic {
+            name: "scores",
+            title: "On three seeds that the search did not use".into(),
+            rows: rows.into(),
+            ..Topic::default()
+        },
         Topic {
             name: "settings",
             title: format!("The best settings of {} runs", tuned.runs),
-            text: "Each plot varies one setting, with the others at their best. Prefer values on a flat stretch: they also suit traffic that differs a little.".into(),
+            text: "Each plot varies one setting, with the others at their best. Prefer values on \
+                   a flat stretch: they also suit traffic that differs a little."
+                .into(),
             rows: settings.collect(),
             charts: tuned.sensitivity.clone(),
         },
@@ -69,7 +75,8 @@ impl TuneCc {
             TunedCongestion::search(&scenario, &Network::new(&scenario)?, objective, &|stage| {
                 terminal.progress(stage)
             })?;
-        let (report, mut closing) = (report(&tuned), "");
+        let report = report(&tuned);
+        let mut closing = "";
         if let Some(mut folder) = folder {
             let verdict = if tuned.helps { "" } else { ". It gained nothing, so do not load this" };
             write_report(&mut folder, "tune-cc", &report, None)?;
@@ -84,7 +91,8 @@ impl TuneCc {
                 .write("congestion.json", |out| Ok(serde_json::to_writer_pretty(out, &tuned)?))?;
             folder.commit()?;
             if tuned.helps {
-                closing = "opensm.conf beside it has the options to append to OpenSM's. They have not run on hardware.\n";
+                closing = "opensm.conf beside it has the options to append to OpenSM's. They have \
+                           not run on hardware.\n";
             }
         }
         Ok(terminal.answer(&tuned, tuned.warnings.clone(), false, || {

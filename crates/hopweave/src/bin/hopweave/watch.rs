@@ -27,7 +27,8 @@ const LISTEN: &str = "127.0.0.1:9316";
 pub struct Watch {
     /// `live`; or a file of cabling, with counters from --prometheus or --feed
     fabric: PathBuf,
-    /// Where to serve the page and /metrics: ADDRESS:PORT, a port of loopback, or `none` [default: 127.0.0.1:9316; none with --samples]
+    /// Where to serve the page and /metrics: ADDRESS:PORT, a port of loopback, or `none` [default:
+    /// 127.0.0.1:9316; none with --samples]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// Between two samples
@@ -53,7 +54,8 @@ pub struct Watch {
     feed: Vec<String>,
     #[command(flatten)]
     senses: Senses,
-    /// The switches route adaptively, so blame groups of ports [default: by the engine of --opensm-conf]
+    /// The switches route adaptively, so blame groups of ports [default: by the engine of
+    /// --opensm-conf]
     #[arg(long)]
     adaptive_switches: bool,
     /// Print events line by line, even on a terminal
@@ -112,7 +114,8 @@ pub fn bind(address: &str) -> Result<(TcpListener, SocketAddr), Diagnostic> {
 }
 
 fn feed(name: &str, notes: &mut Vec<String>) -> Result<Feed, Diagnostic> {
-    let (feed, path) = (Feed::new(name), PathBuf::from(name));
+    let feed = Feed::new(name);
+    let path = PathBuf::from(name);
     let reader = feed.clone();
     if name == "-" {
         std::thread::spawn(move || reader.drain(io::stdin()));
@@ -169,14 +172,17 @@ impl Watch {
             return Err(Diagnostic::error(
                 "watch::no-source",
                 "there is no source of counters",
-                "watch live, or give --prometheus or --feed; without hardware, try hopweave lab example",
+                "watch live, or give --prometheus or --feed; without hardware, try hopweave lab \
+                 example",
             ));
         }
         Ok(monitor)
     }
 
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let (interval, samples, mut notes) = (self.interval, self.samples, Vec::new());
+        let interval = self.interval;
+        let samples = self.samples;
+        let mut notes = Vec::new();
         let listener = self
             .listen
             .as_deref()
@@ -191,8 +197,8 @@ impl Watch {
         )?);
         let fills_screen =
             io::stdout().is_terminal() && !(self.plain || common.json || samples.is_some());
-        let (mut monitor, mut clock) =
-            (self.monitor(&common.site()?, history.clone(), &mut notes, terminal)?, Clock::start());
+        let mut monitor = self.monitor(&common.site()?, history.clone(), &mut notes, terminal)?;
+        let mut clock = Clock::start();
         let mut snapshot = Arc::new(monitor.sample());
         let server = listener
             .map(|(listener, _)| Server::start(listener, snapshot.clone(), history))

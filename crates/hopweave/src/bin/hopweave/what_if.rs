@@ -24,7 +24,8 @@ pub struct WhatIf {
     /// Rank the loss of each switch and each cable between switches [default, without --lose]
     #[arg(long, conflicts_with = "lose")]
     rank: bool,
-    /// In a ranking, reroute this many of the worst switches and cables, or `all` [default: as fit in seconds]
+    /// In a ranking, reroute this many of the worst switches and cables, or `all` [default: as fit
+    /// in seconds]
     #[arg(long, value_name = "N", value_parser = crate::options::count_or_all, conflicts_with = "lose")]
     reroute: Option<usize>,
     /// The engine that reroutes [default: minhop without tables, as OpenSM would; else weave]
@@ -97,7 +98,8 @@ fn loss(loss: &Loss, engine: &str) -> String {
         count => format!("{}: {}", counted(count, "host port"), listed(&loss.cut_off, 2 * SHOWN)),
     };
     let text = format!(
-        "Until the fabric is rerouted, {} of the hosts that are left cannot talk. Rerouting by {engine} changes {}.{}",
+        "Until the fabric is rerouted, {} of the hosts that are left cannot talk. Rerouting by \
+         {engine} changes {}.{}",
         counted(loss.undelivered_until_rerouted, "pair"),
         counted(loss.changed_entries, "table entry"),
         if engine == "weave" {
@@ -143,7 +145,8 @@ fn ranking(failures: &[Harm], engine: &str) -> String {
     text + &paragraph(
         "",
         &format!(
-            "The estimate spreads the broken routes evenly over the links beside the lost one. \"Rerouted\" is the routes on the fabric's busiest link after {engine} has run."
+            "The estimate spreads the broken routes evenly over the links beside the lost one. \
+             \"Rerouted\" is the routes on the fabric's busiest link after {engine} has run."
         ),
     )
 }

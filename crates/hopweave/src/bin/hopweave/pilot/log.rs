@@ -1,4 +1,5 @@
-//! What becomes of a pilot's decisions: the terminal, the journal, the recording, the page and a plan to apply by hand.
+//! What becomes of a pilot's decisions: the terminal, the journal, the recording, the page and a
+//! plan to apply by hand.
 
 use std::cell::RefCell;
 use std::io::{self, Write};
@@ -27,7 +28,8 @@ pub struct Log {
     /// The last sample, the last tables advised if they are not yet written, and when some were.
     pub last: Option<Sample>,
     pub advice: (Option<Decision>, Option<Instant>),
-    /// The fabric as the pilot found it, until that is kept for `rollback`. A pilot that only repairs thus leaves the way back of an `apply`.
+    /// The fabric as the pilot found it, until that is kept for `rollback`. A pilot that only
+    /// repairs thus leaves the way back of an `apply`.
     pub previous: Option<Rc<Attached>>,
 }
 
@@ -73,7 +75,8 @@ impl Witness for Log {
     }
 
     fn decided(&mut self, decision: &Decision) -> Result<(), Diagnostic> {
-        let (shared, is_change) = (self.decisions.clone(), decision.action != Action::Hold);
+        let shared = self.decisions.clone();
+        let is_change = decision.action != Action::Hold;
         let mut decisions = shared.borrow_mut();
         let earlier = decisions.last_mut();
         let repeats = !is_change

@@ -42,7 +42,8 @@ pub struct FlyPilot {
     /// Between two samples; a round takes six or seven
     #[arg(long, default_value = "1s", value_name = "T", value_parser = interval)]
     interval: Duration,
-    /// End after this many decisions, on the best tables [default: run until stopped; 12 on a model]
+    /// End after this many decisions, on the best tables [default: run until stopped; 12 on a
+    /// model]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
     /// Keep the present tables, and only route around failures and to new hosts
@@ -213,8 +214,8 @@ impl FlyPilot {
                 "leave out --listen, or run pilot live inside hopweave lab",
             ));
         }
-        let (Model { traffic, load, engine, model, noise, no_waits }, usual) =
-            (&self.model, ModelOptions::default());
+        let Model { traffic, load, engine, model, noise, no_waits } = &self.model;
+        let usual = ModelOptions::default();
         let experiment =
             ScenarioFlags::of([("traffic", traffic), ("load", load), ("engine", engine)])
                 .over_permutation(&self.fabric, common)?;
@@ -228,10 +229,8 @@ impl FlyPilot {
             avoid: self.avoid.clone(),
             ..usual
         };
-        let (mut plant, rules) = (
-            Stoppable(ModelPlant::new(experiment.only()?, options)?, Clock::start()),
-            Rules { rounds: rules.rounds.or(Some(12)), ..rules },
-        );
+        let mut plant = Stoppable(ModelPlant::new(experiment.only()?, options)?, Clock::start());
+        let rules = Rules { rounds: rules.rounds.or(Some(12)), ..rules };
         let mut log = self.log(
             &rules,
             self.installer
@@ -245,13 +244,18 @@ impl FlyPilot {
         );
         terminal.warn_now(&[]);
         fly(&mut Pilot::new(rules), &mut plant, &mut log, true)?;
-        let (last, truths) = (plant.0.outcome()?, &plant.0.truths);
-        let (first, mean) = (
-            truths.first().unwrap_or(&last).rate,
-            truths.iter().map(|truth| truth.rate).sum::<f64>() / truths.len().max(1) as f64,
-        );
+        let last = plant.0.outcome()?;
+        let truths = &plant.0.truths;
+        let first = truths.first().unwrap_or(&last).rate;
+        let mean = truths.iter().map(|truth| truth.rate).sum::<f64>() / truths.len().max(1) as f64;
         let result = json!({ "decisions": *log.decisions.borrow(), "first_rate": first, "mean_rate": mean, "last_rate": last.rate, "intervals": truths });
-        Ok(terminal.answer(&result, Vec::new(), false, || format!("On the model, hosts received {first:.3} of their links' rate at first, {mean:.3} on the way and {:.3} at the end.\n", last.rate)))
+        Ok(terminal.answer(&result, Vec::new(), false, || {
+            format!(
+                "On the model, hosts received {first:.3} of their links' rate at first, {mean:.3} \
+                 on the way and {:.3} at the end.\n",
+                last.rate
+            )
+        }))
     }
 
     fn on_fabric(
@@ -287,7 +291,8 @@ impl FlyPilot {
         let mut helm =
             self.apply.then(|| self.installer.helm(manager.clone()?, "pilot")).transpose()?;
         let marking_rate = self.retune_cc.then(|| manager.clone()?.marking_rate()).transpose()?;
-        let (fabric, mut warnings) = (&attached.subnet.fabric, attached.subnet.warnings.clone());
+        let fabric = &attached.subnet.fabric;
+        let mut warnings = attached.subnet.warnings.clone();
         let avoided = cables_named(fabric, &self.avoid)?.concat();
         if let Some(helm) = &mut helm {
             helm.slow_sl = self.slow_sl.map(Sl);
@@ -295,7 +300,12 @@ impl FlyPilot {
             warnings = fitness(&attached, helm, &self.installer)?;
             warnings.extend(attached.drained_beside(&avoided));
         } else if attached.subnet.adaptivity().is_some() {
-            warnings.push(Diagnostic::warning("pilot::adaptive", "these switches route adaptively, so their tables do not tell the paths", "take no advice on routes from this run; hopweave watch --adaptive-switches names groups of ports"));
+            warnings.push(Diagnostic::warning(
+                "pilot::adaptive",
+                "these switches route adaptively, so their tables do not tell the paths",
+                "take no advice on routes from this run; hopweave watch --adaptive-switches names \
+                 groups of ports",
+            ));
         }
         terminal.warn_now(&warnings);
         if let Some(helm) = &mut helm {
@@ -318,8 +328,8 @@ impl FlyPilot {
             .iter()
             .for_each(|(_, address)| _ = writeln!(io::stderr(), "Serving http://{address}/"));
 
-        let (history, glance) =
-            (Arc::new(History::open(None, 16 << 20)?), self.interval.min(Duration::from_secs(1)));
+        let history = Arc::new(History::open(None, 16 << 20)?);
+        let glance = self.interval.min(Duration::from_secs(1));
         let mut monitor = Monitor::new(
             Topology::new(fabric.clone(), attached.subnet.lids.clone()),
             glance,

@@ -50,7 +50,8 @@ impl Apply {
                 )?;
                 let record = folder.join("lanes.json");
                 let text = format!(
-                    "Installed, and read back. OpenSM has swept, so apply any tuned tables again. For sl run, copy {} into the plan.",
+                    "Installed, and read back. OpenSM has swept, so apply any tuned tables again. \
+                     For sl run, copy {} into the plan.",
                     record.display()
                 );
                 ("installed", text)
@@ -60,7 +61,8 @@ impl Apply {
                 (
                     "restored",
                     format!(
-                        "The site's own files are back. A reload does not unset options, so restart OpenSM: {restart}"
+                        "The site's own files are back. A reload does not unset options, so \
+                         restart OpenSM: {restart}"
                     ),
                 )
             }

@@ -20,7 +20,8 @@ pub struct Check {
     /// The cabling that those are for
     #[arg(long, requires = "sl2vl", value_name = "FABRIC")]
     fabric: Option<PathBuf>,
-    /// A job's variables: the output of env, nccl.conf or a batch script [default: those of this shell]
+    /// A job's variables: the output of env, nccl.conf or a batch script [default: those of this
+    /// shell]
     #[arg(long, value_name = "FILE")]
     env: Option<PathBuf>,
     /// The payload of a packet, on which shares rest
@@ -69,7 +70,8 @@ impl Check {
         if check.policy_is_valid == Some(true) {
             text += &paragraph(
                 "",
-                "The policy is valid. It reaches only programs that ask for a path record, and NCCL and UCX do not.",
+                "The policy is valid. It reaches only programs that ask for a path record, and \
+                 NCCL and UCX do not.",
             );
         }
         Ok(terminal.answer(

@@ -85,13 +85,15 @@ impl Prolog {
         Ok((lease.sl, of_lanes.into_iter().chain(warning).collect()))
     }
 
-    /// The variables to set. There are none if no SL can be chosen, since a job must start in any case.
+    /// The variables to set. There are none if no SL can be chosen, since a job must start in any
+    /// case.
     fn decide(
         self,
         common: &Common,
         owner: Option<Owner>,
     ) -> (Vec<(&'static str, String)>, Vec<Diagnostic>) {
-        let ((sender, receiver), common) = (mpsc::channel(), common.clone());
+        let (sender, receiver) = mpsc::channel();
+        let common = common.clone();
         _ = std::thread::Builder::new().spawn(move || sender.send(self.lease(&common, owner)));
         let late = |_| {
             Diagnostic::error(
@@ -146,7 +148,8 @@ impl Prolog {
 }
 
 impl Run {
-    /// The command takes this process over, so signals, the exit status and the lease's end need no passing on.
+    /// The command takes this process over, so signals, the exit status and the lease's end need no
+    /// passing on.
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         // The tasks that srun starts must all get one SL.
         let (variables, warnings) = self

@@ -24,13 +24,15 @@ pub struct Ledger {
     /// The folder of the leases, which all nodes and users share [default: leases, in the plan]
     #[arg(long, env = "HOPWEAVE_LEASES", value_name = "DIR")]
     leases: Option<PathBuf>,
-    /// The SLs to hand out, such as 0-3,6 [default: those that --opensm-conf, or a lanes.json in the plan, leaves to jobs; or else only 0]
+    /// The SLs to hand out, such as 0-3,6 [default: those that --opensm-conf, or a lanes.json in
+    /// the plan, leaves to jobs; or else only 0]
     #[arg(long, env = "HOPWEAVE_SLS", value_name = "LIST")]
     sls: Option<String>,
 }
 
 impl Ledger {
-    /// Its leases end with this process, unless they have another owner. Warns if the lanes are not known.
+    /// Its leases end with this process, unless they have another owner. Warns if the lanes are not
+    /// known.
     pub fn attach(
         &self,
         common: &Common,
@@ -82,10 +84,8 @@ impl Ledger {
     }
 
     pub fn list(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let (leases, mut table) = (
-            self.attach(common, None)?.0.list()?,
-            Table::new(&[">lease", ">SL", "owner", "ports"]),
-        );
+        let leases = self.attach(common, None)?.0.list()?;
+        let mut table = Table::new(&[">lease", ">SL", "owner", "ports"]);
         for (lease, owner, ports) in &leases {
             let owner = match owner {
                 Some(Owner::Process { pid, .. }) => format!("process {pid}"),
@@ -108,7 +108,8 @@ pub struct Open {
     /// The SL policy
     #[arg(long, default_value = "least-conflict", value_name = "NAME")]
     sl_policy: String,
-    /// The lease ends with this process at the latest [default: the leader of its session, such as the login shell]
+    /// The lease ends with this process at the latest [default: the leader of its session, such as
+    /// the login shell]
     #[arg(long, value_name = "PID")]
     owner: Option<u32>,
     #[command(flatten)]

@@ -18,7 +18,8 @@ pub enum Sl {
     Plan(plan::Plan),
     /// Install those in the master OpenSM, and read lanes and path records back
     Apply(apply::Apply),
-    /// Say which VL and share a job gets, and find dropped SLs and policies that OpenSM would ignore
+    /// Say which VL and share a job gets, and find dropped SLs and policies that OpenSM would
+    /// ignore
     Check(check::Check),
     /// Run a command on the SL that the fewest other jobs use on its links
     Run(job::Run),

@@ -63,7 +63,8 @@ fn ranking(scores: &[PolicyScore]) -> String {
         "{table}\n{}\n",
         paragraph(
             "",
-            "The score is the geometric mean of the flows' rates, or for applications the runs in a second. Within 1%, the simpler policy stands first."
+            "The score is the geometric mean of the flows' rates, or for applications the runs in \
+             a second. Within 1%, the simpler policy stands first."
         )
     )
 }
@@ -75,8 +76,8 @@ impl Plan {
         };
         let ranks = self.flags.0.extract_if(.., is_all).count() > 0;
         let mut experiment = self.flags.over(self.input.as_deref(), common)?;
-        let (folder, mut scores) =
-            (self.out.as_deref().map(LanePlan::prepare).transpose()?, Vec::new());
+        let folder = self.out.as_deref().map(LanePlan::prepare).transpose()?;
+        let mut scores = Vec::new();
         let given = experiment.clone().only()?;
         let mut network = Network::new(&given)?;
         let fewer_vls = LanePlan::fewer_vls(&given, &network)?;
@@ -119,8 +120,9 @@ impl Plan {
         text += &paragraph(
             "",
             &format!(
-                "\"Gets\" is the simulated share among the classes of one priority, with packets of {} B. A busy high priority takes every second packet. NCCL and \
-            UCX never ask OpenSM for an SL, so give such jobs theirs with hopweave sl run --sls {}.",
+                "\"Gets\" is the simulated share among the classes of one priority, with packets \
+                 of {} B. A busy high priority takes every second packet. NCCL and UCX never ask \
+                 OpenSM for an SL, so give such jobs theirs with hopweave sl run --sls {}.",
                 plan.mtu,
                 listed(&plan.job_sls, 16).replace(' ', "")
             ),
@@ -130,7 +132,8 @@ impl Plan {
                 let command = LanePlan::command(folder.path());
                 let place = as_text(&folder.path().to_string_lossy()).into_owned();
                 text += &format!(
-                    "\nThe files are in {place}. On the host of the master OpenSM:\n  {command}\nTo go back:\n  hopweave sl apply --undo\n"
+                    "\nThe files are in {place}. On the host of the master OpenSM:\n  \
+                     {command}\nTo go back:\n  hopweave sl apply --undo\n"
                 );
                 plan.write(folder)?;
             }
