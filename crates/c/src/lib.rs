@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use hopweave_lanes::Lanes;
+use hopweave_leases::Lanes;
 use hopweave_model::Diagnostic;
 use hopweave_route::{SlPolicy, policy_named};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hopweave_model::{EndpointId, Fabric, Lfts, Lids, PortId};
+use hopweave_model::{EndpointId, Lfts, PortId, Subnet};
 use hopweave_verify::Qos;
 use serde::{Deserialize, Serialize};
 
@@ -11,12 +11,18 @@ use crate::Load;
 /// A fabric as it is now.
 #[derive(Clone, Debug)]
 pub struct Cabling {
-    /// One subnet.
-    pub fabric: Fabric,
-    /// Its LIDs.
-    pub lids: Lids,
+    /// The cabling, its LIDs and its classes of host.
+    pub subnet: Subnet,
     /// The ports whose cables are to carry no traffic between hosts.
     pub avoid: Vec<PortId>,
+}
+
+impl std::ops::Deref for Cabling {
+    type Target = Subnet;
+
+    fn deref(&self) -> &Subnet {
+        &self.subnet
+    }
 }
 
 /// All that hardware and a scheduler can tell of one interval. It never holds the flows.

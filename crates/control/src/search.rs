@@ -51,15 +51,9 @@ pub(crate) struct Search {
 }
 
 impl Cabling {
-    fn request(&self, seed: u64) -> Result<Request<'_>, Diagnostic> {
-        let mut request = Request::new(&self.fabric, self.lids.addresses())?;
-        request.seed = seed;
-        Ok(request)
-    }
-
     /// Complete, balanced tables that are close to these.
     pub fn repaired(&self, tables: &Lfts, seed: u64) -> Result<Lfts, Diagnostic> {
-        let mut request = self.request(seed)?;
+        let mut request = Request::for_subnet(&self.subnet, seed)?;
         request.previous = Some(tables);
         route_around(&Weave, &request, &self.lids, &self.avoid).map(|routing| routing.lfts)
     }
@@ -72,7 +66,7 @@ impl Cabling {
         flows: &[Flow],
         seed: u64,
     ) -> Result<Lfts, Diagnostic> {
-        let request = self.request(seed)?;
+        let request = Request::for_subnet(&self.subnet, seed)?;
         if self.avoid.is_empty() {
             return retune(&request, home, from, flows);
         }
@@ -226,7 +220,7 @@ impl Search {
         let seed = rules.seed.wrapping_add(self.lasted.into());
         let demand = Demand::new(
             seen,
-            &cabling.request(seed)?.graph,
+            &Request::for_subnet(cabling, seed)?.graph,
             &round,
             &self.estimate,
             &cabling.avoid,

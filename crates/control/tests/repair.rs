@@ -15,7 +15,10 @@ fn a_repair_that_did_not_come_about_is_decided_again() {
     let mut sample = Sample {
         time: 0.0,
         loads: vec![Load::default(); fabric.ports().len()],
-        cabling: Arc::new(Cabling { fabric, lids, avoid: Vec::new() }),
+        cabling: Arc::new(Cabling {
+            subnet: hopweave_model::Subnet::new(fabric, lids),
+            avoid: Vec::new(),
+        }),
         tables: tables.into(),
         is_held: true,
         qos: Default::default(),

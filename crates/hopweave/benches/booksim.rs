@@ -6,7 +6,7 @@
 #[expect(dead_code, reason = "the tests use the rest")]
 mod run;
 
-use hopweave_study::{Chart, Series};
+use hopweave_report::{Chart, Series};
 use run::Desk;
 
 /// A flit is 64 B, and a cycle 1 ns.

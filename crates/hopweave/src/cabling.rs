@@ -1,7 +1,7 @@
 //! A topology from another crate.
 
+use hopweave_load::Loaded;
 use hopweave_model::{BuildError, Builder, Diagnostic, Guid, LinkType, NodeKind};
-use hopweave_study::Subnet;
 
 use crate::Network;
 
@@ -73,6 +73,6 @@ impl Cabling {
             })
         };
         lay().map_err(|error: BuildError| refuse(error.to_string()))?;
-        Ok(Network { subnet: Subnet::built(builder.build().0, seed)?.into() })
+        Ok(Network { subnet: Loaded::built(builder.build().0, seed)?.into() })
     }
 }

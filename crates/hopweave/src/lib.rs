@@ -126,7 +126,8 @@ mod plot;
 mod routes;
 mod simulation;
 
-pub use hopweave_lanes::{Lanes, Lease};
+pub use hopweave_leases::{Lanes, Lease};
+pub use hopweave_load::engine_named;
 pub use hopweave_model::{
     Address, Addresses, Diagnostic, EndpointId, Fabric, Far, Flow, Graph, Lfts, Link, LinkId,
     NO_ROUTE, NodeId, PathSls, PortId, Random, Routing, Seat, Severity, Sl, Sl2Vl, SwitchId,
@@ -136,10 +137,9 @@ pub use hopweave_route::{
     DrbRules, ENGINES, Junction, Metapath, MinHop, NewFlow, OpenFlows, POLICIES, PacketRouter,
     PathSample, Request, RoutingEngine, SlPolicy, Throttle, Weave, policy_named,
 };
-pub use hopweave_study::engine_named;
 
 pub use crate::cabling::{Cabling, Switch};
 pub use crate::network::Network;
 pub use crate::plot::{Curve, write_plot};
 pub use crate::routes::{Routes, Verdict};
-pub use crate::simulation::{Run, Simulation};
+pub use crate::simulation::*;

@@ -4,20 +4,20 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hopweave_formats::Age;
-use hopweave_study::{Plan, Site, Sources, Subnet};
+use hopweave_load::{Loaded, Plan, Site, Sources};
 
 use crate::{Diagnostic, Fabric, Request, Routes, RoutingEngine};
 
 /// A fabric with its LIDs.
 #[derive(Clone)]
 pub struct Network {
-    pub(crate) subnet: Arc<Subnet>,
+    pub(crate) subnet: Arc<Loaded>,
 }
 
 impl Network {
     /// Loads what the command line takes as `FABRIC`. `seed` is for every random choice.
     pub fn load(fabric: impl AsRef<Path>, seed: u64) -> Result<Self, Diagnostic> {
-        let subnet = Subnet::load_whole(fabric.as_ref(), &Site { seed, ..Site::default() })?;
+        let subnet = Loaded::whole(fabric.as_ref(), &Site { seed, ..Site::default() })?;
         Ok(Self { subnet: subnet.into() })
     }
 
@@ -89,9 +89,10 @@ impl Network {
     }
 
     fn read(&mut self, sources: Sources) -> Result<Routes, Diagnostic> {
-        let installed =
-            sources.read(Arc::make_mut(&mut self.subnet), &Site::default(), Age::Current)?;
-        let installed = installed.expect("tables or a plan were given");
+        let mut loaded =
+            Loaded::clone(&self.subnet).with_routing(&sources, &Site::default(), Age::Current)?;
+        let installed = loaded.installed.take().expect("tables or a plan were given");
+        self.subnet = loaded.into();
         Ok(Routes { subnet: self.subnet.clone(), installed, engine: "the given tables".into() })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use hopweave_study::{Chart, Series};
+use hopweave_report::{Chart, Series};
 
 /// A label, and points as x, y and half the width of y's error bar: 0 or NaN for none.
 pub type Curve<'a> = (&'a str, Vec<(f64, f64, f64)>);

@@ -4,14 +4,15 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use hopweave_audit::{Assessment, Scorer};
 use hopweave_formats::write_tables;
-use hopweave_study::{Assessment, Draft, Installed, Plan, Scorer, Subnet};
+use hopweave_load::{Draft, Installed, Loaded, Plan};
 
 use crate::{Diagnostic, Routing, Simulation};
 
 /// Tables for one [`Network`](crate::Network).
 pub struct Routes {
-    pub(crate) subnet: Arc<Subnet>,
+    pub(crate) subnet: Arc<Loaded>,
     pub(crate) installed: Installed,
     pub(crate) engine: String,
 }

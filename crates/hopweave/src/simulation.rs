@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use hopweave_experiment::Custom;
+use hopweave_load::Loaded;
 use hopweave_sim::Throttles;
-use hopweave_study::{Custom, Subnet};
 
 use crate::{Diagnostic, Flow, PacketRouter, Routing, SlPolicy, Throttle};
 
 /// A run that is being set up. See [`Routes::simulation`](crate::Routes::simulation).
 #[must_use]
 pub struct Simulation<'a> {
-    subnet: &'a Subnet,
+    subnet: &'a Loaded,
     routing: &'a Routing,
     custom: Custom,
 }
@@ -42,7 +43,7 @@ pub struct Run {
 }
 
 impl<'a> Simulation<'a> {
-    pub(crate) fn new(subnet: &'a Subnet, routing: &'a Routing, engine: &str) -> Self {
+    pub(crate) fn new(subnet: &'a Loaded, routing: &'a Routing, engine: &str) -> Self {
         Self { subnet, routing, custom: Custom { engine: engine.into(), ..Custom::default() } }
     }
 

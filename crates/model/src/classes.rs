@@ -3,14 +3,14 @@
 use crate::EndpointId;
 
 /// The hosts that share one P_Key. Two of them can talk unless both are limited members.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Partition {
     /// By host: `None` for no member, and otherwise whether it is a full one.
     pub members: Vec<Option<bool>>,
 }
 
 /// By default all hosts are alike, and all talk to all.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Classes {
     /// By host: whether it is other than a compute node. Empty if none is.
     pub storage: Vec<bool>,

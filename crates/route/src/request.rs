@@ -1,8 +1,8 @@
 //! What an engine is given.
 
 use hopweave_model::{
-    Address, Addresses, Classes, Diagnostic, EndpointId, Fabric, Flow, Graph, Lfts, SwitchId,
-    counted,
+    Address, Addresses, Classes, Diagnostic, EndpointId, Fabric, Flow, Graph, Lfts, Subnet,
+    SwitchId, counted,
 };
 
 /// A fabric to route, and the user's wishes. An engine ignores wishes that it cannot serve.
@@ -38,6 +38,12 @@ pub(crate) struct Target {
 }
 
 impl<'a> Request<'a> {
+    /// A request for balanced tables for every LID and class of host of a subnet.
+    pub fn for_subnet(subnet: &'a Subnet, seed: u64) -> Result<Self, Diagnostic> {
+        let request = Self::new(&subnet.fabric, subnet.lids.addresses())?;
+        Ok(Self { classes: subnet.classes.clone(), seed, ..request })
+    }
+
     /// A request for balanced tables. Refuses a fabric that is not one subnet.
     pub fn new(fabric: &'a Fabric, addresses: Addresses) -> Result<Self, Diagnostic> {
         let graph = Graph::new(fabric);

@@ -24,6 +24,27 @@ pub enum Change {
     Drain(Vec<Channel>),
 }
 
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::AnyOrder => f.write_str(
+                "Any mixture of the old and new tables is safe, so they can be changed under \
+                 traffic.",
+            ),
+            Self::Stages(earlier) => write!(
+                f,
+                "The change is safe under traffic only in {} stages, each complete before the \
+                 next starts.",
+                earlier.len() + 1
+            ),
+            Self::Drain(_) => f.write_str(
+                "The fabric must be drained for this change: a mixture of old and new tables can \
+                 deadlock, and no safe order was found.",
+            ),
+        }
+    }
+}
+
 /// The hop that one table gives: `Err` where a packet is lost, and `Ok(None)` where it arrives.
 type Step = Result<Option<(PortId, SwitchId)>, ()>;
 

@@ -4,7 +4,7 @@
 use std::io::{self, Write};
 
 use askama::Template;
-use hopweave_study::Chart;
+use hopweave_report::Chart;
 
 /// The plot's area in the units of its SVG.
 const WIDTH: f64 = 420.0;

@@ -3,8 +3,10 @@
 use std::io::{self, Write};
 
 use askama::Template;
+use hopweave_audit::Inspection;
+use hopweave_load::Loaded;
 use hopweave_model::counted;
-use hopweave_study::{Inspection, Rank, Subnet};
+use hopweave_verify::Rank;
 
 use crate::map::{Layout, Map};
 
@@ -18,14 +20,14 @@ const LEVELS: [(u64, &str); 4] = [(0, "no finding"), (2, "note"), (4, "warning")
 #[derive(Template)]
 #[template(path = "inspect.html")]
 struct Page<'a> {
-    subnet: &'a Subnet,
+    subnet: &'a Loaded,
     inspection: &'a Inspection,
     map: Map,
 }
 
 /// Writes the page.
 pub fn write_inspect_report(
-    subnet: &Subnet,
+    subnet: &Loaded,
     inspection: &Inspection,
     out: &mut dyn Write,
 ) -> io::Result<()> {

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use askama::Template;
-use hopweave_live::{Finding, Moment, Snapshot, View};
 use hopweave_model::{PortId, counted, listed};
-use hopweave_study::{Chart, Series};
+use hopweave_monitor::{Finding, Moment, Snapshot, View};
+use hopweave_report::{Chart, Series};
 
 use crate::map::{Layout, Map};
 use crate::write_chart;

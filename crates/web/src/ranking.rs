@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use askama::Template;
+use hopweave_load::Loaded;
 use hopweave_model::counted;
-use hopweave_study::{Entrant, Ranking, Subnet};
+use hopweave_tune::{Entrant, Ranking};
 
 /// The longest bar, in the units of the SVG.
 const BAR: f64 = 112.0;
@@ -50,7 +51,7 @@ impl<'a> Plot<'a> {
 #[derive(Template)]
 #[template(path = "ranking.html")]
 struct Page<'a> {
-    subnet: &'a Subnet,
+    subnet: &'a Loaded,
     ranking: &'a Ranking,
     plot: Plot<'a>,
 }
@@ -62,7 +63,7 @@ pub fn write_ranking_plot(ranking: &Ranking, out: &mut dyn Write) -> io::Result<
 
 /// Writes the page.
 pub fn write_ranking_report(
-    subnet: &Subnet,
+    subnet: &Loaded,
     ranking: &Ranking,
     out: &mut dyn Write,
 ) -> io::Result<()> {

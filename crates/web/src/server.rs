@@ -10,9 +10,8 @@ use axum::extract::{Query, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use hopweave_live::{History, Moment, Snapshot, metrics};
-use hopweave_model::PortId;
-use hopweave_study::cables_named;
+use hopweave_model::{PortId, cables_named};
+use hopweave_monitor::{History, Moment, Snapshot, metrics};
 use serde_json::json;
 
 use crate::live::{live_page, live_text, port_page};

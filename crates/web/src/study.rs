@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use askama::Template;
-use hopweave_study::{Chart, Report, Topic};
+use hopweave_report::{Chart, Report, Topic};
 
 use crate::write_chart;
 

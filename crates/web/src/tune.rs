@@ -4,8 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use askama::Template;
+use hopweave_audit::Assessment;
+use hopweave_load::Loaded;
 use hopweave_model::{Diagnostic, counted};
-use hopweave_study::{Assessment, HAZARD, Outcome, Subnet, Tuning, loading_steps};
+use hopweave_tune::{HAZARD, Outcome, Tuning, loading_steps};
 
 use crate::histogram::{Histogram, histograms};
 use crate::map::{Layout, Map};
@@ -23,7 +25,7 @@ struct Side<'a> {
 #[derive(Template)]
 #[template(path = "tune.html")]
 struct Page<'a> {
-    subnet: &'a Subnet,
+    subnet: &'a Loaded,
     tuning: &'a Tuning,
     warnings: &'a [Diagnostic],
     folder: &'a Path,
@@ -33,7 +35,7 @@ struct Page<'a> {
 
 /// Writes the page for a plan that will be in `folder`.
 pub fn write_tune_report(
-    subnet: &Subnet,
+    subnet: &Loaded,
     tuning: &Tuning,
     warnings: &[Diagnostic],
     folder: &Path,

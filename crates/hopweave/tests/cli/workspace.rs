@@ -22,12 +22,12 @@ const PERMISSIVE: [&str; 10] = [
 /// A crate may use those of earlier layers.
 const LAYERS: [&str; 7] = [
     "model",
-    "topo route verify traffic mad",
-    "formats flow sim lanes",
-    "c control",
-    "live",
-    "study",
-    "web",
+    "topo route verify traffic mad report",
+    "formats flow sim leases",
+    "c control load",
+    "audit experiment monitor",
+    "tune design operate",
+    "studies web",
 ];
 
 fn packages() -> Vec<Value> {

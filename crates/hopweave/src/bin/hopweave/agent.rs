@@ -49,7 +49,7 @@ fn connect(address: &str) -> io::Result<TcpStream> {
 impl Agent {
     pub fn run(self, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let mut agent =
-            hopweave_live::Agent::new(&self.name.unwrap_or_else(host_name), &self.sysfs);
+            hopweave_monitor::Agent::new(&self.name.unwrap_or_else(host_name), &self.sysfs);
         let mut clock = Clock::start();
         let mut stream = None;
         let mut has_failed = false;

@@ -4,9 +4,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use hopweave_live::Helm;
+use hopweave_audit::{Assessment, figures};
+use hopweave_load::Plan;
 use hopweave_model::{Diagnostic, Severity, as_text, counted};
-use hopweave_study::{Assessment, Attached, Plan, Preview, figures};
+use hopweave_operate::{Attached, Helm, Preview};
 use hopweave_verify::VerifiedPlan;
 use serde_json::json;
 

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use hopweave_audit::{Assessment, Scorer, Verdict};
+use hopweave_load::{Inputs, Site, Sources};
 use hopweave_model::{Adaptivity, Diagnostic};
-use hopweave_study::{Assessment, Plan, Scorer, Site, Sources, Subnet, Verdict, Workload};
 use serde::Serialize;
 
 use crate::options::{FABRIC, RoutingFiles, adaptivity, count_or_all};
@@ -51,24 +52,29 @@ impl Check {
             adaptivity: self.adaptive,
             ..self.routing.open()?
         };
-        let fabric =
-            self.fabric.or(sources.plan.as_ref().map(Plan::fabric_file)).unwrap_or_default();
-        let mut subnet = Subnet::load_whole(&fabric, site)?;
-        if subnet.survey.is_none() && sources.plan.is_none() && sources.tables.is_empty() {
+        let inputs = Inputs {
+            fabric: self.fabric,
+            routing: sources,
+            log: self.log,
+            traffic: self.traffic,
+            ..Inputs::default()
+        };
+        let subnet = inputs.load(site)?;
+        let sources = &inputs.routing;
+        let Some(installed) = &subnet.installed else {
             return Err(Diagnostic::error(
                 "check::no-tables",
                 "there are no tables to check",
                 "give --tables FILE or --plan DIR",
             ));
-        }
-        let engine = self.log.map(|log| subnet.read_log(&log)).transpose()?;
-        let installed = sources.read_or_estimate(&mut subnet, site)?;
-        let workload = Workload::load(self.traffic.as_deref(), &mut subnet)?;
+        };
+        let engine = subnet.engine_run.clone();
+        let workload = &subnet.workload;
 
         terminal.progress("proving and scoring");
         let mut scorer = Scorer::new(&subnet, workload.as_ref());
         scorer.links = self.links;
-        let result = Checked { engine, assessment: scorer.assess(&installed) };
+        let result = Checked { engine, assessment: scorer.assess(installed) };
         let Checked { engine, assessment } = &result;
         if let Some(plan) = sources.plan.as_ref().filter(|_| assessment.is_safe()) {
             plan.prove_stages(&subnet, &installed.routing.lfts)?;

@@ -1,7 +1,8 @@
 //! Signals, and the beat of commands that run until they are stopped.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -15,7 +16,7 @@ pub fn clean_up_on_signals() {
     if let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) {
         std::thread::spawn(move || {
             for signal in signals.forever().filter(|_| !HAS_CLOCK.load(Relaxed)) {
-                hopweave_study::Folder::abandon_all();
+                hopweave_load::Folder::abandon_all();
                 _ = signal_hook::low_level::emulate_default_handler(signal);
             }
         });

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use hopweave_design::{Brief, CATALOGUES, Catalogue, Depth, Pricing, largest_fabrics};
+use hopweave_load::Folder;
 use hopweave_model::{Diagnostic, LinkType};
-use hopweave_study::{
-    Brief, CATALOGUES, Catalogue, Depth, Folder, Pricing, Report, largest_fabrics,
-};
+use hopweave_report::Report;
 use hopweave_topo::DESIGNED;
 use hopweave_web::floor_plan;
 

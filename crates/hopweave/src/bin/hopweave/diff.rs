@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use hopweave_audit::{Both, Cable, CablingDiff, Scorer, TableDiff};
 use hopweave_formats::{Age, Format, Lines, read_cabling_plan};
+use hopweave_load::{Input, Inputs, Loaded, Plan, Site, Sources};
 use hopweave_model::{Diagnostic, LinkType, as_text, counted};
-use hopweave_study::{
-    Both, Cable, CablingDiff, Input, Plan, Scorer, Site, Sources, Subnet, TableDiff,
-};
 
-use crate::show::{self, SHOWN};
+use crate::show;
+use crate::show::SHOWN;
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
 
@@ -44,9 +44,11 @@ impl Diff {
         let Some(fabric) = self.fabric.or(of_plan) else {
             return cabling([&self.old, &self.new], shown, site, terminal);
         };
-        let mut subnet = Subnet::load_whole(&fabric, site)?;
-        let old = old.read(&mut subnet, site, Age::Earlier)?.expect("a path was given");
-        let new = new.read_or_estimate(&mut subnet, site)?;
+        let before = Inputs { routing: old, is_earlier: true, ..Inputs::of(fabric) };
+        let mut before = before.load(site)?;
+        let old = before.installed.take().expect("a path was given");
+        let subnet = before.with_routing(&new, site, Age::Current)?;
+        let new = subnet.installed_or_estimate()?;
         if old.routing.lfts.addresses() != new.routing.lfts.addresses() {
             let help = "check each by itself";
             return Err(Diagnostic::error(
@@ -76,7 +78,7 @@ fn cabling(
         Input::load(path, site, |format| matches!(format, Format::CablingPlan | Format::Tables))
     });
     let mut warnings = Vec::new();
-    let mut against_plan = |lines: Lines, subnet: &Subnet| {
+    let mut against_plan = |lines: Lines, subnet: &Loaded| {
         let name = lines.name().to_owned();
         let (plan, noted) = read_cabling_plan(lines)?;
         warnings = [&subnet.gaps[..], &subnet.warnings, &noted].concat();
@@ -88,7 +90,7 @@ fn cabling(
             against_plan(plan, &subnet)?
         }
         (Input::Cabling(old), Input::Cabling(new)) => {
-            warnings = [old.gaps, old.warnings, new.gaps, new.warnings].concat();
+            warnings = [&old.gaps[..], &old.warnings, &new.gaps, &new.warnings].concat();
             CablingDiff::of_fabrics(&old.fabric, &new.fabric)
         }
         (Input::Other(format, lines), _) | (_, Input::Other(format, lines)) => {
@@ -165,7 +167,7 @@ fn tables(diff: &TableDiff, shown: usize) -> String {
         counted(diff.moved_pairs, "host pair")
     );
     text += &missing;
-    text.extend(diff.change.iter().map(|change| paragraph("", &change.sentence())));
+    text.extend(diff.change.iter().map(|change| paragraph("", &change.proof.to_string())));
     text += &format!(
         "\n{}{}",
         show::before_and_after(&diff.before, &diff.after),

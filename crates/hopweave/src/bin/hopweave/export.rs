@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use hopweave_audit::FabricRecord;
 use hopweave_formats::{
     SlurmTopology, write_csv, write_dot, write_graphml, write_tables, write_topology,
 };
-use hopweave_live::Mads;
+use hopweave_load::{Loaded, Site, write_file};
+use hopweave_mad::Mads;
 use hopweave_model::{Diagnostic, Severity};
-use hopweave_study::{FabricRecord, Site, Subnet, write_file};
 
 use crate::options::FABRIC;
 use crate::terminal::{Answer, Terminal};
@@ -55,7 +56,7 @@ pub struct Export {
 
 impl Export {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let subnet = Subnet::load(&self.fabric, site)?;
+        let subnet = Loaded::partial(&self.fabric, site)?;
         let fabric = &subnet.fabric;
         let mut warnings = [&subnet.gaps[..], &subnet.warnings].concat();
         let mut slurm = None;

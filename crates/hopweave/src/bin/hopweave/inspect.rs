@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use hopweave_audit::{Inspection, inspect};
 use hopweave_formats::{Format, Lines, contents, read_counters};
+use hopweave_load::{Input, Site, write_file};
 use hopweave_model::{Counter, Diagnostic, Meaning, Sample, as_text, counted, listed};
-use hopweave_study::{Input, Inspection, Rank, Site, inspect, write_file};
+use hopweave_verify::Rank;
 use hopweave_web::write_inspect_report;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -49,9 +51,13 @@ impl Inspect {
             }
             Input::Other(format, lines) => return other_file(format, lines, terminal),
         };
-        subnet.read_live_counters(site)?;
-        let samples =
-            subnet.read_samples(&self.counters, self.interval.map(|time| time.as_secs_f64()))?;
+        if let Some(survey) = &subnet.survey {
+            let (sample, warning) = hopweave_monitor::read_counters_once(survey, site)?;
+            subnet.sample = sample;
+            subnet.warnings.extend(warning);
+        }
+        let seconds = self.interval.map(|time| time.as_secs_f64());
+        let samples = hopweave_audit::read_samples(&mut subnet, &self.counters, seconds)?;
         let inspection = inspect(&subnet, &samples);
         let mut text =
             show::subnet(&subnet) + &audit(&inspection, if self.all { usize::MAX } else { CASES });

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use clap::Args;
-use hopweave_live::{Journal, Recording};
 use hopweave_model::{Diagnostic, as_text, counted};
+use hopweave_operate::{Journal, Recording};
 use serde_json::{Value, json};
 
 use crate::options::count_or_all;

@@ -10,7 +10,7 @@ use std::sync::mpsc;
 
 use clap::Args;
 use hopweave_model::{Diagnostic, Severity};
-use hopweave_study::LabOptions;
+use hopweave_operate::LabOptions;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Common;
@@ -97,7 +97,7 @@ impl Lab {
             opensm,
             by_packets: self.model.as_ref().map(|model| model == "packet"),
         };
-        let mut lab = hopweave_study::Lab::start(
+        let mut lab = hopweave_operate::Lab::start(
             ScenarioFlags::of([("traffic", &self.traffic), ("load", &self.load)])
                 .over_permutation(&self.input, common)?,
             options,

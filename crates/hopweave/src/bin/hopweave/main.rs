@@ -37,8 +37,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use hopweave_load::Site;
 use hopweave_model::Diagnostic;
-use hopweave_study::Site;
 
 use crate::terminal::{Answer, Terminal};
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Command};
 use clap_complete::Shell;
+use hopweave_load::Folder;
 use hopweave_model::Diagnostic;
-use hopweave_study::Folder;
 
 use crate::terminal::Answer;
 

@@ -6,9 +6,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::Args;
-use hopweave_live::{Helm, Journal, Manager, Survey};
+use hopweave_load::{Manager, Site, Survey};
 use hopweave_model::{Diagnostic, PortId};
-use hopweave_study::{Attached, Preview, Site};
+use hopweave_operate::{Attached, Helm, Journal, Preview};
 
 use crate::Common;
 use crate::clock::Clock;

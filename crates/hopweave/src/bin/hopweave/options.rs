@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use hopweave_live::Access;
+use hopweave_load::{Plan, Sources};
+use hopweave_mad::Access;
 use hopweave_model::{Adaptivity, Diagnostic, Guid};
-use hopweave_study::{Plan, Sources};
 
 /// The help of every argument that names a fabric.
 pub const FABRIC: &str = "Cabling from ibnetdiscover, iblinkinfo, OpenSM or ibdiagnet (gzip too; \

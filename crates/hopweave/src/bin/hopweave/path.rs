@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use hopweave_audit::PathReport;
+use hopweave_load::{Inputs, Installed, Site};
 use hopweave_model::{Diagnostic, Directory, Stop, counted, listed};
-use hopweave_study::{Installed, PathReport, Site, Subnet, Workload};
 
 use crate::options::{FABRIC, RoutingFiles};
 use crate::table::{Table, paragraph};
@@ -27,9 +28,14 @@ pub struct Path {
 
 impl Path {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let mut subnet = Subnet::load_whole(&self.fabric, site)?;
-        let installed = self.routing.open()?.read_or_estimate(&mut subnet, site)?;
-        let workload = Workload::load(self.traffic.as_deref(), &mut subnet)?;
+        let inputs = Inputs {
+            routing: self.routing.open()?,
+            traffic: self.traffic,
+            ..Inputs::of(self.fabric)
+        };
+        let subnet = inputs.load(site)?;
+        let installed = subnet.installed_or_estimate()?;
+        let workload = &subnet.workload;
         let hosts = Directory::new(&subnet.fabric, subnet.fabric.hosts());
         let find = |name: &str| {
             let has_lid = |&host: &_| {

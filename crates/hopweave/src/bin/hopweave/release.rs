@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use hopweave_live::{Helm, Journal, Manager};
+use hopweave_audit::Verdict;
+use hopweave_load::Manager;
 use hopweave_model::{Diagnostic, Severity};
-use hopweave_study::{Attached, Verdict};
+use hopweave_operate::{Attached, Helm, Journal};
 use serde_json::json;
 
 use crate::Common;

@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use hopweave_audit::Scorer;
 use hopweave_formats::Age;
-use hopweave_model::{Adaptivity, Diagnostic, as_text, counted, listed};
+use hopweave_load::{Draft, Folder, Loaded, Plan, RouteOptions, Site, Sources, engine_named};
+use hopweave_model::{Adaptivity, Diagnostic, as_text, cables_named, counted, listed};
 use hopweave_route::ENGINES;
-use hopweave_study::{
-    Draft, Entrant, Folder, Plan, Ranking, Routed, Scorer, Site, Sources, Subnet, Wishes, Workload,
-    cables_named, engine_named,
-};
+use hopweave_tune::{Entrant, Ranking, Routed};
 use hopweave_web::{write_ranking_plot, write_ranking_report};
 
 use crate::options::{FABRIC, adaptivity, vls};
@@ -58,7 +57,7 @@ impl Route {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let ranks_all = self.engine.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("all"));
         let engine = self.engine.as_deref().filter(|_| !ranks_all).map(engine_named).transpose()?;
-        let mut subnet = Subnet::load_whole(&self.fabric, site)?;
+        let mut subnet = Loaded::whole(&self.fabric, site)?;
         let engine = (!ranks_all)
             .then(|| engine.unwrap_or_else(|| subnet.engine_for(self.adaptive, self.vls)));
         match self.adaptive {
@@ -66,13 +65,13 @@ impl Route {
             None => self.lmc.map_or(Ok(()), |lmc| subnet.set_lmc(lmc))?,
         }
         let plan = self.plan.as_deref().map(Plan::open).transpose()?;
-        let earlier = Sources { tables: self.tables, plan, ..Sources::default() }.read(
-            &mut subnet,
-            site,
-            Age::Earlier,
-        )?;
-        let workload = Workload::load(self.traffic.as_deref(), &mut subnet)?;
-        let wishes = Wishes {
+        let sources = Sources { tables: self.tables, plan, ..Sources::default() };
+        let mut subnet = subnet
+            .with_routing(&sources, site, Age::Earlier)?
+            .with_traffic(self.traffic.as_deref())?;
+        let earlier = subnet.installed.take();
+        let workload = subnet.workload.clone();
+        let route_options = RouteOptions {
             vls: self.vls,
             adaptivity: self.adaptive,
             traffic: workload.as_ref().map_or(&[], |workload| &workload.flows),
@@ -87,13 +86,13 @@ impl Route {
         let Some(engine) = engine else {
             return answer_ranking(
                 &subnet,
-                &Ranking::new(&subnet, wishes, earlier.as_ref(), &scorer, progress)?,
+                &Ranking::new(&subnet, route_options, earlier.as_ref(), &scorer, progress)?,
                 folder,
                 terminal,
             );
         };
 
-        let routed = Routed::new(&subnet, engine, wishes, &scorer, progress)?;
+        let routed = Routed::new(&subnet, engine, route_options, &scorer, progress)?;
         let is_proved = routed.assessment.is_safe();
         let mut warnings = [&subnet.warnings[..], &routed.warnings].concat();
         let mut closing = String::new();
@@ -104,7 +103,7 @@ impl Route {
                 let draft = Draft {
                     routing: &routed.routing,
                     is_proved,
-                    change: routed.change.as_ref(),
+                    change: routed.change.as_ref().map(|change| &change.proof),
                     fallback,
                 };
                 closing = format!(
@@ -130,7 +129,7 @@ impl Route {
                 routed
                     .change
                     .iter()
-                    .map(|change| format!("\n{}", paragraph("", &change.sentence()))),
+                    .map(|change| format!("\n{}", paragraph("", &change.proof.to_string()))),
             ),
         }
         let changed = routed.changed_entries.map(|count| {
@@ -161,7 +160,7 @@ fn shown(path: &Path) -> String {
 }
 
 fn answer_ranking(
-    subnet: &Subnet,
+    subnet: &Loaded,
     ranking: &Ranking,
     folder: Option<Folder>,
     terminal: &Terminal,

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use hopweave_experiment::{Experiment, KEYS, Section};
 use hopweave_model::Diagnostic;
-use hopweave_study::{Experiment, KEYS, Section};
 
 use crate::Common;
 
@@ -22,7 +22,7 @@ fn is_scenario(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
 }
 
-fn flags(reports: bool) -> impl Iterator<Item = (&'static hopweave_study::Key, &'static str)> {
+fn flags(reports: bool) -> impl Iterator<Item = (&'static hopweave_experiment::Key, &'static str)> {
     KEYS.iter().filter_map(move |key| match key.section {
         _ if !reports && DETAILS.contains(&key.name) => None,
         Section::Routing => Some((key, "Routing")),

@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
+use hopweave_audit::{Assessment, Comparison, FaultReport, TrafficReport, Verdict, figures};
+use hopweave_load::{Draft, Loaded};
 use hopweave_model::{Adaptivity, Diagnostic, as_text, counted};
-use hopweave_study::{
-    Assessment, Comparison, Draft, FaultReport, HAZARD, Subnet, TrafficReport, Verdict, figures,
-    loading_steps,
-};
+use hopweave_tune::{HAZARD, loading_steps};
 
 use crate::table::{Table, paragraph};
 
 /// How many lines a list gets before it is cut short.
 pub const SHOWN: usize = 10;
 
-pub fn subnet(subnet: &Subnet) -> String {
+pub fn subnet(subnet: &Loaded) -> String {
     let hosts = counted(subnet.fabric.hosts().len(), "host port");
     let switches = counted(subnet.fabric.switches().len(), "switch");
     format!("{}: {hosts}, {switches}\n\n", as_text(&subnet.name))

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use hopweave_experiment::{FlowRate, Network, SimReport, simulate};
 use hopweave_model::{Diagnostic, Time, as_text, counted, listed};
-use hopweave_study::{FlowRate, Network, SimReport, simulate};
 
-use crate::Common;
 use crate::options::FABRIC;
 use crate::scenario::ScenarioFlags;
-use crate::show::{self, SHOWN};
+use crate::show::SHOWN;
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
+use crate::{Common, show};
 
 #[derive(Args)]
 pub struct Sim {

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use hopweave_experiment::Network;
 use hopweave_model::{Diagnostic, counted};
-use hopweave_study::{Network, Sizing};
+use hopweave_tune::Sizing;
 
 use crate::Common;
 use crate::scenario::{INPUT, ScenarioFlags};

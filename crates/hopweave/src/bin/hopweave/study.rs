@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser};
+use hopweave_load::Folder;
 use hopweave_model::{Diagnostic, as_text};
-use hopweave_study::{Folder, Report, STUDIES};
+use hopweave_report::Report;
+use hopweave_studies::STUDIES;
 use hopweave_web::{write_chart, write_study};
 
 use crate::table::{Table, paragraph};

@@ -6,16 +6,16 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use hopweave_experiment::{Results, Slurm, run_task};
+use hopweave_load::Folder;
 use hopweave_model::{Diagnostic, as_text, counted, listed};
-use hopweave_study::{Folder, Results, Slurm, run_task};
 use hopweave_web::write_chart;
 use serde_json::Value;
 
-use crate::Common;
 use crate::scenario::ScenarioFlags;
-use crate::show;
 use crate::table::Table;
 use crate::terminal::{Answer, Terminal};
+use crate::{Common, show};
 
 /// The rows of results that the terminal gets.
 const ROWS: usize = 60;
@@ -74,8 +74,10 @@ fn write(results: &Results, out: &std::path::Path) -> Result<Vec<String>, Diagno
 
 impl Sweep {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let sweep =
-            hopweave_study::Sweep::new(&self.flags.over(Some(&self.scenario), common)?, &self.out)?;
+        let sweep = hopweave_experiment::Sweep::new(
+            &self.flags.over(Some(&self.scenario), common)?,
+            &self.out,
+        )?;
         let size = sweep.size();
         let kept = sweep.size() - sweep.left();
         let next_plot = Mutex::new(Instant::now() + Duration::from_secs(1));

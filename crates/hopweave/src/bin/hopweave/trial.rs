@@ -36,7 +36,7 @@ impl Trial {
                 "make one without --vls",
             ));
         }
-        let back = hopweave_study::Trial::way_back(
+        let back = hopweave_operate::Trial::way_back(
             &ready.attached,
             &ready.plan,
             self.apply.change.drained,
@@ -71,7 +71,7 @@ impl Trial {
             ))
         };
         ready.attached.keep_as_fallback(helm)?;
-        let trial = hopweave_study::Trial::run(
+        let trial = hopweave_operate::Trial::run(
             &mut ready.attached,
             helm,
             [&back, &ready.plan],

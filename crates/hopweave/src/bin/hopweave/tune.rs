@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use hopweave_formats::Age;
+use hopweave_load::{Inputs, Plan, Site};
 use hopweave_model::{Diagnostic, as_text};
-use hopweave_study::{Outcome, Plan, Site, Subnet, TuneOptions, Tuning, Workload, tune};
+use hopweave_tune::{Outcome, TuneOptions, Tuning, tune};
 use hopweave_web::write_tune_report;
 
 use crate::options::{FABRIC, RoutingFiles, vls};
@@ -35,10 +35,14 @@ pub struct Tune {
 
 impl Tune {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let mut subnet = Subnet::load_whole(&self.fabric, site)?;
-        let installed =
-            self.installed.open()?.or_live(&subnet).read(&mut subnet, site, Age::Current)?;
-        let workload = Workload::load(self.traffic.as_deref(), &mut subnet)?;
+        let inputs = Inputs {
+            routing: self.installed.open()?,
+            traffic: self.traffic,
+            ..Inputs::of(self.fabric)
+        };
+        let subnet = inputs.load(site)?;
+        let installed = subnet.installed.clone();
+        let workload = &subnet.workload;
         let mut folder = Plan::prepare(&self.out)?;
 
         let options =

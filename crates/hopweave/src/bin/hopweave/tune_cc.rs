@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use hopweave_experiment::Network;
+use hopweave_load::Folder;
 use hopweave_model::Diagnostic;
-use hopweave_study::{Folder, Network, Objective, Report, Topic, TunedCongestion};
+use hopweave_report::{Report, Topic};
+use hopweave_tune::{Objective, TunedCongestion};
 use serde_json::json;
 
 use crate::Common;

@@ -8,12 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use hopweave_formats::Age;
-use hopweave_live::{
-    Feed, History, JobList, Mads, Monitor, Poller, Prometheus, Snapshot, Survey, Topology,
-};
+use hopweave_load::{Inputs, Site, Survey};
+use hopweave_mad::Mads;
 use hopweave_model::{Diagnostic, Time, parse_bytes};
-use hopweave_study::{Site, Subnet};
+use hopweave_monitor::{Feed, History, JobList, Monitor, Poller, Prometheus, Snapshot, Topology};
 use hopweave_web::{Server, live_text};
 
 use crate::Common;
@@ -142,15 +140,22 @@ impl Watch {
         notes: &mut Vec<String>,
         terminal: &Terminal,
     ) -> Result<Monitor, Diagnostic> {
-        let mut subnet = Subnet::load(&self.fabric, site)?;
-        let sources = self.routing.open()?;
-        let sources = if self.poll == "none" { sources.or_live(&subnet) } else { sources };
-        let installed = sources.read(&mut subnet, site, Age::Current)?;
+        let inputs = Inputs {
+            routing: self.routing.open()?,
+            // A poller reads the tables itself.
+            without_switches: self.poll != "none",
+            allows_gaps: true,
+            ..Inputs::of(&self.fabric)
+        };
+        let subnet = inputs.load(site)?;
         let is_adaptive = self.adaptive_switches || subnet.adaptivity().is_some();
         terminal.warn_now(&[subnet.gaps, subnet.warnings].concat());
-        let mut monitor =
-            Monitor::new(Topology::new(subnet.fabric, subnet.lids), self.interval, history);
-        monitor.lfts = installed.map(|installed| installed.routing.lfts);
+        let mut monitor = Monitor::new(
+            Topology::new(subnet.subnet.fabric, subnet.subnet.lids),
+            self.interval,
+            history,
+        );
+        monitor.lfts = subnet.installed.map(|installed| installed.routing.lfts);
         monitor.is_adaptive = is_adaptive;
         for name in &self.feed {
             monitor.sources.push(Box::new(feed(name, notes)?));

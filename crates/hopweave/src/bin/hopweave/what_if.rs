@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hopweave_model::{Diagnostic, counted, listed};
-use hopweave_study::{
-    Harm, Installed, Loss, Site, Subnet, cables_named, engine_named, rank_failures,
-};
+use hopweave_audit::{Harm, Loss, rank_failures};
+use hopweave_load::{Inputs, Installed, Site, engine_named};
+use hopweave_model::{Diagnostic, cables_named, counted, listed};
 use serde::Serialize;
 
 use crate::options::{FABRIC, RoutingFiles};
-use crate::show::{self, SHOWN};
+use crate::show;
+use crate::show::SHOWN;
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
 
@@ -50,9 +50,10 @@ struct Ranked {
 
 impl WhatIf {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let mut subnet = Subnet::load_whole(&self.fabric, site)?;
+        let subnet =
+            Inputs { routing: self.routing.open()?, ..Inputs::of(&self.fabric) }.load(site)?;
         let pulled = cables_named(&subnet.fabric, &self.lose)?.concat();
-        let installed = self.routing.open()?.read_or_estimate(&mut subnet, site)?;
+        let installed = subnet.installed_or_estimate()?.into_owned();
         let before_is_estimate = installed.is_estimate;
         let engine = engine_named(self.engine.as_deref().unwrap_or(if before_is_estimate {
             "minhop"

@@ -7,9 +7,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use hopweave_control::{Action, Decision, Sample, Witness};
-use hopweave_live::{DecisionView, Event, Journal, Outcome, Recording};
 use hopweave_model::{Diagnostic, as_text};
-use hopweave_study::{Attached, Plan};
+use hopweave_monitor::{DecisionView, Event, Outcome};
+use hopweave_operate::{Attached, Journal, Recording, write_advice};
 use serde_json::json;
 
 /// The decisions that are kept for the page and the result.
@@ -52,7 +52,7 @@ impl Log {
         };
         let folder = journal.folder().join("advice");
         self.advice.1 = Some(Instant::now());
-        match Plan::write_advice(&folder, sample, &decision, &self.fallback) {
+        match write_advice(&folder, sample, &decision, &self.fallback) {
             Ok(()) => self.say(
                 sample.time,
                 &format!("To follow this advice: hopweave apply {}", folder.display()),

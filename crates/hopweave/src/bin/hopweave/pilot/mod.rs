@@ -12,12 +12,13 @@ use std::time::Duration;
 
 use clap::Args;
 use hopweave_control::{Action, Pilot, Plant, Rules, Sample, fly};
-use hopweave_live::{
-    Bridge, DecisionView, Helm, History, Journal, LivePlant, Mads, Monitor, Outcome, Poller,
-    Recording, Snapshot, Topology,
+use hopweave_load::LIVE;
+use hopweave_mad::Mads;
+use hopweave_model::{Diagnostic, Fabric, PortId, Sl, cables_named, counted};
+use hopweave_monitor::{DecisionView, History, Monitor, Outcome, Poller, Snapshot, Topology};
+use hopweave_operate::{
+    Attached, Bridge, Helm, Journal, LivePlant, ModelOptions, ModelPlant, Recording,
 };
-use hopweave_model::{Diagnostic, Fabric, PortId, Sl, counted};
-use hopweave_study::{Attached, LIVE, ModelOptions, ModelPlant, cables_named};
 use hopweave_verify::VerifiedPlan;
 use hopweave_web::Server;
 use serde_json::json;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use hopweave_live::Mads;
+use hopweave_mad::Mads;
 use hopweave_model::Diagnostic;
-use hopweave_study::{Attached, LaneUpdate};
+use hopweave_operate::{Attached, LaneUpdate};
 use serde_json::json;
 
 use crate::Common;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use hopweave_load::Site;
 use hopweave_model::{Diagnostic, Severity, listed, parse_bytes};
-use hopweave_study::{LaneCheck, LaneSources, Site};
+use hopweave_tune::{LaneCheck, LaneSources};
 
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};

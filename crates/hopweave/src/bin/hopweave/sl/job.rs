@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use clap::Args;
 use hopweave_formats::expand_hosts;
-use hopweave_lanes::{Owner, VARIABLES};
-use hopweave_live::SlowLane;
+use hopweave_leases::{Owner, VARIABLES};
 use hopweave_model::{Diagnostic, Severity, counted, listed};
+use hopweave_operate::SlowLane;
 
 use super::lease::Ledger;
 use crate::Common;

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use hopweave_formats::{PortClass, expand_hosts};
-use hopweave_lanes::{Lanes, Owner};
+use hopweave_leases::{Lanes, Owner};
 use hopweave_model::{Diagnostic, Sl, Vl, listed};
 use hopweave_route::policy_named;
-use hopweave_study::job_sls;
+use hopweave_tune::job_sls;
 use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use hopweave_experiment::Network;
 use hopweave_model::{Diagnostic, as_text, listed};
-use hopweave_study::{LanePlan, Network, PolicyScore, rank_policies};
+use hopweave_tune::{LanePlan, PolicyScore, rank_policies};
 use serde::Serialize;
 
-use crate::Common;
 use crate::scenario::{INPUT, ScenarioFlags};
-use crate::show;
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
+use crate::{Common, show};
 
 #[derive(Args)]
 #[command(mut_arg("sl-policy", |flag| flag.help("An SL policy; or `all`, to rank them on the traffic and plan the best")))]

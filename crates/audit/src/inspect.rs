@@ -1,0 +1,406 @@
+//! A fabric's summary and audit.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use hopweave_formats::{PortClass, read_counters};
+use hopweave_load::{Loaded, files_of, open};
+use hopweave_model::{
+    Counter, Diagnostic, Fabric, Graph, Levels, Machines, NodeKind, PortId, PortKey, Rise, Sample,
+    Shape, Sl, Speed, Vl, counted, listed, most_common,
+};
+use hopweave_report::PortReport;
+use hopweave_verify::{Case, Finding, Rank, Samples, audit, audit_counters, count_subnets};
+use serde::Serialize;
+
+/// One case of a finding.
+#[derive(Clone, Debug, Serialize)]
+pub struct CaseReport {
+    /// What is wrong, and where.
+    pub text: String,
+    /// The ports concerned: both ends, where it is a cable.
+    pub ports: Vec<PortReport>,
+    /// The cable's serial number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serial: Option<String>,
+}
+
+/// All cases of one kind.
+#[derive(Clone, Debug, Serialize)]
+pub struct FindingReport {
+    /// A stable name.
+    pub kind: &'static str,
+    /// How soon to look.
+    #[serde(rename = "urgency")]
+    pub rank: Rank,
+    /// What the cases have in common.
+    pub title: &'static str,
+    /// What to do.
+    pub help: String,
+    /// The worst first.
+    pub cases: Vec<CaseReport>,
+}
+
+/// What a port has sent.
+#[derive(Clone, Debug, Serialize)]
+pub struct Sent {
+    /// The port, as its file names it if there is no fabric.
+    pub port: String,
+    /// Since its counter was last reset.
+    pub bytes: u64,
+    /// Between two samples.
+    pub gbps: Option<f64>,
+}
+
+/// The result of [`inspect`].
+#[derive(Clone, Debug, Serialize)]
+pub struct Inspection {
+    /// The format of the input.
+    pub format: String,
+    /// The family, in one word.
+    pub family: &'static str,
+    /// The family and size, in words.
+    pub shape: String,
+    /// Switch chips.
+    pub switches: usize,
+    /// Adapters, without SHARP nodes.
+    pub adapters: usize,
+    /// SHARP nodes.
+    pub sharp_nodes: usize,
+    /// Routers.
+    pub routers: usize,
+    /// Cables, without the internal links of SHARP nodes.
+    pub cables: usize,
+    /// Cabled ports of adapters.
+    pub hosts: usize,
+    /// Servers, by the first word of their adapters' descriptions.
+    pub servers: usize,
+    /// The ports that most servers have, or 1.
+    pub rails: usize,
+    /// Separate subnets.
+    pub subnets: usize,
+    /// In a tree: the switches of each level, the leaves first.
+    pub levels: Vec<usize>,
+    /// In a tree: the usual leaf's bandwidth to hosts over its bandwidth up.
+    pub taper: Option<f64>,
+    /// Cables by link type.
+    pub rates: BTreeMap<String, usize>,
+    /// Hosts that are no compute nodes, by OpenSM's options.
+    pub storage_ports: usize,
+    /// Partitions, by OpenSM's options.
+    pub partitions: Option<usize>,
+    /// The ports that have sent the most, where counters were given.
+    pub busiest_ports: Vec<Sent>,
+    /// The most urgent first.
+    pub findings: Vec<FindingReport>,
+}
+
+/// Reads one sample from a file or a folder.
+fn read_sample(
+    path: &std::path::Path,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Sample, Diagnostic> {
+    let mut sample = Sample::default();
+    for file in files_of(path)? {
+        warnings.extend(read_counters(open(&file)?, &mut sample)?);
+    }
+    Ok(sample)
+}
+
+/// Keys a sample by the fabric's ports.
+fn matched(subnet: &mut Loaded, sample: Sample, file: &str) -> Sample<PortId> {
+    let fabric = &subnet.fabric;
+    let by_guid = subnet.fabric.by_guid();
+    let by_lid = subnet.lids.owners();
+    let mut known = Sample { omits_zeros: sample.omits_zeros, ..Sample::default() };
+    let mut strangers = Vec::new();
+    for (key, port) in sample.ports {
+        let (endpoint, number) = match key {
+            PortKey::Guid(guid, number) => (by_guid.get(&guid), number),
+            PortKey::Lid(lid, number) => (
+                by_lid
+                    .get(usize::from(lid))
+                    .filter(|owners| owners.len() == 1)
+                    .map(|owners| &owners[0]),
+                number,
+            ),
+        };
+        match endpoint.and_then(|&end| fabric.port_at(fabric.node_of(end), number)) {
+            Some(id) => known.ports.entry(id).or_default().merge(port),
+            None => strangers.push(key),
+        }
+    }
+    if !strangers.is_empty() {
+        let message = format!(
+            "the fabric lacks {} of these counters: {}",
+            counted(strangers.len(), "port"),
+            listed(&strangers, 3)
+        );
+        let help = "they are left out; LIDs may have changed since the cabling was captured";
+        subnet
+            .warnings
+            .push(Diagnostic::warning("counters::unknown-port", message, help).in_file(file));
+    }
+    known
+}
+
+/// Reads at most two samples, the earlier first. The capture's own counters stand in for none,
+/// and its cable data adds to any.
+pub fn read_samples(
+    subnet: &mut Loaded,
+    paths: &[PathBuf],
+    seconds: Option<f64>,
+) -> Result<Samples, Diagnostic> {
+    if paths.len() > 2 || (seconds.is_some() && paths.len() != 2) {
+        let help =
+            "give --counters twice, the earlier first; a folder holds the files of one sample";
+        return Err(Diagnostic::error(
+            "counters::samples",
+            format!("rates need two samples, not {}", paths.len()),
+            help,
+        ));
+    }
+    let own = std::mem::take(&mut subnet.sample);
+    let name = subnet.name.clone();
+    let mut own = matched(subnet, own, &name);
+    let mut samples = Vec::new();
+    for path in paths {
+        let sample = read_sample(path, &mut subnet.warnings)?;
+        samples.push(matched(subnet, sample, &path.display().to_string()));
+    }
+    let Some(now) = samples.pop() else {
+        return Ok(Samples { now: own, before: None, seconds });
+    };
+    if now.ports.values().any(|port| !port.counters.is_empty()) || now.omits_zeros {
+        own.ports.values_mut().for_each(|port| port.counters.clear());
+    }
+    now.ports.into_iter().for_each(|(id, port)| own.ports.entry(id).or_default().merge(port));
+    Ok(Samples {
+        now: Sample { omits_zeros: now.omits_zeros, ..own },
+        before: samples.pop(),
+        seconds,
+    })
+}
+
+/// What OpenSM's options, and the switches' own settings, mean for the fabric.
+fn audit_options(subnet: &Loaded) -> Vec<Finding> {
+    let conf = subnet.conf.as_ref();
+    let is_dropped =
+        |sl: &Sl| conf.is_some_and(|conf| conf.sl2vl(PortClass::Switch).get(*sl) == Vl::DROP);
+    let dropped: Vec<_> = Sl::ALL.into_iter().filter(is_dropped).map(|sl| sl.0).collect();
+    let dropped = (!dropped.is_empty()).then(|| Case::plain(format!("SL {}", listed(dropped, 16))));
+    let ignored = conf
+        .is_some_and(|conf| conf.has_sl2vl() && !conf.is_on("qos"))
+        .then(|| Case::plain("an SL-to-VL table is set, but qos is not TRUE".into()));
+    let by_engine = subnet.engines.adaptive().map(|name| format!("routing_engine {name}"));
+    let adaptive = by_engine.or(subnet.is_adaptive.then(|| "AR_INFO says so".into()));
+    let findings = [
+        Finding::new(
+            ("dropped_sl", Rank::Warning),
+            "SLs that are mapped to VL15",
+            "jobs that use them lose every packet",
+            dropped,
+        ),
+        Finding::new(
+            ("qos_off", Rank::Note),
+            "QoS options that have no effect",
+            "set qos TRUE, or take them out",
+            ignored,
+        ),
+        Finding::new(
+            ("adaptive_routing", Rank::Note),
+            "Adaptive routing is on",
+            "the tables do not show where packets go",
+            adaptive.map(Case::plain),
+        ),
+    ];
+    findings.into_iter().flatten().collect()
+}
+
+/// A warning for fabrics on which upstream OpenSM is reported to fail.
+pub fn too_new_for_opensm(fabric: &Fabric) -> Option<Diagnostic> {
+    let speed = fabric
+        .cables()
+        .map(|(port, _)| fabric.port(port).link.speed)
+        .max()
+        .filter(|&speed| speed >= Speed::Ndr)?;
+    let message = format!(
+        "this fabric has {speed} links, and upstream OpenSM is reported to leave NDR fabrics \
+         unable to pass large packets"
+    );
+    let help = "load plans only through the subnet manager that runs it now, such as NVIDIA's; \
+                ibsim does not show this fault";
+    Some(Diagnostic::warning("opensm::ndr", message, help))
+}
+
+fn taper(fabric: &Fabric, graph: &Graph, levels: &Levels) -> Option<f64> {
+    let hosts = fabric.hosts_by_switch();
+    let ratio = |leaf: hopweave_model::SwitchId| {
+        let down: f64 =
+            hosts[leaf.index()].iter().map(|&host| fabric.line_rate(host, host).gbps()).sum();
+        let up: f64 = graph.out(leaf).map(|link| fabric.rate(graph.link(link).port).gbps()).sum();
+        (down > 0.0 && up > 0.0).then(|| (100.0 * down / up).round() as u64)
+    };
+    most_common(graph.switches().filter(|&switch| levels.height(switch) == 0).filter_map(ratio))
+        .map(|percent| percent as f64 / 100.0)
+}
+
+fn busiest_ports(fabric: &Fabric, samples: &Samples) -> Vec<Sent> {
+    let sent = samples.now.ports.iter().filter_map(|(&port, sample)| {
+        let words =
+            sample.counters.get(&Counter::XMIT_DATA).filter(|reading| !reading.saturated)?.value;
+        let gbps = match (samples.rise(port, Counter::XMIT_DATA), samples.seconds) {
+            (Some(Rise::By(words)), Some(seconds)) => Some(32.0 * words as f64 / seconds / 1e9),
+            _ => None,
+        };
+        Some(Sent { port: fabric.link_name(port), bytes: words.saturating_mul(4), gbps })
+    });
+    let mut sent: Vec<_> = sent.collect();
+    sent.sort_by(|a, b| {
+        b.gbps.unwrap_or(-1.0).total_cmp(&a.gbps.unwrap_or(-1.0)).then(b.bytes.cmp(&a.bytes))
+    });
+    sent.truncate(5);
+    sent
+}
+
+/// Sums a fabric up and audits it. A partial capture is audited too, and says so first.
+pub fn inspect(subnet: &Loaded, samples: &Samples) -> Inspection {
+    let fabric = &subnet.fabric;
+    let graph = Graph::new(&subnet.fabric);
+    let shape = Shape::recognise(&graph);
+    let machines = Machines::new(fabric);
+    let gaps = subnet
+        .gaps
+        .iter()
+        .map(|gap| Case::plain(format!("line {}: {}", gap.line.unwrap_or(0), gap.message)));
+    let help = subnet.gaps.first().map_or("", |gap| &gap.help);
+    let mut findings = Vec::from_iter(Finding::new(
+        ("partial_capture", Rank::Error),
+        "The capture is partial, so other findings may be false",
+        help,
+        gaps,
+    ));
+    findings.extend(audit_counters(fabric, samples));
+    findings.extend(audit(fabric, &subnet.lids, &graph, &shape));
+    findings.extend(audit_options(subnet));
+    findings.extend(too_new_for_opensm(fabric).and_then(|note| {
+        Finding::new(
+            ("ndr_and_opensm", Rank::Note),
+            "Upstream OpenSM may not suit this fabric",
+            &note.help,
+            [Case::plain(note.message)],
+        )
+    }));
+    findings.sort_by_key(|finding| finding.rank);
+    let case = |Case { text, ports, .. }: Case| {
+        let serial = ports.iter().find_map(|port| samples.now.ports.get(port)?.serial.clone());
+        let text = serial.iter().fold(text, |text, serial| format!("{text}; cable {serial}"));
+        CaseReport {
+            text,
+            ports: ports.into_iter().map(|port| PortReport::new(fabric, port)).collect(),
+            serial,
+        }
+    };
+    let report = |Finding { kind, rank, title, help, cases }| FindingReport {
+        kind,
+        rank,
+        title,
+        help,
+        cases: cases.into_iter().map(case).collect(),
+    };
+
+    let mut rates = BTreeMap::new();
+    fabric.cables().for_each(|(port, _)| *rates.entry(fabric.port(port).link).or_insert(0) += 1);
+    let levels = shape.levels();
+    let mut sizes = Vec::new();
+    for height in levels
+        .iter()
+        .flat_map(|levels| graph.switches().map(|switch| usize::from(levels.height(switch))))
+    {
+        sizes.resize(sizes.len().max(height + 1), 0);
+        sizes[height] += 1;
+    }
+    // Two nodes with one GUID are a finding, and count once.
+    let count = |kind| {
+        fabric
+            .nodes()
+            .map(|node| fabric.node(node))
+            .filter(|node| node.kind == kind)
+            .map(|node| node.guid)
+            .collect::<std::collections::BTreeSet<_>>()
+            .len()
+    };
+    Inspection {
+        format: subnet.format.clone(),
+        family: shape.family(),
+        shape: shape.to_string(),
+        switches: fabric.switches().len(),
+        adapters: count(NodeKind::Adapter),
+        sharp_nodes: count(NodeKind::Sharp),
+        routers: count(NodeKind::Router),
+        cables: fabric.cables().count(),
+        hosts: fabric.hosts().len(),
+        servers: machines.all.len(),
+        rails: machines.rails.len().max(1),
+        subnets: count_subnets(fabric, &graph),
+        levels: sizes,
+        taper: levels.and_then(|levels| taper(fabric, &graph, levels)),
+        rates: rates.into_iter().map(|(link, count)| (link.to_string(), count)).collect(),
+        storage_ports: fabric.hosts().filter(|&host| subnet.classes.is_storage(host)).count(),
+        partitions: subnet.classes.partitions.as_ref().map(Vec::len),
+        busiest_ports: busiest_ports(fabric, samples),
+        findings: findings.into_iter().map(report).collect(),
+    }
+}
+
+impl Inspection {
+    /// The verdict in a sentence.
+    pub fn headline(&self) -> String {
+        let count = |rank| self.findings.iter().filter(|finding| finding.rank == rank).count();
+        let ranks = [(Rank::Error, "error"), (Rank::Warning, "warning"), (Rank::Note, "note")];
+        let found: Vec<_> = ranks
+            .iter()
+            .filter(|(rank, _)| count(*rank) > 0)
+            .map(|&(rank, noun)| counted(count(rank), noun))
+            .collect();
+        if found.is_empty() {
+            "The audit finds nothing.".into()
+        } else {
+            format!("The audit has {}.", found.join(", "))
+        }
+    }
+
+    /// The summary, as labels and values.
+    pub fn summary(&self) -> Vec<(&'static str, String)> {
+        let some = |count: usize| (count > 0).then(|| count.to_string());
+        let rates = self.rates.iter().map(|(link, count)| format!("{count} at {link}"));
+        let rows = [
+            ("read as", Some(self.format.clone())),
+            ("shape", Some(self.shape.clone())),
+            ("switches", Some(self.switches.to_string())),
+            (
+                "by level",
+                (self.levels.len() > 1)
+                    .then(|| format!("{}, from the leaves up", listed(&self.levels, 8))),
+            ),
+            ("taper", self.taper.map(|taper| format!("{taper}:1 at the usual leaf"))),
+            (
+                "hosts",
+                Some(format!(
+                    "{} with {}, {} cabled",
+                    self.servers,
+                    counted(self.adapters, "adapter"),
+                    counted(self.hosts, "port")
+                )),
+            ),
+            ("rails", Some(self.rails.to_string())),
+            ("storage ports", some(self.storage_ports)),
+            ("partitions", self.partitions.and_then(some)),
+            ("SHARP nodes", some(self.sharp_nodes)),
+            ("routers", some(self.routers)),
+            ("cables", Some(format!("{}: {}", self.cables, listed(rates, 8)))),
+            ("subnets", Some(self.subnets.to_string())),
+        ];
+        rows.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+    }
+}

@@ -1,0 +1,16 @@
+//! Scenarios, runs of the packet engine, and sweeps of many.
+//!
+//! This crate is internal to hopweave and has no stable interface.
+
+mod loads;
+mod scenario;
+mod simulate;
+mod sweep;
+
+pub use loads::{Loads, by_flows, of_run};
+pub use scenario::{Experiment, KEYS, Key, Scenario, Section};
+pub use simulate::{
+    Custom, FlowRate, Network, OrderReport, SimReport, USUAL_VLS, jobs_of, mtu_of, peak_load,
+    settings_of, simulate, simulate_with,
+};
+pub use sweep::{Results, Slurm, Sweep, run_task};

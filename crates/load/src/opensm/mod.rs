@@ -1,0 +1,8 @@
+//! The OpenSMs that run on this machine. Nothing here changes one.
+
+mod manager;
+mod process;
+mod setup;
+
+pub use self::manager::{LFTS_FILE, Manager, USUAL_OPTIONS};
+pub use self::setup::MARKING_RATE;

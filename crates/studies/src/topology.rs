@@ -1,0 +1,290 @@
+//! Dragonfly against concentrated torus. One study found the torus cheaper and faster below 10,000
+//! nodes.
+
+use std::path::Path;
+
+use hopweave_design::{CATALOGUES, Candidate, Catalogue, Pricing, largest_fabrics, promising};
+use hopweave_model::Diagnostic;
+use hopweave_report::{Chart, Progress, Series};
+use hopweave_topo::{Blueprint, Need, balanced_dragonflies};
+use rayon::prelude::*;
+use serde_json::json;
+
+use crate::{Report, Runs, Topic};
+
+/// What a comparison rests on.
+#[derive(Clone, Copy)]
+struct Terms {
+    bisection: f64,
+    dimensions: usize,
+    radix: usize,
+    catalogue: &'static str,
+    pays_used_ports: bool,
+    /// The price of optical cables, as a multiple of the catalogue's.
+    optics: f64,
+}
+
+const USUAL: Terms = Terms {
+    bisection: 1.0,
+    dimensions: 7,
+    radix: 64,
+    catalogue: "2022",
+    pays_used_ports: true,
+    optics: 1.0,
+};
+
+fn per_host(design: &Candidate) -> f64 {
+    design.cost / design.hosts as f64
+}
+
+impl Terms {
+    /// The torus and the balanced dragonfly that cost least for each host, of those with up to a
+    /// quarter more than `hosts`.
+    fn cheapest(self, hosts: usize) -> Result<Option<[Candidate; 2]>, Diagnostic> {
+        let Self { bisection, dimensions, radix, pays_used_ports, .. } = self;
+        let pricing = Pricing {
+            catalogue: Catalogue::load(Path::new(self.catalogue))?.with_optics_times(self.optics),
+            radix,
+            pays_used_ports,
+            hosts_per_cabinet: 128,
+        };
+        let guess = pricing.guess();
+        let tori = promising(
+            &Need { hosts, radix, bisection, rails: 1, dimensions },
+            "torus",
+            6,
+            |torus| guess(torus) / torus.hosts() as f64,
+        );
+        let dragonflies = Vec::from_iter(
+            balanced_dragonflies(radix)
+                .filter(|dragonfly| (hosts..=hosts + hosts / 4).contains(&dragonfly.hosts())),
+        );
+        // Of each radix, those with the fewest groups have the smallest floor.
+        let dragonflies = dragonflies
+            .chunk_by(|a, b| a.switches()[0].1 == b.switches()[0].1)
+            .flat_map(|same| same.iter().take(3).cloned());
+        let best = |all: Vec<Blueprint>| {
+            all.iter()
+                .filter_map(|blueprint| pricing.candidate(blueprint, hosts, f64::INFINITY).ok())
+                .min_by(|a, b| per_host(a).total_cmp(&per_host(b)))
+        };
+        Ok(best(tori).zip(best(dragonflies.collect())).map(<[_; 2]>::from))
+    }
+
+    /// The torus's cost for each host, over the dragonfly's.
+    fn ratio(self, hosts: usize) -> Result<Option<f64>, Diagnostic> {
+        Ok(self.cheapest(hosts)?.map(|[torus, dragonfly]| per_host(&torus) / per_host(&dragonfly)))
+    }
+}
+
+fn cost_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
+    let row = |&hosts: &usize| {
+        let mut row = json!({ "hosts": hosts });
+        for (name, bisection, dimensions) in [
+            ("full,_up_to_3D", 1.0, 3),
+            ("full,_up_to_7D", 1.0, 7),
+            ("half,_up_to_3D", 0.5, 3),
+            ("half,_up_to_4D", 0.5, 4),
+            ("half,_up_to_7D", 0.5, 7),
+        ] {
+            let ratios = CATALOGUES
+                .iter()
+                .filter_map(|&(catalogue, _)| {
+                    Terms { bisection, dimensions, catalogue, ..USUAL }.ratio(hosts).transpose()
+                })
+                .collect::<Result<Vec<_>, _>>()?;
+            row[name] = format!(
+                "{:.2} to {:.2}",
+                ratios.iter().copied().fold(f64::MAX, f64::min),
+                ratios.iter().copied().fold(0.0, f64::max)
+            )
+            .into();
+        }
+        Ok(row)
+    };
+    let sizes: &[_] =
+        if is_quick { &[256, 1000, 10_000] } else { &[256, 1000, 2000, 4000, 10_000, 30_000] };
+    let text = "The cost for each host of the cheapest torus over that of the cheapest balanced \
+                dragonfly, as a range over the three built-in catalogues, whose prices are \
+                illustrative. The radix is at most 64, and a switch costs only the ports in use. \
+                A torus with the full bisection carries uniform traffic at line rate, and one \
+                with half carries half. Below 1, the torus is cheaper.";
+    Ok(Topic::new(
+        "cost",
+        "Cost",
+        text,
+        sizes.par_iter().with_max_len(1).map(row).collect::<Result<_, Diagnostic>>()?,
+        Vec::new(),
+    ))
+}
+
+fn crossover_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
+    let half = Terms { bisection: 0.5, dimensions: 3, ..USUAL };
+    // The last says whether the cost is taken for each unit of throughput.
+    let cases = [
+        ("full bisection, up to 3D", Terms { dimensions: 3, ..USUAL }, false),
+        ("full bisection, up to 7D", USUAL, false),
+        ("half bisection, up to 3D", half, false),
+        ("half bisection, up to 4D", Terms { dimensions: 4, ..half }, false),
+        ("half, up to 4D, for the same throughput", Terms { dimensions: 4, ..half }, true),
+        ("full, up to 7D, optics at 3 times the price", Terms { optics: 3.0, ..USUAL }, false),
+        ("full, up to 7D, idle ports paid for", Terms { pays_used_ports: false, ..USUAL }, false),
+    ];
+    let sizes: &[usize] = if is_quick {
+        &[256, 1000, 4000, 15_000]
+    } else {
+        &[256, 500, 1000, 2000, 4000, 7000, 10_000, 15_000, 20_000, 30_000]
+    };
+    let mut rows = Vec::from_iter(cases.iter().map(|case| json!({ "assumptions": case.0 })));
+    let mut charts = Vec::new();
+    for radix in [64, 48, 36].into_iter().take(if is_quick { 1 } else { 3 }) {
+        let mut series = Vec::new();
+        for (&(name, terms, by_throughput), row) in cases.iter().zip(&mut rows) {
+            let ratios = sizes
+                .par_iter()
+                .with_max_len(1)
+                .map(|&hosts| Terms { radix, ..terms }.ratio(hosts))
+                .collect::<Result<Vec<_>, _>>()?;
+            let points = Vec::from_iter(ratios.iter().zip(0..).filter_map(|(ratio, at)| {
+                Some((
+                    f64::from(at),
+                    (*ratio)? / if by_throughput { terms.bisection } else { 1.0 },
+                    0.0,
+                ))
+            }));
+            // From here on the torus is never cheaper again. Between two sizes, by interpolation.
+            let last = points.iter().rposition(|point| point.1 < 1.0);
+            let size = |at: usize| sizes[points[at].0 as usize] as f64;
+            let crossover = last.map_or(0.0, |at| {
+                points.get(at + 1).map_or(f64::INFINITY, |next| {
+                    size(at)
+                        * (size(at + 1) / size(at))
+                            .powf((1.0 - points[at].1) / (next.1 - points[at].1))
+                })
+            });
+            row[format!("crossover_at_radix_{radix}")] = match crossover {
+                0.0 => format!("below {}", sizes[0]),
+                f64::INFINITY => format!("above {}", size(points.len() - 1)),
+                _ => format!("{:.0}", (crossover / 100.0).round() * 100.0),
+            }
+            .into();
+            if radix == 64 {
+                row["claim"] = if crossover >= 10_000.0 {
+                    "holds"
+                } else if crossover >= 5000.0 {
+                    "nearly holds"
+                } else {
+                    "fails"
+                }
+                .into();
+            }
+            series.push(Series { label: name.into(), points });
+        }
+        let titles =
+            [format!("hosts, at radix {radix}"), "cost of the torus over the dragonfly's".into()];
+        charts.push(Chart {
+            name: format!("crossover_{radix}"),
+            titles,
+            categories: sizes.iter().map(usize::to_string).collect(),
+            series,
+        });
+    }
+    let text = "The number of hosts up to which some torus is cheaper, at the prices of 2022. The \
+                claim is that this is 10,000, with up to 64 ports; its own sizing relation and \
+                prices are not known to us. A torus with half the bisection also delivers half, \
+                so that is an even comparison only beside a dragonfly that always takes Valiant's \
+                detours.";
+    Ok(Topic::new("crossover", "The crossover", text, rows, charts))
+}
+
+fn performance_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
+    let sizes: &[usize] = if is_quick { &[256] } else { &[256, 1000, 4000, 10_000, 30_000] };
+    let mut designs = Vec::new();
+    for &hosts in sizes {
+        let [full, half] =
+            [1.0, 0.5].map(|bisection| Terms { bisection, dimensions: 4, ..USUAL }.cheapest(hosts));
+        designs.extend(
+            full?.into_iter().flatten().chain(half?.map(|[torus, _]| torus).filter(|_| !is_quick)),
+        );
+    }
+    let row = |mut design: Candidate| {
+        if design.hosts < 15_000 {
+            design.route(8, 0.0, 1)?;
+        }
+        if design.hosts < 1500 {
+            design.simulate(8, 1)?;
+        }
+        let packet = design.packet.as_ref();
+        Ok(json!({
+            "design": design.blueprint.generator(), "hosts": design.hosts, "cost_for_each_host": per_host(&design), "bound": design.bounds.uniform, "static_routes": design.flow.as_ref().map(|flow| flow.uniform),
+            "simulated": packet.map(|packet| packet.uniform.best), "adversarial_bound": design.bounds.adversarial, "adversarial_simulated": packet.map(|packet| packet.adversarial.best),
+            "all-reduce,_us": packet.map(|packet| packet.all_reduce_ns.best / 1e3),
+        }))
+    };
+    let text = "Uniform throughput by the cuts, on static routes in the flow model, and in the \
+                packet engine with each family's best routing: full adaptivity on a torus, and \
+                UGAL or Valiant on a dragonfly. Each size has the cheapest torus of up to 4 \
+                dimensions with the full bisection, the dragonfly, and the torus with half. The \
+                adversarial bound is for shortest routes, which detours can beat. Larger sizes \
+                have only the cheaper models.";
+    Ok(Topic::new(
+        "performance",
+        "Performance",
+        text,
+        designs.into_par_iter().with_max_len(1).map(row).collect::<Result<_, Diagnostic>>()?,
+        Vec::new(),
+    ))
+}
+
+fn relation_topic() -> Result<Topic, Diagnostic> {
+    let row = |trunk: usize| {
+        let torus = Blueprint::Torus { dims: vec![(8, trunk); 2], hosts: 2 };
+        let runs = Runs::new(
+            &format!(
+                "fabric={} adaptive=full lmc=3 buffer=128KiB load={} warmup=200us duration=200us",
+                torus.generator(),
+                0.5 * trunk as f64
+            ),
+            1,
+        )?;
+        Ok(
+            json!({ "design": torus.generator(), "bound": torus.cuts().uniform, "accepted_load": runs.mean(|run| run.accepted_load) }),
+        )
+    };
+    let text = "A torus that just meets the relation, and one with half its trunks, each offered \
+                its bound under full adaptivity with deep buffers.";
+    Ok(Topic::new(
+        "relation",
+        "The sizing relation",
+        text,
+        [2, 1].into_par_iter().map(row).collect::<Result<_, Diagnostic>>()?,
+        Vec::new(),
+    ))
+}
+
+pub(crate) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
+    progress("costs");
+    let mut topics = vec![largest_fabrics(&[36, 48, 64]), cost_topic(is_quick)?];
+    progress("the crossover");
+    topics.push(crossover_topic(is_quick)?);
+    progress("performance");
+    topics.extend([performance_topic(is_quick)?, relation_topic()?]);
+    let cases = |holds: bool| {
+        let rows = topics[2].rows.iter().filter(|row| (row["claim"] != "fails") == holds);
+        Vec::from_iter(rows.map(|row| {
+            format!(
+                "{} ({})",
+                row["assumptions"].as_str().unwrap_or_default(),
+                row["crossover_at_radix_64"].as_str().unwrap_or_default()
+            )
+        }))
+        .join("; ")
+    };
+    let headline = format!(
+        "The claim that tori are cheaper below 10,000 hosts holds, or nearly, with: {}. It fails \
+         with: {}.",
+        cases(true),
+        cases(false)
+    );
+    Ok(Report::new(headline, topics))
+}

@@ -1,0 +1,18 @@
+//! Better settings for a fabric: tables, service levels, congestion control and reorder sizes.
+//!
+//! This crate is internal to hopweave and has no stable interface.
+
+mod congestion;
+mod loading;
+mod predict;
+mod qos;
+mod route;
+mod sizing;
+mod tables;
+
+pub use congestion::{Objective, TunedCongestion};
+pub use loading::{HAZARD, Step, loading_steps};
+pub use qos::{LaneCheck, LanePlan, LaneSources, PolicyScore, job_sls, rank_policies};
+pub use route::{Entrant, Ranking, Routed};
+pub use sizing::{SizeTried, Sizing};
+pub use tables::{Outcome, TuneOptions, Tuning, tune};
