@@ -21,6 +21,7 @@ mod multicast;
 mod notes;
 mod prices;
 mod sheet;
+mod signs;
 mod slurm;
 mod tables;
 mod topology;

@@ -8,6 +8,8 @@
 
 mod adaptive;
 mod around;
+mod balance;
+mod climb;
 mod column;
 mod detours;
 mod drb;

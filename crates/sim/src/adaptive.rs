@@ -12,76 +12,13 @@ use hopweave_model::{Time, Vl};
 
 use crate::event::{Event, Kind, NEVER, Scheduler, Tag};
 use crate::queues::{NONE, Packet};
+use crate::requests::{Arbiters, Claim, Request, Way};
 use crate::settings::{BLOCK, blocks};
 use crate::shard::Shard;
-use crate::steering::{Options, Row};
-use crate::{Settings, SwitchModel};
+use crate::steering::Row;
 
 /// After this many switches a packet keeps to the escape path, so that it cannot wander for ever.
 const WANDERING: u8 = 128;
-
-/// What a packet asks of a port.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Claim {
-    /// Any room in the next buffer.
-    Whole,
-    /// Room outside the escape's part.
-    Adaptive,
-    /// Any room, once it has waited in vain for a shorter way.
-    Late,
-}
-
-/// One way on for a packet.
-#[derive(Clone, Copy)]
-pub(crate) struct Way {
-    pub port: usize,
-    pub vl: Vl,
-    /// The credits that must be there.
-    pub need: u32,
-    claim: Claim,
-}
-
-/// It is stale once its packet has another ticket.
-#[derive(Clone, Copy)]
-pub(crate) struct Request {
-    pub slot: u32,
-    ticket: u32,
-    due: Time,
-}
-
-pub(crate) struct Arbiters<'a> {
-    options: &'a Options,
-    /// By output lane, then by claim. No queue has a stale request at its head.
-    pub requests: Vec<[VecDeque<Request>; 3]>,
-    /// In a FIFO switch, by input lane.
-    pub lines: Vec<VecDeque<u32>>,
-    /// Kept in a packet's `last` while it asks, and [`NONE`] otherwise.
-    next_ticket: u32,
-    /// In blocks, and 0 where the buffer is not split.
-    reserve: u32,
-    patience: Option<Time>,
-    takes_detours: bool,
-    spares_escape: bool,
-}
-
-impl<'a> Arbiters<'a> {
-    pub fn new(options: &'a Options, is_full: bool, settings: &Settings, lanes: usize) -> Self {
-        let escape = settings.escape.filter(|_| is_full);
-        Self {
-            options,
-            requests: vec![Default::default(); lanes],
-            lines: vec![
-                VecDeque::new();
-                if settings.switch == SwitchModel::Fifo { lanes } else { 0 }
-            ],
-            next_ticket: 0,
-            reserve: escape.map_or(0, |escape| escape.buffer.div_ceil(BLOCK)),
-            patience: escape.map(|escape| escape.after),
-            spares_escape: escape.is_some_and(|escape| !escape.admits_new),
-            takes_detours: !is_full || escape.is_some(),
-        }
-    }
-}
 
 const IS_ON: &str = "only a run with options comes here";
 

@@ -5,9 +5,9 @@
 use prefetch_index::prefetch_index as fetch;
 
 use crate::Steering;
-use crate::adaptive::Arbiters;
 use crate::event::{Event, Kind, Scheduler};
 use crate::queues::Packet;
+use crate::requests::Arbiters;
 use crate::shard::{Role, Shard};
 
 impl<S: Scheduler> Shard<'_, S> {

@@ -4,80 +4,13 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
 use hopweave_model::{EndpointId, Random, Sl, Time, Vl};
-use hopweave_traffic::{Offer, Work};
+use hopweave_traffic::Offer;
 
-use crate::Setup;
 use crate::event::{NEVER, Scheduler};
 use crate::layout::Place;
 use crate::queues::Packet;
 use crate::shard::{Port, Shard};
 use crate::stream::{Maker, Stream};
-
-/// How many messages for other VLs a stream passes over before it lets time go on.
-const MOST_SKIPS: usize = 64;
-
-/// The hosts of a shard, by their number in it.
-#[derive(Default)]
-pub(crate) struct Hosts {
-    pub ids: Vec<EndpointId>,
-    /// By host, then VL. Where hosts send on any VL, each has one.
-    pub queues: Vec<BinaryHeap<Stream>>,
-    pub queues_each: usize,
-    /// The host whose next packet is to be followed.
-    pub follow: Option<EndpointId>,
-}
-
-impl Setup<'_> {
-    /// The SL of a job's `nth` flow, given the routing's own.
-    #[inline]
-    pub(crate) fn sl_over(&self, job: u16, nth: usize, [from, to]: [EndpointId; 2], own: Sl) -> Sl {
-        self.jobs[usize::from(job)]
-            .sl
-            .as_ref()
-            .map_or(own, |chooser| (chooser.choose)(nth, from, to, own))
-    }
-
-    /// The SL of a job's `nth` flow on the way to the base LID.
-    #[inline]
-    pub fn sl(&self, job: u16, nth: usize, from: EndpointId, to: EndpointId) -> Sl {
-        self.sl_over(job, nth, [from, to], self.routing.sls.get(from, to.into()))
-    }
-
-    #[inline]
-    fn first_vl(&self, host: EndpointId, sl: Sl) -> Vl {
-        self.routing.sl2vl.map(0, self.fabric.endpoint(host).port).get(sl)
-    }
-
-    /// The queue of a host in which packets of this SL wait, even to be dropped.
-    pub(crate) fn queue(&self, host: EndpointId, sl: Sl) -> usize {
-        let vl = self.first_vl(host, sl);
-        if vl == Vl::DROP || self.settings.any_of_vls.is_some() { 0 } else { vl.0.into() }
-    }
-
-    /// Loads a stream's next message for this queue, and returns whether it has one.
-    #[inline]
-    pub(crate) fn refill(&self, stream: &mut Stream, host: EndpointId, queue: usize) -> bool {
-        let (Some(maker), Work::Offer(offer)) =
-            (&mut stream.maker, &self.jobs[usize::from(stream.job)].work)
-        else {
-            return false;
-        };
-        for _ in 0..MOST_SKIPS {
-            let Some((created, payload, drawn)) = maker.next(&offer.targets, host) else {
-                return false;
-            };
-            stream.created = created;
-            if let Some(to) = drawn {
-                (stream.to, stream.sl) = (to, self.sl(stream.job, 0, host, to));
-            }
-            if stream.copies == 1 || self.queue(host, stream.sl) == queue {
-                stream.left = payload;
-                break;
-            }
-        }
-        true
-    }
-}
 
 impl<S: Scheduler> Shard<'_, S> {
     pub fn add_host(&mut self, host: EndpointId, place: Place) {

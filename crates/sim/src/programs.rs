@@ -5,45 +5,13 @@ use std::collections::BinaryHeap;
 
 use hopweave_model::Time;
 use hopweave_traffic::{Action, Process, Program, Signal, Work};
-use rustc_hash::FxHashMap;
 
+use crate::endpoints::Timer;
 use crate::event::Scheduler;
 use crate::layout::Place;
 use crate::queues::Packet;
 use crate::shard::Shard;
 use crate::stream::Stream;
-
-/// When a rank of a job is told something. They are ordered by all of this.
-type Timer = (Time, u16, u32, Signal);
-
-/// The ranks on the hosts of one shard.
-#[derive(Default)]
-pub(crate) struct Programs<'a> {
-    /// By job and rank.
-    pub processes: FxHashMap<(u16, u32), Process<'a>>,
-    /// By job and host: a rank that is there.
-    ranks: FxHashMap<(u16, u32), u32>,
-    /// By host. Long timers wait here, and not among the events.
-    pub timers: Vec<BinaryHeap<Reverse<Timer>>>,
-    /// By job: its first flow.
-    pub first_flows: Vec<u32>,
-    /// Counts messages, packets and signals, to show that something still moves.
-    pub progress: u64,
-    actions: Vec<Action>,
-}
-
-impl Programs<'_> {
-    /// A flow's job, and its number there.
-    pub fn job_of(&self, flow: u32) -> (u16, usize) {
-        let job = self.first_flows.partition_point(|&first| first <= flow) - 1;
-        (job as u16, (flow - self.first_flows[job]) as usize)
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.timers.is_empty()
-    }
-}
 
 impl<'a, S: Scheduler> Shard<'a, S> {
     pub fn add_rank(&mut self, (job, program): (u16, &'a Program), rank: u32, place: Place) {

@@ -4,15 +4,14 @@
 
 use hopweave_model::{Adaptivity, Far, PortId, Random, Rate, SwitchId, Time, Vl, VlMap};
 
-use crate::adaptive::{Arbiters, Way};
 use crate::arbiter::Arbiter;
 use crate::disorder::Disorder;
+use crate::endpoints::{Hosts, Programs};
 use crate::event::{Event, Kind, NEVER, Scheduler, Tag};
-use crate::host::Hosts;
 use crate::layout::Layout;
 use crate::marking::Marker;
-use crate::programs::Programs;
 use crate::queues::{NONE, Packet, Pool, Round};
+use crate::requests::{Arbiters, Way};
 use crate::results::{Hop, Totals};
 use crate::settings::{BLOCK, blocks};
 use crate::transport::Transport;

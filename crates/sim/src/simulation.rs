@@ -1,94 +1,12 @@
 //! A fabric with packets in it, which can be run in stretches and read between them.
 
-use hopweave_model::{Diagnostic, Fabric, Routing, Time, Vl};
-use hopweave_traffic::{Job, Offer, Work};
+use hopweave_model::{Diagnostic, Time, Vl};
+use hopweave_traffic::Work;
 
 use crate::event::{Scheduler, Tag};
 use crate::layout::Layout;
 use crate::shard::{Role, Shard};
-use crate::{PathChoice, PortCounters, Settings, Steering, Totals, Windows, threads};
-
-/// What is simulated.
-#[derive(Clone, Copy)]
-pub struct Setup<'a> {
-    /// The cabling. Every host is on a switch.
-    pub fabric: &'a Fabric,
-    /// Tables, SLs and lanes.
-    pub routing: &'a Routing,
-    /// What chooses a packet's port.
-    pub steering: &'a Steering,
-    /// Links and switches.
-    pub settings: &'a Settings,
-    /// The traffic.
-    pub jobs: &'a [Job],
-}
-
-/// The most packets that a run may have on their way at once. Each takes about 100 bytes.
-const MAX_IN_FLIGHT: u64 = 1 << 24;
-
-impl Setup<'_> {
-    /// In bytes on the wire.
-    fn smallest_packet(&self) -> u32 {
-        let mtu = self.settings.mtu;
-        let payload = |job: &Job| match job.work {
-            Work::Offer(Offer { message, .. }) => {
-                message.map_or(mtu, |bytes| ((bytes - 1) % u64::from(mtu)) as u32 + 1)
-            }
-            Work::Program(_) => 1,
-        };
-        self.jobs.iter().map(payload).min().unwrap_or(mtu) + self.settings.header
-    }
-
-    /// Refuses a run whose buffers and cables could come to hold too many packets for memory.
-    pub(crate) fn require_room(&self, vls: usize, length: Option<Time>) -> Result<(), Diagnostic> {
-        let Self { fabric, settings, jobs, .. } = *self;
-        // The mean packet of the job that has the smallest.
-        let mean_packet = |job: &Job| match job.work {
-            Work::Offer(Offer { message: Some(bytes), .. }) => {
-                (settings.on_wire(bytes) / bytes.div_ceil(settings.mtu.into())) as u32
-            }
-            _ => settings.packet(),
-        };
-        let bytes = jobs.iter().map(mean_packet).min().unwrap_or(settings.packet());
-        let sent_in = |time: Time| -> u64 {
-            let rates =
-                fabric.hosts().map(|host| settings.rate_of(fabric, fabric.endpoint(host).port));
-            rates.fold(0, |sum, rate| sum.saturating_add(time.0 / rate.time_for(bytes).0.max(1)))
-        };
-        let inputs = (fabric.trunks().count() + fabric.hosts().len()) * vls;
-        let buffered = inputs as u64 * u64::from(settings.buffer / bytes.next_multiple_of(64));
-        // The last hop needs no credits, so only its delay bounds what is on it.
-        let delays = settings.cable_delays.iter().map(|cable| cable.1);
-        let on_last_hops = sent_in(delays.fold(settings.link_delay, Time::max));
-        let most = (buffered + on_last_hops).min(length.map_or(u64::MAX, sent_in));
-        if most <= MAX_IN_FLIGHT {
-            return Ok(());
-        }
-        Err(Diagnostic::error(
-            "sim::too-large",
-            format!(
-                "up to {most} packets could be on their way at once, and the limit is \
-                 {MAX_IN_FLIGHT}"
-            ),
-            "give a smaller --buffer, a larger --mtu, or shorter delays or a shorter run",
-        ))
-    }
-
-    /// The least time from any cause in one cell to its effect in another, as a power of two.
-    ///
-    /// A packet takes the link and switch delays. A credit is sent off as its packet starts to
-    /// leave, for when that has left and the link delay has passed.
-    fn window(&self, delays: &[Time]) -> Time {
-        let Self { fabric, settings, .. } = *self;
-        let bytes = self.smallest_packet();
-        let fastest = settings.rate.or(fabric.ports().map(|port| fabric.rate(port)).max());
-        let lead = fastest
-            .map_or(settings.switch_delay, |rate| rate.time_for(bytes).min(settings.switch_delay));
-        let cable =
-            fabric.trunks().map(|port| delays[port.index()]).min().unwrap_or(settings.link_delay);
-        Time(1 << (cable + lead).0.ilog2().min(31))
-    }
-}
+use crate::{PathChoice, PortCounters, Setup, Steering, Totals, Windows, threads};
 
 /// A run.
 pub struct Simulation<'a, S = Windows> {

@@ -7,11 +7,13 @@ mod collective;
 mod job;
 mod pattern;
 mod program;
+mod signal;
 mod trace;
 
 pub use application::{Algorithm, Application};
 pub use collective::Collective;
 pub use job::{Arrivals, Chooser, Job, Lottery, Offer, Targets, Work};
 pub use pattern::{Pattern, random_permutation};
-pub use program::{Action, Process, Program, Signal};
+pub use program::{Process, Program};
+pub use signal::{Action, Signal};
 pub use trace::{ANY, Dependency, Operation, Trace, Verb};

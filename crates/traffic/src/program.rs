@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::application::Stepper;
 use crate::trace::Player;
-use crate::{Application, Trace};
+use crate::{Action, Application, Signal, Trace};
 
 /// What all ranks of a job run.
 #[derive(Clone, Debug)]
@@ -15,35 +15,6 @@ pub enum Program {
     Application(Application),
     /// A recorded run.
     Trace(Trace),
-}
-
-/// What has happened to a rank. Numbers are those of its own actions, or of the sender's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Signal {
-    /// Its job starts.
-    Start,
-    /// The last byte of a message has left it.
-    Sent(u32),
-    /// All that it gets under this number has arrived.
-    Received(u32),
-    /// A computation has ended.
-    Computed(u32),
-}
-
-/// What a rank does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    /// Sends at least one byte.
-    Send {
-        /// The receiving rank.
-        to: usize,
-        /// The payload.
-        bytes: u64,
-        /// Travels with it.
-        number: u32,
-    },
-    /// Computes until then.
-    Compute(Time, u32),
 }
 
 enum State {

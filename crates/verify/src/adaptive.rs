@@ -7,9 +7,8 @@
 
 use hopweave_model::{Adaptivity, EndpointId, Fabric, PortId, Routing, Sl, Stop, SwitchId, Vl};
 
-use crate::check::Blockage;
 use crate::senders::Group;
-use crate::trace::Trace;
+use crate::trace::{Blockage, Trace};
 use crate::waits::{Channel, Waits};
 
 /// Follows every option towards one host. Its buffers are used again for the next.

@@ -9,21 +9,8 @@ use rayon::prelude::*;
 
 use crate::adaptive::Spread;
 use crate::senders::{Group, Senders};
-use crate::trace::Trace;
+use crate::trace::{Blockage, Trace};
 use crate::waits::{Channel, Waits};
-
-/// Pairs that stop at one switch for one reason.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Blockage {
-    /// The switch, or `None` for a sender that is cabled to none.
-    pub switch: Option<SwitchId>,
-    /// The reason.
-    pub why: Stop,
-    /// How many pairs.
-    pub pairs: u64,
-    /// The first such destination address, and a sender.
-    pub example: (Address, EndpointId),
-}
 
 /// What is wrong with one class of paths.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

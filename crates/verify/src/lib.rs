@@ -16,6 +16,7 @@ mod waits;
 
 pub use audit::{Case, Finding, Rank, Samples, audit, audit_counters, count_subnets};
 pub use change::{Change, prove_change};
-pub use check::{Blockage, Faults, Verdict, check, check_with};
+pub use check::{Faults, Verdict, check, check_with};
 pub use plan::{Qos, VerifiedPlan};
+pub use trace::Blockage;
 pub use waits::Channel;

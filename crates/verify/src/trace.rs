@@ -9,6 +9,19 @@ use crate::waits::{Channel, Waits};
 /// Arrival, or where and why a packet stops.
 pub(crate) type Outcome = Result<(), (SwitchId, Stop)>;
 
+/// Pairs that stop at one switch for one reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blockage {
+    /// The switch, or `None` for a sender that is cabled to none.
+    pub switch: Option<SwitchId>,
+    /// The reason.
+    pub why: Stop,
+    /// How many pairs.
+    pub pairs: u64,
+    /// The first such destination address, and a sender.
+    pub example: (Address, EndpointId),
+}
+
 #[derive(Clone, Copy)]
 struct Hop {
     port: PortId,

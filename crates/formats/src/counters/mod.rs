@@ -72,10 +72,9 @@ pub fn read_counters(mut lines: Lines, sample: &mut Sample) -> Result<Vec<Diagno
     let mut collection = Collection { sample, notes: Notes::default() };
     // What a tool says of silent nodes comes before its first result.
     let mut number = 0;
-    let known = lines.seek(|text| {
+    let known = lines.format_noting(|text, _| {
         number += 1;
         collection.complaint(text, number);
-        crate::format::recognise(text)
     })?;
     if known.is_none() && (number == 0 || !collection.notes.is_empty()) {
         collection.notes.add("counters::empty", 1, || {

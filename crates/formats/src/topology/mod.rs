@@ -18,12 +18,11 @@ pub fn read_topology(mut lines: Lines, names: &NameMap) -> Result<Capture, Diagn
     // What a tool says of silent nodes may come before its first record.
     let mut assembly = Assembly::default();
     assembly.line = lines.number();
-    lines.seek(|text| {
+    lines.format_noting(|text, format| {
         assembly.line += 1;
-        crate::format::recognise(text).or_else(|| {
+        if format.is_none() {
             assembly.complaint(text);
-            None
-        })
+        }
     })?;
     let format = lines.expect(Format::TOPOLOGIES, "cabling", "ibnetdiscover > fabric.topo")?;
     let read = match format {

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use hopweave_model::{Diagnostic, Levels, Lfts, Routing, Shape, SwitchId};
 
+use crate::climb::shave;
 use crate::mesh::centres;
 use crate::permitted::{Hop, Permitted};
 use crate::plane::{Senders, base_loads};
 use crate::request::Target;
 use crate::tree::Tree;
-use crate::weave::shave;
 use crate::{Request, RoutingEngine};
 
 /// The LIDs times links that updn spends on trying roots.

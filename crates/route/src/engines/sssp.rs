@@ -3,11 +3,11 @@
 
 use hopweave_model::{Diagnostic, Lfts, Routing};
 
+use crate::climb::shave;
 use crate::column::trace;
 use crate::layers::layered;
 use crate::loads::Loads;
 use crate::permitted::{Permitted, Ways};
-use crate::weave::shave;
 use crate::{Request, RoutingEngine};
 
 /// Each destination takes the shortest paths that carry the fewest routes so far. Nothing in it

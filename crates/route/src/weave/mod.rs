@@ -3,24 +3,18 @@
 //! On a tree it keeps to routes that go up and then down. Elsewhere no one start is best for every
 //! shape, so it improves several and keeps the best.
 
-mod balance;
-mod climb;
 mod general;
+mod polish;
 mod repair;
 mod retune;
 mod tailor;
 
-use hopweave_model::{Diagnostic, Levels, Lfts, Routing};
+use hopweave_model::{Diagnostic, Levels, Routing};
 
-use self::balance::balance;
-use self::climb::Climber;
-pub(crate) use self::repair::shave;
 pub use self::retune::retune;
 use self::tailor::{Freedom, tailor};
-use crate::loads::Loads;
-use crate::permitted::Permitted;
-use crate::plane::{Plane, Senders, add_loads};
-use crate::request::Target;
+use crate::climb::climb;
+use crate::plane::Senders;
 use crate::tree::Tree;
 use crate::{Request, RoutingEngine};
 
@@ -72,21 +66,4 @@ fn crossings(request: &Request) -> u64 {
         sum * u64::from(graph.hosts(switch))
     };
     graph.switches().filter(|&switch| graph.hosts(switch) > 0).map(from).sum()
-}
-
-/// Balances tables that keep to the permitted hops. The LIDs of one switch are listed together.
-fn climb(
-    request: &Request,
-    senders: &Senders,
-    permitted: &Permitted,
-    targets: &[Target],
-    lfts: &mut Lfts,
-) {
-    let planes = Plane::all(request, senders, targets.iter().copied());
-    for plane in &planes {
-        let mut climber = Climber::new(&request.graph, permitted, plane);
-        let mut loads = Loads::new(request.fabric, &request.graph);
-        add_loads(&request.graph, plane.targets.iter().copied(), senders, lfts, &mut loads);
-        balance(&mut climber, lfts, &mut loads, 1.015, planes.len());
-    }
 }

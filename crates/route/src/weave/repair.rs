@@ -3,16 +3,16 @@
 //! Entries that must change do so first. Others then move only off links above a ceiling, and each
 //! pays a toll, which falls until the top load is close to that of fresh tables.
 
-use hopweave_model::{Classes, Lfts};
+use hopweave_model::Lfts;
 
-use super::balance::Pass;
-use super::climb::Climber;
-use super::general::Polisher;
+use super::polish::Polisher;
 use crate::Request;
+use crate::balance::Pass;
+use crate::climb::{Climber, group};
 use crate::loads::Loads;
 use crate::mesh::{Mesh, dealt_out};
-use crate::permitted::{Permitted, Ways};
-use crate::plane::{Plane, Senders, add_loads, base_loads};
+use crate::permitted::Ways;
+use crate::plane::{Plane, Senders, add_loads};
 use crate::tree::Tree;
 
 /// How far the top load may stay above that of fresh tables. Off a tree the old entries fix most of
@@ -131,36 +131,4 @@ pub(super) fn on_mesh<'a>(
         };
         press(request, planes, [previous, fresh], slack, &mut lfts, pass).then_some((mesh, lfts))
     })
-}
-
-/// Takes a tenth off the top load, up to `rounds` times, where few changed entries can do that.
-pub(crate) fn shave(request: &Request, permitted: &Permitted, lfts: &mut Lfts, rounds: usize) {
-    let senders = Senders::new(request.fabric, &Classes::default());
-    let mut loads = base_loads(request, &senders, lfts);
-    let hosts = request
-        .targets()
-        .into_iter()
-        .flatten()
-        .filter(|t| t.offset == 0 && request.fabric.is_host(t.endpoint));
-    let targets: Vec<_> = hosts.collect();
-    for round in 0..rounds {
-        let top = loads.max();
-        let before = lfts.clone();
-        let plane = Plane {
-            targets: targets.clone(),
-            senders: &senders,
-            previous: Some((&before, top * group(request))),
-        };
-        loads.ceiling = 0.9 * top;
-        Climber::new(&request.graph, permitted, &plane).pass(lfts, &mut loads, round);
-        if loads.max() >= top {
-            *lfts = before;
-            return;
-        }
-    }
-}
-
-/// The routes that one changed entry of a leaf moves.
-fn group(request: &Request) -> f32 {
-    request.graph.switches().map(|switch| request.graph.hosts(switch)).max().unwrap_or(1) as f32
 }

@@ -1,12 +1,10 @@
 //! Hosts that keep a connection, a queue pair, for each flow and receiver. Each has its own pace,
 //! paths and order, and those that may send take turns. Runs that need none of these do without all
-//! this.
+//! this. Their state is here; `sending` and `replies` act on it.
 
 mod pace;
 mod reorder;
-mod replies;
 mod resend;
-mod sending;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -15,54 +13,47 @@ use hopweave_model::{Address, EndpointId, Random, Sl, Time};
 use hopweave_route::{Metapath, Throttle};
 use rustc_hash::FxHashMap;
 
-use self::pace::Pacer;
+pub(crate) use self::pace::Pacer;
+pub(crate) use self::reorder::Receipt;
 use self::reorder::Reorder;
-use self::resend::{Outstanding, Timer};
+use self::resend::Timer;
+pub(crate) use self::resend::{Message, Outstanding};
 use crate::Settings;
 use crate::queues::Packet;
 use crate::stream::Stream;
 
-#[derive(Clone, Copy)]
-struct Message {
-    created: Time,
-    /// Payload still to send.
-    left: u64,
-    /// A program's number for it.
-    number: u32,
-}
-
-struct Connection {
-    ends: [EndpointId; 2],
-    flow: u32,
+pub(crate) struct Connection {
+    pub ends: [EndpointId; 2],
+    pub flow: u32,
     /// Those of all its packets.
-    flags: u8,
+    pub flags: u8,
     /// Whether it has a turn to come.
-    is_listed: bool,
+    pub is_listed: bool,
     /// The packets of its messages that have not been sent yet.
-    unsent: u64,
+    pub unsent: u64,
     /// Where order is restored.
-    outstanding: Option<Box<Outstanding>>,
-    throttle: Option<Box<dyn Throttle>>,
-    messages: VecDeque<Message>,
+    pub outstanding: Option<Box<Outstanding>>,
+    pub throttle: Option<Box<dyn Throttle>>,
+    pub messages: VecDeque<Message>,
     /// Its source of messages, while it has no room for more.
-    parked: Option<Box<Stream>>,
+    pub parked: Option<Box<Stream>>,
     /// The way of its next packet.
-    path: u8,
-    to: Address,
-    sl: Sl,
+    pub path: u8,
+    pub to: Address,
+    pub sl: Sl,
     /// Packets sent, and those known to have arrived.
-    psn: u32,
-    acknowledged: u32,
+    pub psn: u32,
+    pub acknowledged: u32,
     /// Whether it waits for all of them before it takes its new path.
-    is_draining: bool,
-    pacer: Pacer,
+    pub is_draining: bool,
+    pub pacer: Pacer,
     /// Made at the first acknowledgement.
-    metapath: Option<Box<Metapath>>,
+    pub metapath: Option<Box<Metapath>>,
 }
 
 impl Connection {
     /// The bytes of its next packet, if it may send one, and whether that has been sent before.
-    fn next(&self, settings: &Settings) -> Option<(u16, bool)> {
+    pub fn next(&self, settings: &Settings) -> Option<(u16, bool)> {
         let state = self.outstanding.as_deref().zip(settings.restore.as_ref());
         let again = state.and_then(|(outstanding, rules)| outstanding.next_rejected(rules));
         let message = again.or_else(|| {
@@ -79,35 +70,35 @@ impl Connection {
 
 /// One VL of a host.
 #[derive(Default)]
-struct Outlet {
+pub(crate) struct Outlet {
     /// The connections that have something to send, by when they may.
-    turns: BinaryHeap<Reverse<(Time, u32)>>,
+    pub turns: BinaryHeap<Reverse<(Time, u32)>>,
     /// Replies by when they are due. They go before data.
-    replies: VecDeque<Packet>,
+    pub replies: VecDeque<Packet>,
 }
 
-struct Adapter {
-    outlets: Vec<Outlet>,
+pub(crate) struct Adapter {
+    pub outlets: Vec<Outlet>,
     /// Replies that have come or are about to, with the times of their arrival.
-    inbox: VecDeque<(Time, Packet)>,
+    pub inbox: VecDeque<(Time, Packet)>,
     /// By SL, where congestion control is not by queue pair.
-    pacers: Vec<Pacer>,
-    reorder: Reorder,
-    timers: BinaryHeap<Reverse<Timer>>,
-    phase: u64,
-    random: Random,
+    pub pacers: Vec<Pacer>,
+    pub reorder: Reorder,
+    pub timers: BinaryHeap<Reverse<Timer>>,
+    pub phase: u64,
+    pub random: Random,
 }
 
 pub(crate) struct Transport {
     /// By host of the shard.
-    adapters: Vec<Adapter>,
-    connections: Vec<Connection>,
+    pub adapters: Vec<Adapter>,
+    pub connections: Vec<Connection>,
     /// By flow, receiver, and whether its messages are marked to stay in order.
-    numbers: FxHashMap<(u32, EndpointId, bool), u32>,
+    pub numbers: FxHashMap<(u32, EndpointId, bool), u32>,
     /// By port of the fabric.
-    delays: Vec<Time>,
+    pub delays: Vec<Time>,
     /// The packets that one arrival has set free.
-    free: Vec<Packet>,
+    pub free: Vec<Packet>,
 }
 
 impl Transport {
@@ -150,7 +141,7 @@ impl Transport {
         })
     }
 
-    fn pacer(&mut self, host: usize, connection: u32, sl: Sl) -> &mut Pacer {
+    pub fn pacer(&mut self, host: usize, connection: u32, sl: Sl) -> &mut Pacer {
         self.adapters[host]
             .pacers
             .get_mut(usize::from(sl.0))

@@ -4,7 +4,7 @@ use hopweave_model::{CongestionControl, Reaction, Time};
 
 /// The state of one queue pair, or of one SL of a port.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Pacer {
+pub(crate) struct Pacer {
     /// CCTI, as it was at `seen_at`.
     index: u8,
     seen_at: Time,

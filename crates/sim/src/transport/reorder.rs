@@ -22,7 +22,7 @@ struct Inlet {
 
 /// What the sender is told.
 #[derive(Clone, Copy)]
-pub(super) struct Receipt {
+pub(crate) struct Receipt {
     /// [`Packet::ACK`] or [`Packet::NACK`].
     pub kind: u8,
     pub psn: u32,
@@ -32,7 +32,7 @@ pub(super) struct Receipt {
 
 /// The reorder memory of one host.
 #[derive(Default)]
-pub(super) struct Reorder {
+pub(crate) struct Reorder {
     inlets: FxHashMap<u32, Inlet>,
     /// By flow and number, with the times of their arrival.
     held: FxHashMap<(u32, u32), (Time, Packet)>,

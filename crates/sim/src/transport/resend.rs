@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, VecDeque};
 
 use hopweave_model::Time;
 
-use super::Message;
 use crate::queues::Packet;
 use crate::{Resend, Restore, Window};
 
@@ -12,7 +11,16 @@ use crate::{Resend, Restore, Window};
 const DOUBLINGS: u32 = 6;
 
 /// When it runs out, the connection, and the packet with its try.
-pub(super) type Timer = (Time, u32, u64, u32);
+pub(crate) type Timer = (Time, u32, u64, u32);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Message {
+    pub created: Time,
+    /// Payload still to send.
+    pub left: u64,
+    /// A program's number for it.
+    pub number: u32,
+}
 
 struct Copy {
     /// Its payload is `left`.
@@ -23,7 +31,7 @@ struct Copy {
 
 /// The packets of one connection from the oldest that is not acknowledged. Their numbers here never
 /// wrap.
-pub(super) struct Outstanding {
+pub(crate) struct Outstanding {
     base: u64,
     copies: VecDeque<Copy>,
     rejected: BTreeSet<u64>,

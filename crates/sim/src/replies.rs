@@ -6,10 +6,10 @@ use std::cmp::Reverse;
 use hopweave_model::{EndpointId, Time};
 use hopweave_route::{Metapath, PathSample};
 
-use super::reorder::Receipt;
 use crate::event::{NEVER, Scheduler};
 use crate::queues::Packet;
 use crate::shard::Shard;
+use crate::transport::Receipt;
 use crate::{PathChoice, Setup};
 
 /// The bytes after the usual headers, in an acknowledgement and in a notification.
@@ -117,7 +117,7 @@ impl<S: Scheduler> Shard<'_, S> {
     }
 
     /// Acts on the timers of a host that have run out, and returns when the next does.
-    pub(super) fn expire(&mut self, host: usize, now: Time) -> Time {
+    pub fn expire(&mut self, host: usize, now: Time) -> Time {
         let Some(rules) = &self.setup.settings.restore else { return NEVER };
         while let Some(&Reverse(timer @ (time, connection, number, _))) =
             self.transport().adapters[host].timers.peek()
@@ -139,7 +139,7 @@ impl<S: Scheduler> Shard<'_, S> {
     }
 
     /// Acts on the replies that have reached a host, and returns when it must look again.
-    pub(super) fn hear(&mut self, host: usize, now: Time) -> Time {
+    pub fn hear(&mut self, host: usize, now: Time) -> Time {
         let setup = self.setup;
         let settings = self.setup.settings;
         while let Some((time, reply)) =

@@ -13,7 +13,7 @@ const MOST_WORK: u64 = 8_000_000_000;
 const MOST_PASSES: usize = 120;
 
 /// A way to reroute every destination once.
-pub(super) trait Pass {
+pub(crate) trait Pass {
     /// What it must keep, beside tables and loads, to go back to an earlier state.
     type Saved;
 
@@ -27,7 +27,7 @@ pub(super) trait Pass {
 
 /// `budget` is the factor by which flows may meet more often for the sake of a lower top load.
 /// The work allowed is divided into `shares`, of which this call gets one.
-pub(super) fn balance(
+pub(crate) fn balance(
     router: &mut impl Pass,
     lfts: &mut Lfts,
     loads: &mut Loads,

@@ -1,19 +1,21 @@
 //! One pass within fixed permitted hops: each destination's routes come out, and go back the
 //! cheapest way.
 
-use hopweave_model::{Graph, Lfts, LinkId, SwitchId};
+use hopweave_model::{Classes, Graph, Lfts, LinkId, SwitchId};
 
-use super::balance::Pass;
+use crate::Request;
+use crate::balance::{Pass, balance};
 use crate::column::trace;
 use crate::loads::Loads;
 use crate::permitted::{Hop, Permitted, Ways};
-use crate::plane::Plane;
+use crate::plane::{Plane, Senders, add_loads, base_loads};
+use crate::request::Target;
 
 /// Differences below this part of a cost are rounding.
 const ROUNDING: f32 = 1e-5;
 
 /// Reroutes destinations within the permitted hops.
-pub(super) struct Climber<'a> {
+pub(crate) struct Climber<'a> {
     graph: &'a Graph,
     permitted: &'a Permitted,
     plane: &'a Plane<'a>,
@@ -164,4 +166,53 @@ impl Pass for Climber<'_> {
     fn save(&self) {}
 
     fn restore(&mut self, (): &()) {}
+}
+
+/// Balances tables that keep to the permitted hops. The LIDs of one switch are listed together.
+pub(crate) fn climb(
+    request: &Request,
+    senders: &Senders,
+    permitted: &Permitted,
+    targets: &[Target],
+    lfts: &mut Lfts,
+) {
+    let planes = Plane::all(request, senders, targets.iter().copied());
+    for plane in &planes {
+        let mut climber = Climber::new(&request.graph, permitted, plane);
+        let mut loads = Loads::new(request.fabric, &request.graph);
+        add_loads(&request.graph, plane.targets.iter().copied(), senders, lfts, &mut loads);
+        balance(&mut climber, lfts, &mut loads, 1.015, planes.len());
+    }
+}
+
+/// Takes a tenth off the top load, up to `rounds` times, where few changed entries can do that.
+pub(crate) fn shave(request: &Request, permitted: &Permitted, lfts: &mut Lfts, rounds: usize) {
+    let senders = Senders::new(request.fabric, &Classes::default());
+    let mut loads = base_loads(request, &senders, lfts);
+    let hosts = request
+        .targets()
+        .into_iter()
+        .flatten()
+        .filter(|t| t.offset == 0 && request.fabric.is_host(t.endpoint));
+    let targets: Vec<_> = hosts.collect();
+    for round in 0..rounds {
+        let top = loads.max();
+        let before = lfts.clone();
+        let plane = Plane {
+            targets: targets.clone(),
+            senders: &senders,
+            previous: Some((&before, top * group(request))),
+        };
+        loads.ceiling = 0.9 * top;
+        Climber::new(&request.graph, permitted, &plane).pass(lfts, &mut loads, round);
+        if loads.max() >= top {
+            *lfts = before;
+            return;
+        }
+    }
+}
+
+/// The routes that one changed entry of a leaf moves.
+pub(crate) fn group(request: &Request) -> f32 {
+    request.graph.switches().map(|switch| request.graph.hosts(switch)).max().unwrap_or(1) as f32
 }

@@ -6,11 +6,11 @@ use std::collections::binary_heap::PeekMut;
 
 use hopweave_model::{Sl, Time, Vl};
 
-use super::{Connection, Message, Outstanding, Pacer, Transport};
 use crate::PathChoice;
 use crate::event::{NEVER, Scheduler};
 use crate::queues::Packet;
 use crate::shard::Shard;
+use crate::transport::{Connection, Message, Outstanding, Pacer, Transport};
 
 /// The messages that a connection holds. A source that fills one stops until it has room, even if
 /// its next message is for another, so that memory stays bounded.
@@ -23,7 +23,7 @@ const IS_ON: &str = "only a run with connections comes here";
 
 impl<S: Scheduler> Shard<'_, S> {
     #[inline]
-    pub(super) fn transport(&mut self) -> &mut Transport {
+    pub fn transport(&mut self) -> &mut Transport {
         self.transport.as_mut().expect(IS_ON)
     }
 
@@ -132,7 +132,7 @@ impl<S: Scheduler> Shard<'_, S> {
     }
 
     /// Gives a connection a turn, no sooner than this, if it may send and has none.
-    pub(super) fn enlist(&mut self, host: usize, number: u32, time: Time) {
+    pub fn enlist(&mut self, host: usize, number: u32, time: Time) {
         let setup = self.setup;
         let connection = &mut self.transport().connections[number as usize];
         if connection.is_draining

@@ -1,0 +1,142 @@
+//! What is simulated, and what follows from that alone.
+
+use hopweave_model::{Diagnostic, EndpointId, Fabric, Routing, Sl, Time, Vl};
+use hopweave_traffic::{Job, Offer, Work};
+
+use crate::stream::Stream;
+use crate::{Settings, Steering};
+
+/// What is simulated.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    /// The cabling. Every host is on a switch.
+    pub fabric: &'a Fabric,
+    /// Tables, SLs and lanes.
+    pub routing: &'a Routing,
+    /// What chooses a packet's port.
+    pub steering: &'a Steering,
+    /// Links and switches.
+    pub settings: &'a Settings,
+    /// The traffic.
+    pub jobs: &'a [Job],
+}
+
+/// The most packets that a run may have on their way at once. Each takes about 100 bytes.
+const MAX_IN_FLIGHT: u64 = 1 << 24;
+
+/// How many messages for other VLs a stream passes over before it lets time go on.
+const MOST_SKIPS: usize = 64;
+
+impl Setup<'_> {
+    /// In bytes on the wire.
+    fn smallest_packet(&self) -> u32 {
+        let mtu = self.settings.mtu;
+        let payload = |job: &Job| match job.work {
+            Work::Offer(Offer { message, .. }) => {
+                message.map_or(mtu, |bytes| ((bytes - 1) % u64::from(mtu)) as u32 + 1)
+            }
+            Work::Program(_) => 1,
+        };
+        self.jobs.iter().map(payload).min().unwrap_or(mtu) + self.settings.header
+    }
+
+    /// Refuses a run whose buffers and cables could come to hold too many packets for memory.
+    pub(crate) fn require_room(&self, vls: usize, length: Option<Time>) -> Result<(), Diagnostic> {
+        let Self { fabric, settings, jobs, .. } = *self;
+        // The mean packet of the job that has the smallest.
+        let mean_packet = |job: &Job| match job.work {
+            Work::Offer(Offer { message: Some(bytes), .. }) => {
+                (settings.on_wire(bytes) / bytes.div_ceil(settings.mtu.into())) as u32
+            }
+            _ => settings.packet(),
+        };
+        let bytes = jobs.iter().map(mean_packet).min().unwrap_or(settings.packet());
+        let sent_in = |time: Time| -> u64 {
+            let rates =
+                fabric.hosts().map(|host| settings.rate_of(fabric, fabric.endpoint(host).port));
+            rates.fold(0, |sum, rate| sum.saturating_add(time.0 / rate.time_for(bytes).0.max(1)))
+        };
+        let inputs = (fabric.trunks().count() + fabric.hosts().len()) * vls;
+        let buffered = inputs as u64 * u64::from(settings.buffer / bytes.next_multiple_of(64));
+        // The last hop needs no credits, so only its delay bounds what is on it.
+        let delays = settings.cable_delays.iter().map(|cable| cable.1);
+        let on_last_hops = sent_in(delays.fold(settings.link_delay, Time::max));
+        let most = (buffered + on_last_hops).min(length.map_or(u64::MAX, sent_in));
+        if most <= MAX_IN_FLIGHT {
+            return Ok(());
+        }
+        Err(Diagnostic::error(
+            "sim::too-large",
+            format!(
+                "up to {most} packets could be on their way at once, and the limit is \
+                 {MAX_IN_FLIGHT}"
+            ),
+            "give a smaller --buffer, a larger --mtu, or shorter delays or a shorter run",
+        ))
+    }
+
+    /// The least time from any cause in one cell to its effect in another, as a power of two.
+    ///
+    /// A packet takes the link and switch delays. A credit is sent off as its packet starts to
+    /// leave, for when that has left and the link delay has passed.
+    pub(crate) fn window(&self, delays: &[Time]) -> Time {
+        let Self { fabric, settings, .. } = *self;
+        let bytes = self.smallest_packet();
+        let fastest = settings.rate.or(fabric.ports().map(|port| fabric.rate(port)).max());
+        let lead = fastest
+            .map_or(settings.switch_delay, |rate| rate.time_for(bytes).min(settings.switch_delay));
+        let cable =
+            fabric.trunks().map(|port| delays[port.index()]).min().unwrap_or(settings.link_delay);
+        Time(1 << (cable + lead).0.ilog2().min(31))
+    }
+
+    /// The SL of a job's `nth` flow, given the routing's own.
+    #[inline]
+    pub(crate) fn sl_over(&self, job: u16, nth: usize, [from, to]: [EndpointId; 2], own: Sl) -> Sl {
+        self.jobs[usize::from(job)]
+            .sl
+            .as_ref()
+            .map_or(own, |chooser| (chooser.choose)(nth, from, to, own))
+    }
+
+    /// The SL of a job's `nth` flow on the way to the base LID.
+    #[inline]
+    pub fn sl(&self, job: u16, nth: usize, from: EndpointId, to: EndpointId) -> Sl {
+        self.sl_over(job, nth, [from, to], self.routing.sls.get(from, to.into()))
+    }
+
+    #[inline]
+    pub(crate) fn first_vl(&self, host: EndpointId, sl: Sl) -> Vl {
+        self.routing.sl2vl.map(0, self.fabric.endpoint(host).port).get(sl)
+    }
+
+    /// The queue of a host in which packets of this SL wait, even to be dropped.
+    pub(crate) fn queue(&self, host: EndpointId, sl: Sl) -> usize {
+        let vl = self.first_vl(host, sl);
+        if vl == Vl::DROP || self.settings.any_of_vls.is_some() { 0 } else { vl.0.into() }
+    }
+
+    /// Loads a stream's next message for this queue, and returns whether it has one.
+    #[inline]
+    pub(crate) fn refill(&self, stream: &mut Stream, host: EndpointId, queue: usize) -> bool {
+        let (Some(maker), Work::Offer(offer)) =
+            (&mut stream.maker, &self.jobs[usize::from(stream.job)].work)
+        else {
+            return false;
+        };
+        for _ in 0..MOST_SKIPS {
+            let Some((created, payload, drawn)) = maker.next(&offer.targets, host) else {
+                return false;
+            };
+            stream.created = created;
+            if let Some(to) = drawn {
+                (stream.to, stream.sl) = (to, self.sl(stream.job, 0, host, to));
+            }
+            if stream.copies == 1 || self.queue(host, stream.sl) == queue {
+                stream.left = payload;
+                break;
+            }
+        }
+        true
+    }
+}
