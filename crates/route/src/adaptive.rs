@@ -7,9 +7,9 @@ use hopweave_model::{
 };
 
 use crate::Request;
+use crate::acyclic::centres;
 use crate::column::onward_links;
 use crate::engines::{ROOT_WORK, dragonfly_hops};
-use crate::mesh::centres;
 use crate::permitted::{Hop, Permitted};
 use crate::tree::Tree;
 

@@ -6,6 +6,7 @@
 //!
 //! This crate is internal to hopweave and has no stable interface.
 
+mod acyclic;
 mod adaptive;
 mod around;
 mod balance;
@@ -16,7 +17,6 @@ mod drb;
 mod engines;
 mod layers;
 mod loads;
-mod mesh;
 mod multicast;
 mod packets;
 mod patch;

@@ -24,12 +24,12 @@ const IS_ON: &str = "only a run with options comes here";
 
 impl<'a, S: Scheduler> Shard<'a, S> {
     #[inline(always)]
-    fn chooser(&self) -> &Arbiters<'a> {
+    fn adaptive(&self) -> &Arbiters<'a> {
         self.adaptive.as_ref().expect(IS_ON)
     }
 
     #[inline(always)]
-    fn chooser_mut(&mut self) -> &mut Arbiters<'a> {
+    fn adaptive_mut(&mut self) -> &mut Arbiters<'a> {
         self.adaptive.as_mut().expect(IS_ON)
     }
 
@@ -37,7 +37,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     #[inline]
     pub fn find_ways(&self, cell: u32, slot: u32, ways: &mut Vec<Way>) {
         let packet = &self.pool[slot];
-        let arbiters = self.chooser();
+        let arbiters = self.adaptive();
         let own = &self.cells[cell as usize];
         let size = blocks(packet.bytes.into());
         let base = own.zero as usize + usize::from(packet.output);
@@ -77,7 +77,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// The packets of a cell that ask for a port.
     pub fn asking(&self, cell: u32) -> Vec<u32> {
         let own = &self.cells[cell as usize];
-        let lanes = &self.chooser().requests[own.zero as usize * self.vls..]
+        let lanes = &self.adaptive().requests[own.zero as usize * self.vls..]
             [..(usize::from(own.highest) + 1) * self.vls];
         let live = lanes
             .iter()
@@ -141,7 +141,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         self.pool[slot].last = NONE;
         let vl = self.pool[slot].vl;
         let vls = self.vls;
-        match self.chooser_mut().lines.get_mut(input * vls + usize::from(vl.0)) {
+        match self.adaptive_mut().lines.get_mut(input * vls + usize::from(vl.0)) {
             None => self.ask(cell, input, now, slot),
             Some(line) => {
                 line.push_back(slot);
@@ -153,9 +153,9 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// Has the packets at the two read points of a FIFO buffer ask.
     fn read_line(&mut self, cell: u32, input: usize, vl: Vl, now: Time) {
         for is_head in [true, false] {
-            let line = &self.chooser().lines[input * self.vls + usize::from(vl.0)];
+            let line = &self.adaptive().lines[input * self.vls + usize::from(vl.0)];
             let pool = &self.pool;
-            let mut room = i64::from(self.setup.settings.buffer / BLOCK - self.chooser().reserve);
+            let mut room = i64::from(self.setup.settings.buffer / BLOCK - self.adaptive().reserve);
             let is_fixed = |&slot: &u32| pool[slot].to == pool[slot].host.into();
             let mut is_beyond = |&slot: &u32| {
                 room -= i64::from(blocks(pool[slot].bytes.into()));
@@ -197,7 +197,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                 & (port.wake_at > now)
                 & (self.lanes[lane(way)].credits >= way.need)
                 && (port.waiting == 0
-                    || self.chooser().requests[lane(way)][Claim::Whole as usize].is_empty())
+                    || self.adaptive().requests[lane(way)][Claim::Whole as usize].is_empty())
         };
         let is_free = self.arbiters.is_empty() && self.readable(input, self.pool[slot].vl) <= now;
         // The credits, then the place, as one number: which way is idle cannot be predicted.
@@ -212,9 +212,9 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             self.ports[way.port].last = way.vl.0;
             return self.depart(cell, input, (way.port, way.vl), now, slot);
         }
-        let ticket = self.chooser().next_ticket;
-        let patience = self.chooser().patience.unwrap_or_default();
-        (self.pool[slot].last, self.chooser_mut().next_ticket) = (ticket, (ticket + 1) % NONE);
+        let ticket = self.adaptive().next_ticket;
+        let patience = self.adaptive().patience.unwrap_or_default();
+        (self.pool[slot].last, self.adaptive_mut().next_ticket) = (ticket, (ticket + 1) % NONE);
         for way in &ways {
             let due = if way.claim == Claim::Late { now + patience } else { now };
             let queue =
@@ -252,7 +252,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         (self.pool[slot].output, self.pool[slot].next_vl) =
             ((port - self.cells[cell as usize].zero as usize) as u8, next_vl);
         self.forward::<false>(cell, [input, port], now, slot);
-        if let Some(lines) = self.chooser_mut().lines.get_mut(input * vls..(input + 1) * vls) {
+        if let Some(lines) = self.adaptive_mut().lines.get_mut(input * vls..(input + 1) * vls) {
             lines[usize::from(vl.0)].retain(|&other| other != slot);
             let others_wait =
                 lines.iter().zip(0..).any(|(line, other)| other != vl.0 && !line.is_empty());
@@ -265,7 +265,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// The oldest request that a lane can serve now, and when it could serve another.
     #[inline]
     fn oldest(&self, zero: usize, lane: usize, now: Time) -> (Option<Request>, Time) {
-        let arbiters = self.chooser();
+        let arbiters = self.adaptive();
         let mut best = None::<Request>;
         let mut soonest = NEVER;
         for (claim, queue) in

@@ -108,7 +108,7 @@ impl<S: Scheduler> Shard<'_, S> {
             memo: if matches!(setup.settings.paths, PathChoice::Drb(_)) { packet.memo } else { 0 },
             ..Packet::new(time, [packet.host, packet.source], packet.flow, bytes, sl)
         };
-        self.transport().adapters[host].outlets[setup.queue(packet.host, sl)]
+        self.transport().adapters[host].send_queues[setup.queue(packet.host, sl)]
             .replies
             .push_back(reply);
         self.totals.marked += u64::from(packet.is(Packet::MARKED));

@@ -149,7 +149,7 @@ impl<S: Scheduler> Shard<'_, S> {
         let transport = self.transport();
         let Connection { ends: [source, _], sl, .. } = transport.connections[number as usize];
         let time = time.max(transport.pacer(host, number, sl).free_at);
-        transport.adapters[host].outlets[setup.queue(source, sl)]
+        transport.adapters[host].send_queues[setup.queue(source, sl)]
             .turns
             .push(Reverse((time, number)));
     }
@@ -158,19 +158,19 @@ impl<S: Scheduler> Shard<'_, S> {
     fn next_of(&mut self, host: usize, vl: usize, now: Time) -> (Time, u16) {
         let settings = self.setup.settings;
         let transport = self.transport();
-        let reply = transport.adapters[host].outlets[vl]
+        let reply = transport.adapters[host].send_queues[vl]
             .replies
             .front()
             .map_or((NEVER, 0), |reply| (reply.created, reply.bytes));
         while reply.0 > now
             && let Some(&Reverse((time, number))) =
-                transport.adapters[host].outlets[vl].turns.peek()
+                transport.adapters[host].send_queues[vl].turns.peek()
         {
             let connection = &mut transport.connections[number as usize];
             let (Some((bytes, _)), sl) = (connection.next(settings), connection.sl) else {
                 // A receipt has come since it was listed.
                 connection.is_listed = false;
-                transport.adapters[host].outlets[vl].turns.pop();
+                transport.adapters[host].send_queues[vl].turns.pop();
                 continue;
             };
             // Another connection of its SL may have sent since it was listed. It keeps its place.
@@ -183,10 +183,14 @@ impl<S: Scheduler> Shard<'_, S> {
             let is_free = |number: u32| {
                 adapter.pacers[usize::from(connections[number as usize].sl.0)].free_at <= now
             };
-            if !adapter.outlets[vl].turns.iter().any(|turn| turn.0.0 <= now && is_free(turn.0.1)) {
+            if !adapter.send_queues[vl]
+                .turns
+                .iter()
+                .any(|turn| turn.0.0 <= now && is_free(turn.0.1))
+            {
                 return reply.min((free_at, bytes));
             }
-            *transport.adapters[host].outlets[vl].turns.peek_mut().expect("it was just seen") =
+            *transport.adapters[host].send_queues[vl].turns.peek_mut().expect("it was just seen") =
                 Reverse((free_at, number));
         }
         reply
@@ -221,20 +225,20 @@ impl<S: Scheduler> Shard<'_, S> {
         }
         own.stalled += (now - own.busy_until).0;
         let vl = self.pick(port, ready, |_, vl| sizes[usize::from(vl.0)]);
-        let outlet = &mut self.transport().adapters[host].outlets[usize::from(vl.0)];
-        let done = match outlet.replies.pop_front_if(|reply| reply.created <= now) {
+        let queue = &mut self.transport().adapters[host].send_queues[usize::from(vl.0)];
+        let done = match queue.replies.pop_front_if(|reply| reply.created <= now) {
             Some(reply) => self.launch(cell, port, vl, now, reply),
             None => {
-                let Reverse((_, number)) = outlet.turns.pop().expect("the VL is ready");
+                let Reverse((_, number)) = queue.turns.pop().expect("the VL is ready");
                 self.send_on(cell, port, (number, vl), now)
             }
         };
         soonest = soonest.min(self.expire(host, now));
         let adapter = &self.transport.as_ref().expect(IS_ON).adapters[host];
-        let turns = adapter.outlets.iter().flat_map(|outlet| {
+        let turns = adapter.send_queues.iter().flat_map(|queue| {
             [
-                outlet.turns.peek().map(|turn| turn.0.0),
-                outlet.replies.front().map(|reply| reply.created),
+                queue.turns.peek().map(|turn| turn.0.0),
+                queue.replies.front().map(|reply| reply.created),
             ]
         });
         let sources = self.hosts.queues[host * self.vls..][..self.vls]

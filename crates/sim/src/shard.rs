@@ -234,10 +234,10 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     fn run_as<const FIFO: bool, const ADAPTS: bool>(&mut self, until: Time) {
         while let Some(Event { time, tag, cell, value }) = self.scheduler.pop(until) {
             if self.is_large {
-                self.fetch_ahead();
+                self.prefetch_ahead();
             }
             if ADAPTS {
-                self.fetch_options();
+                self.prefetch_options();
             }
             let port = tag.port();
             match tag.kind() {

@@ -69,7 +69,7 @@ impl Options {
     }
 
     #[inline]
-    pub(crate) fn fetch(&self, switch: SwitchId, host: EndpointId) {
+    pub(crate) fn prefetch(&self, switch: SwitchId, host: EndpointId) {
         prefetch_index::prefetch_index(&self.rows, self.start(switch, host));
     }
 

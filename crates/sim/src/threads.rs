@@ -12,12 +12,12 @@ use crate::shard::{Crossing, Shard};
 
 /// A window can be shorter than the time to put a thread to sleep, so these wait awake.
 #[derive(Default)]
-struct Meeting {
+struct Barrier {
     arrivals: AtomicUsize,
     is_broken: AtomicBool,
 }
 
-impl Meeting {
+impl Barrier {
     /// Waits until there have been this many arrivals in all.
     fn wait_for(&self, arrivals: usize) {
         self.arrivals.fetch_add(1, AcqRel);
@@ -32,16 +32,16 @@ impl Meeting {
 }
 
 /// Lets the others go if a thread panics.
-struct Seat<'a>(&'a Meeting);
+struct PanicGuard<'a>(&'a Barrier);
 
-impl Drop for Seat<'_> {
+impl Drop for PanicGuard<'_> {
     fn drop(&mut self) {
         self.0.is_broken.fetch_or(std::thread::panicking(), Relaxed);
     }
 }
 
 /// What one shard leaves for the others in one window.
-struct Desk {
+struct Mailbox {
     /// By receiver.
     mail: Vec<Mutex<Vec<Crossing>>>,
     /// The time before which neither it nor its mail has an event.
@@ -51,41 +51,41 @@ struct Desk {
 /// Runs all shards from one time to another. `window` is a power of two.
 pub(crate) fn run<S: Scheduler>(shards: &mut [Shard<S>], from: Time, until: Time, window: Time) {
     let count = shards.len();
-    let meeting = &Meeting::default();
-    let desk =
-        |_| Desk { mail: (0..count).map(|_| Mutex::default()).collect(), quiet_until: 0.into() };
+    let barrier = &Barrier::default();
+    let mailbox =
+        |_| Mailbox { mail: (0..count).map(|_| Mutex::default()).collect(), quiet_until: 0.into() };
     // Two sets in turn, since a fast thread fills the next while a slow one still reads the last.
-    let desks = &[(); 2].map(|()| Vec::from_iter((0..count).map(desk)));
+    let mailboxes = &[(); 2].map(|()| Vec::from_iter((0..count).map(mailbox)));
     let work = move |shard: &mut Shard<S>| {
-        let _seat = Seat(meeting);
+        let _guard = PanicGuard(barrier);
         let own = usize::from(shard.number);
         let mut now = from;
-        for (turn, desks) in desks.iter().cycle().enumerate() {
+        for (turn, mailboxes) in mailboxes.iter().cycle().enumerate() {
             shard.run(until.min(Time((now.0 | (window.0 - 1)) + 1)));
             let mut quiet_until = shard.scheduler.quiet_until();
             for (outbox, mail) in shard
                 .outboxes
                 .iter_mut()
-                .zip(&desks[own].mail)
+                .zip(&mailboxes[own].mail)
                 .filter(|(outbox, _)| !outbox.is_empty())
             {
                 quiet_until =
                     outbox.iter().fold(quiet_until, |soonest, (event, _)| soonest.min(event.time));
                 std::mem::swap(outbox, &mut mail.lock().expect("no thread has failed"));
             }
-            desks[own].quiet_until.store(quiet_until.0, Release);
-            meeting.wait_for((turn + 1) * count);
-            for desk in desks {
-                desk.mail[own]
+            mailboxes[own].quiet_until.store(quiet_until.0, Release);
+            barrier.wait_for((turn + 1) * count);
+            for mailbox in mailboxes {
+                mailbox.mail[own]
                     .lock()
                     .expect("no thread has failed")
                     .drain(..)
                     .for_each(|crossing| shard.receive(crossing));
             }
             now = Time(
-                desks
+                mailboxes
                     .iter()
-                    .map(|desk| desk.quiet_until.load(Acquire))
+                    .map(|mailbox| mailbox.quiet_until.load(Acquire))
                     .min()
                     .expect("there is a shard"),
             );

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use hopweave_model::{Diagnostic, Levels, Lfts, Routing, Shape, SwitchId};
 
+use crate::acyclic::centres;
 use crate::climb::shave;
-use crate::mesh::centres;
 use crate::permitted::{Hop, Permitted};
 use crate::plane::{Senders, base_loads};
 use crate::request::Target;

@@ -2,8 +2,8 @@
 
 use hopweave_model::{Diagnostic, Lfts, Routing, SwitchId};
 
+use crate::acyclic::{Acyclic, centres, dealt_out};
 use crate::loads::Loads;
-use crate::mesh::{Mesh, centres, dealt_out};
 use crate::plane::{Plane, Senders};
 use crate::{Request, RoutingEngine};
 
@@ -23,7 +23,7 @@ impl RoutingEngine for Nue {
         super::least_loaded(
             request,
             roots.map(|root| {
-                nue(request, &senders, vls, root).map(|(mesh, lfts)| mesh.finish(lfts))
+                nue(request, &senders, vls, root).map(|(acyclic, lfts)| acyclic.finish(lfts))
             }),
         )
     }
@@ -40,16 +40,16 @@ pub(crate) fn nue<'a>(
     senders: &Senders,
     vls: usize,
     root: SwitchId,
-) -> Result<(Mesh<'a>, Lfts), Diagnostic> {
+) -> Result<(Acyclic<'a>, Lfts), Diagnostic> {
     let Request { fabric, graph, .. } = request;
     let mut lfts = request.last_hops()?;
-    let mut mesh = Mesh::on_spanning_trees(request, vls, root, &mut lfts);
+    let mut acyclic = Acyclic::on_spanning_trees(request, vls, root, &mut lfts);
     let mut loads = Loads::new(fabric, graph);
     for plane in Plane::all(request, senders, dealt_out(request).into_iter()) {
         loads = Loads::new(fabric, graph);
         for target in &plane.targets {
             plane.set_tolls(graph, target, &lfts, &mut loads);
-            mesh.replace(
+            acyclic.replace(
                 target,
                 lfts.column_mut(target.address),
                 senders.to(target),
@@ -58,6 +58,6 @@ pub(crate) fn nue<'a>(
             );
         }
     }
-    mesh.route_others(request, &mut lfts, &mut loads);
-    Ok((mesh, lfts))
+    acyclic.route_others(request, &mut lfts, &mut loads);
+    Ok((acyclic, lfts))
 }

@@ -6,12 +6,12 @@ use rayon::prelude::*;
 use super::polish::Polisher;
 use super::repair;
 use super::tailor::{Freedom, tailor};
+use crate::acyclic::{Acyclic, centres, dealt_out};
 use crate::balance::balance;
 use crate::climb::climb;
 use crate::engines::{Dor, Dragonfly, MinHop, nue, roots};
 use crate::layers::layered;
 use crate::loads::Loads;
-use crate::mesh::{Mesh, centres, dealt_out};
 use crate::permitted::Permitted;
 use crate::plane::{Plane, Senders, add_loads, base_loads};
 use crate::{Request, RoutingEngine};
@@ -33,10 +33,10 @@ enum Start {
     Minimal,
 }
 
-/// A safe routing, and the mesh that can change it further, unless its SLs depend on the source.
+/// A safe routing, and the dependency graphs within which it can change, unless its SLs depend on the source.
 struct Candidate<'a> {
     routing: Routing,
-    mesh: Option<Mesh<'a>>,
+    acyclic: Option<Acyclic<'a>>,
     loads: Loads,
 }
 
@@ -47,15 +47,15 @@ impl Candidate<'_> {
     }
 }
 
-/// A mesh for tables on one VL. Returns `None` unless they are free of credit loops.
-fn adopted<'a>(request: &'a Request, lfts: &mut Lfts) -> Option<Mesh<'a>> {
-    let mut mesh = Mesh::new(request, 1);
+/// The dependency graph of tables on one VL. Returns `None` unless they are free of credit loops.
+fn adopted<'a>(request: &'a Request, lfts: &mut Lfts) -> Option<Acyclic<'a>> {
+    let mut acyclic = Acyclic::new(request, 1);
     request
         .targets()
         .iter()
         .flatten()
-        .all(|target| mesh.adopt(target, lfts.column_mut(target.address)))
-        .then_some(mesh)
+        .all(|target| acyclic.adopt(target, lfts.column_mut(target.address)))
+        .then_some(acyclic)
 }
 
 fn begin<'a>(
@@ -68,16 +68,16 @@ fn begin<'a>(
     let finished = |routing: Routing| Candidate {
         loads: base_loads(request, senders, &routing.lfts),
         routing,
-        mesh: None,
+        acyclic: None,
     };
     let climbed = |permitted: &Permitted| {
         let mut lfts = crate::engines::within(request, permitted).ok()?;
         climb(request, senders, permitted, &request.targets().concat(), &mut lfts);
         Some(lfts)
     };
-    let (mesh, mut lfts) = match start {
+    let (acyclic, mut lfts) = match start {
         Start::Nue(vls, root) => {
-            nue(request, senders, vls, root).map(|(mesh, lfts)| (Some(mesh), lfts)).ok()?
+            nue(request, senders, vls, root).map(|(acyclic, lfts)| (Some(acyclic), lfts)).ok()?
         }
         Start::UpDown(nth) => {
             (None, climbed(&Permitted::rooted(graph, *centres(graph).get(nth / 2)?, nth % 2 == 0))?)
@@ -95,28 +95,28 @@ fn begin<'a>(
             }
             let mut lfts = routing.lfts.clone();
             match adopted(request, &mut lfts) {
-                Some(mesh) => (Some(mesh), lfts),
+                Some(acyclic) => (Some(acyclic), lfts),
                 None => return layered(request, routing.lfts, false).ok().map(finished),
             }
         }
     };
-    let mut mesh = mesh.or_else(|| adopted(request, &mut lfts))?;
+    let mut acyclic = acyclic.or_else(|| adopted(request, &mut lfts))?;
     let planes = Plane::all(request, senders, dealt_out(request).into_iter());
     let mut loads = Loads::new(request.fabric, graph);
     for plane in &planes {
         loads = Loads::new(request.fabric, graph);
         add_loads(graph, plane.targets.iter().copied(), senders, &lfts, &mut loads);
-        mesh.work = 0;
+        acyclic.work = 0;
         balance(
-            &mut Polisher { request, mesh: &mut mesh, plane },
+            &mut Polisher { request, acyclic: &mut acyclic, plane },
             &mut lfts,
             &mut loads,
             1.05,
             shares * planes.len(),
         );
     }
-    mesh.route_others(request, &mut lfts, &mut loads);
-    Some(Candidate { mesh: Some(mesh.clone()), ..finished(mesh.finish(lfts)) })
+    acyclic.route_others(request, &mut lfts, &mut loads);
+    Some(Candidate { acyclic: Some(acyclic.clone()), ..finished(acyclic.finish(lfts)) })
 }
 
 /// `on_tree` holds tables that go up and then down, where the fabric is something like a tree.
@@ -159,21 +159,22 @@ pub(super) fn weave(
             && candidate.routing.sl2vl.as_shared().is_some()
     };
     // Nor can every start be bent to given traffic.
-    let is_stiff = |candidate: &Candidate| candidate.mesh.is_none() && !request.traffic.is_empty();
+    let is_stiff =
+        |candidate: &Candidate| candidate.acyclic.is_none() && !request.traffic.is_empty();
     let score = |c: &Candidate| {
         c.score() * if is_plain(c) { 1.0 } else { 1.02 } * if is_stiff(c) { 1.25 } else { 1.0 }
     };
     let usable = candidates.into_iter().flatten();
-    let Candidate { mut routing, mut mesh, .. } =
+    let Candidate { mut routing, mut acyclic, .. } =
         usable.min_by(|a, b| score(a).total_cmp(&score(b))).expect("Nue suits every fabric");
 
     if let Some((repaired, lfts)) = request
         .previous
-        .and_then(|previous| repair::on_mesh(request, senders, previous, &routing.lfts))
+        .and_then(|previous| repair::off_tree(request, senders, previous, &routing.lfts))
     {
-        (routing, mesh) = (lfts.into(), Some(repaired));
+        (routing, acyclic) = (lfts.into(), Some(repaired));
     }
-    if let Some(Mesh { layers, layer_of, .. }) = mesh {
+    if let Some(Acyclic { layers, layer_of, .. }) = acyclic {
         let places = layers.into_iter().map(|turns| turns.into_places()).collect();
         tailor(request, &Freedom::Order(places, layer_of), &mut routing.lfts);
     }

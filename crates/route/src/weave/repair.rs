@@ -7,10 +7,10 @@ use hopweave_model::Lfts;
 
 use super::polish::Polisher;
 use crate::Request;
+use crate::acyclic::{Acyclic, dealt_out};
 use crate::balance::Pass;
 use crate::climb::{Climber, group};
 use crate::loads::Loads;
-use crate::mesh::{Mesh, dealt_out};
 use crate::permitted::Ways;
 use crate::plane::{Plane, Senders, add_loads};
 use crate::tree::Tree;
@@ -94,15 +94,15 @@ pub(super) fn on_tree(
 
 /// Returns `None` if the old tables leave no safe way to some switch, or cannot be brought close to
 /// `fresh`.
-pub(super) fn on_mesh<'a>(
+pub(super) fn off_tree<'a>(
     request: &'a Request,
     senders: &Senders,
     previous: &Lfts,
     fresh: &Lfts,
-) -> Option<(Mesh<'a>, Lfts)> {
+) -> Option<(Acyclic<'a>, Lfts)> {
     let graph = &request.graph;
     let mut lfts = previous.clone();
-    let mut mesh = Mesh::new(request, 1);
+    let mut acyclic = Acyclic::new(request, 1);
     let others = request
         .targets()
         .into_iter()
@@ -112,7 +112,7 @@ pub(super) fn on_mesh<'a>(
     let mut broken = Vec::new();
     for target in dealt_out(request).into_iter().chain(others) {
         lfts.set(target.switch, target.address, fresh.get(target.switch, target.address));
-        if mesh.adopt(&target, lfts.column_mut(target.address)) {
+        if acyclic.adopt(&target, lfts.column_mut(target.address)) {
             add_loads(graph, std::iter::once(target), senders, &lfts, &mut loads);
         } else {
             broken.push(target);
@@ -120,15 +120,15 @@ pub(super) fn on_mesh<'a>(
     }
     for target in broken {
         let column = lfts.column_mut(target.address);
-        mesh.replace(&target, column, senders.to(&target), &mut loads, true).then_some(())?;
+        acyclic.replace(&target, column, senders.to(&target), &mut loads, true).then_some(())?;
     }
     SLACKS.into_iter().find_map(|slack| {
-        let mut mesh = mesh.clone();
+        let mut acyclic = acyclic.clone();
         let mut lfts = lfts.clone();
         let planes = Plane::all(request, senders, dealt_out(request).into_iter());
         let pass = |plane: &Plane, lfts: &mut Lfts, loads: &mut Loads, turn| {
-            _ = Polisher { request, mesh: &mut mesh, plane }.pass(lfts, loads, turn)
+            _ = Polisher { request, acyclic: &mut acyclic, plane }.pass(lfts, loads, turn)
         };
-        press(request, planes, [previous, fresh], slack, &mut lfts, pass).then_some((mesh, lfts))
+        press(request, planes, [previous, fresh], slack, &mut lfts, pass).then_some((acyclic, lfts))
     })
 }

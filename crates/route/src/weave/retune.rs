@@ -4,7 +4,7 @@ use hopweave_model::{Diagnostic, Flow, Levels, Lfts};
 
 use super::tailor::{Freedom, bend, demands_of};
 use super::{Weave, is_short, repair};
-use crate::mesh::Mesh;
+use crate::acyclic::Acyclic;
 use crate::tree::Tree;
 use crate::{Request, RoutingEngine};
 
@@ -14,15 +14,16 @@ const MOST_WORK: u64 = 300_000_000;
 
 /// The order of links that the routes to hosts follow, if there is one.
 fn order_of(request: &Request, lfts: &Lfts) -> Option<Freedom<'static>> {
-    let mut mesh = Mesh::new(request, 1);
+    let mut acyclic = Acyclic::new(request, 1);
     let targets = request.targets();
     let mut hosts =
         targets.iter().flatten().filter(|target| request.fabric.is_host(target.endpoint));
-    let holds = hosts.all(|target| mesh.adopt(target, &mut lfts.column(target.address).to_vec()));
+    let holds =
+        hosts.all(|target| acyclic.adopt(target, &mut lfts.column(target.address).to_vec()));
     holds.then(|| {
         Freedom::Order(
-            mesh.layers.into_iter().map(|turns| turns.into_places()).collect(),
-            mesh.layer_of,
+            acyclic.layers.into_iter().map(|turns| turns.into_places()).collect(),
+            acyclic.layer_of,
         )
     })
 }

@@ -70,7 +70,7 @@ impl Connection {
 
 /// One VL of a host.
 #[derive(Default)]
-pub(crate) struct Outlet {
+pub(crate) struct SendQueue {
     /// The connections that have something to send, by when they may.
     pub turns: BinaryHeap<Reverse<(Time, u32)>>,
     /// Replies by when they are due. They go before data.
@@ -78,7 +78,7 @@ pub(crate) struct Outlet {
 }
 
 pub(crate) struct Adapter {
-    pub outlets: Vec<Outlet>,
+    pub send_queues: Vec<SendQueue>,
     /// Replies that have come or are about to, with the times of their arrival.
     pub inbox: VecDeque<(Time, Packet)>,
     /// By SL, where congestion control is not by queue pair.
@@ -117,7 +117,7 @@ impl Transport {
         let mut random = Random::new(settings.seed, "adapter", host.index());
         let per_sl = settings.congestion.as_ref().is_some_and(|congestion| congestion.per_sl);
         self.adapters.push(Adapter {
-            outlets: (0..vls).map(|_| Outlet::default()).collect(),
+            send_queues: (0..vls).map(|_| SendQueue::default()).collect(),
             inbox: VecDeque::new(),
             reorder: Reorder::default(),
             timers: BinaryHeap::new(),

@@ -9,7 +9,7 @@ use crate::{OrderTally, Resend, Restore, Window};
 
 /// What it knows of one flow.
 #[derive(Default)]
-struct Inlet {
+struct ReceiveState {
     expected: u32,
     held: u32,
     /// Under a variable window: the packets after the expected one for which room is promised, and
@@ -33,11 +33,11 @@ pub(crate) struct Receipt {
 /// The reorder memory of one host.
 #[derive(Default)]
 pub(crate) struct Reorder {
-    inlets: FxHashMap<u32, Inlet>,
+    flows: FxHashMap<u32, ReceiveState>,
     /// By flow and number, with the times of their arrival.
     held: FxHashMap<(u32, u32), (Time, Packet)>,
     bytes: u64,
-    /// The sums over all inlets.
+    /// The sums over all flows.
     promised: u32,
     claimants: u32,
 }
@@ -51,37 +51,37 @@ impl Reorder {
         free: &mut Vec<Packet>,
         tally: &mut OrderTally,
     ) -> Option<Receipt> {
-        let inlet = self.inlets.entry(packet.flow).or_default();
+        let state = self.flows.entry(packet.flow).or_default();
         let key = (packet.flow, packet.psn);
-        let early = packet.psn.wrapping_sub(inlet.expected) as i32;
-        if early < 0 || (inlet.held > 0 && self.held.contains_key(&key)) {
+        let early = packet.psn.wrapping_sub(state.expected) as i32;
+        if early < 0 || (state.held > 0 && self.held.contains_key(&key)) {
             tally.duplicates += 1;
         } else if early == 0 {
             let mut next = Some((time, *packet));
             while let Some((since, packet)) = next {
                 free.push(packet);
                 tally.waited += u128::from((time - since).0);
-                (inlet.expected, inlet.has_asked) = (inlet.expected.wrapping_add(1), false);
-                self.promised -= inlet.promised.min(1);
-                inlet.promised = inlet.promised.saturating_sub(1);
-                next = (inlet.held > 0)
-                    .then(|| self.held.remove(&(packet.flow, inlet.expected)))
+                (state.expected, state.has_asked) = (state.expected.wrapping_add(1), false);
+                self.promised -= state.promised.min(1);
+                state.promised = state.promised.saturating_sub(1);
+                next = (state.held > 0)
+                    .then(|| self.held.remove(&(packet.flow, state.expected)))
                     .flatten();
                 next.inspect(|(_, packet)| {
-                    (inlet.held, self.bytes) =
-                        (inlet.held - 1, self.bytes - u64::from(packet.bytes))
+                    (state.held, self.bytes) =
+                        (state.held - 1, self.bytes - u64::from(packet.bytes))
                 });
             }
-        } else if inlet.held < rules.slots && self.held.len() < rules.pool as usize {
+        } else if state.held < rules.slots && self.held.len() < rules.pool as usize {
             self.held.insert(key, (time, *packet));
-            (inlet.held, self.bytes) = (inlet.held + 1, self.bytes + u64::from(packet.bytes));
+            (state.held, self.bytes) = (state.held + 1, self.bytes + u64::from(packet.bytes));
             tally.peak_bytes = tally.peak_bytes.max(self.bytes);
             return None;
         } else {
             tally.discarded += 1;
             let psn = match rules.resend {
                 Resend::Nack => packet.psn,
-                Resend::GoBack if !std::mem::replace(&mut inlet.has_asked, true) => inlet.expected,
+                Resend::GoBack if !std::mem::replace(&mut state.has_asked, true) => state.expected,
                 _ => return None,
             };
             tally.nacks += 1;
@@ -91,15 +91,15 @@ impl Reorder {
             // Room is promised only for packets that the sender has ready, since a promise cannot
             // be taken back.
             let newest = free.last().unwrap_or(packet);
-            let wish = (newest.psn.wrapping_add(newest.ahead.into()).wrapping_sub(inlet.expected)
+            let wanted = (newest.psn.wrapping_add(newest.ahead.into()).wrapping_sub(state.expected)
                 as i32)
                 .max(0) as u32;
-            self.claimants -= u32::from(std::mem::replace(&mut inlet.is_claimant, wish > 0));
-            self.claimants += u32::from(wish > 0);
-            let share = wish.min(rules.slots).min(rules.pool.div_ceil(self.claimants.max(1)));
-            let more = share.saturating_sub(inlet.promised).min(rules.pool - self.promised);
-            (inlet.promised, self.promised) = (inlet.promised + more, self.promised + more);
+            self.claimants -= u32::from(std::mem::replace(&mut state.is_claimant, wanted > 0));
+            self.claimants += u32::from(wanted > 0);
+            let share = wanted.min(rules.slots).min(rules.pool.div_ceil(self.claimants.max(1)));
+            let more = share.saturating_sub(state.promised).min(rules.pool - self.promised);
+            (state.promised, self.promised) = (state.promised + more, self.promised + more);
         }
-        Some(Receipt { kind: Packet::ACK, psn: inlet.expected, ahead: inlet.promised as u16 + 1 })
+        Some(Receipt { kind: Packet::ACK, psn: state.expected, ahead: state.promised as u16 + 1 })
     }
 }

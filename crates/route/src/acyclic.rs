@@ -17,7 +17,7 @@ use crate::turns::Turns;
 
 /// The turns in use, and the VL of each LID.
 #[derive(Clone)]
-pub(crate) struct Mesh<'a> {
+pub(crate) struct Acyclic<'a> {
     graph: &'a Graph,
     pub layers: Vec<Turns<'a>>,
     /// By address.
@@ -58,7 +58,7 @@ fn spanning_tree(graph: &Graph, root: SwitchId) -> Vec<Option<LinkId>> {
     rootwards
 }
 
-impl<'a> Mesh<'a> {
+impl<'a> Acyclic<'a> {
     /// No routes yet.
     pub fn new(request: &'a Request, layers: usize) -> Self {
         let layers = vec![Turns::for_graph(&request.graph); layers];
@@ -78,7 +78,7 @@ impl<'a> Mesh<'a> {
         lfts: &mut Lfts,
     ) -> Self {
         let graph = &request.graph;
-        let mut mesh = Self::new(request, layers);
+        let mut acyclic = Self::new(request, layers);
         let targets = request.targets();
         let rootwards = spanning_tree(graph, root);
         // Near switches share a VL, since their routes take like turns.
@@ -108,11 +108,14 @@ impl<'a> Mesh<'a> {
             for target in &targets[switch.index()] {
                 column[switch.index()] = lfts.get(switch, target.address);
                 lfts.column_mut(target.address).copy_from_slice(&column);
-                mesh.layer_of[target.address.index()] = layer;
-                assert!(mesh.adopt(target, lfts.column_mut(target.address)), "a tree has no cycle");
+                acyclic.layer_of[target.address.index()] = layer;
+                assert!(
+                    acyclic.adopt(target, lfts.column_mut(target.address)),
+                    "a tree has no cycle"
+                );
             }
         }
-        mesh
+        acyclic
     }
 
     /// Takes the turns of a column, and clears the entries that lead nowhere or would close a
