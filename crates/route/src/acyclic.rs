@@ -36,6 +36,7 @@ pub(crate) fn centres(graph: &Graph) -> Vec<SwitchId> {
     };
     let mut all: Vec<_> = graph.switches().filter(|&switch| graph.hosts(switch) > 0).collect();
     all.extend(graph.switches().next().filter(|_| all.is_empty()));
+    // Each costs a search of the whole graph, so at most 256 are ranked.
     let mut sample: Vec<_> = all.iter().copied().step_by(all.len().div_ceil(256)).collect();
     sample.sort_by_cached_key(total);
     sample
@@ -268,8 +269,10 @@ impl<'a> Acyclic<'a> {
         loads: &mut Loads,
         keep: bool,
     ) -> bool {
+        // A price for each hop keeps routes short. It grows with the load, to keep its weight.
         let hop = 1.0 + 0.1 * loads.mean();
-        // A tree that carries nothing should take no turn that another could use better.
+        // A new turn may bar later ones, so it costs part of a hop. A tree that carries nothing
+        // should take no turn that another could use better, however long its way round.
         let new_turn = hop * if senders.is_some() { 0.3 } else { 100.0 };
         let cost = |link| hop + loads.price(link, 0, 1);
         let attempts = [
@@ -299,6 +302,8 @@ impl<'a> Acyclic<'a> {
         outwards(graph, column, target.switch, &mut order);
         let (old, through) = self.tree(column, &order, senders);
         loads.remove(&old);
+        // All trees have their turns by now, so length counts for more than in `replace`, and a new
+        // turn for less.
         let hop = 1.0 + 0.5 * loads.mean();
         let cost = |link: LinkId| {
             hop + loads.price(link, 0, through[graph.link(link).from.index()].max(1))
@@ -349,6 +354,7 @@ impl<'a> Acyclic<'a> {
                 }
                 cost
             };
+            // A smaller gain may be rounding, and the switch could move to and fro.
             let limit = price(old, f32::INFINITY) * 0.9999;
             offers.clear();
             offers.extend(

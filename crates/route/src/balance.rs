@@ -5,11 +5,14 @@ use hopweave_model::Lfts;
 
 use crate::loads::Loads;
 
-/// Passes are no longer started after this much work, about a second's.
+/// Passes are no longer started after this much work, about a second's. More would improve a large
+/// fabric a little, and make every command wait.
 const WORK: u64 = 200_000_000;
 /// The passes of each phase that even a large fabric gets, up to [`MOST_WORK`].
 const FEWEST_PASSES: usize = 3;
+/// The limit for those first passes, which gain the most: forty times [`WORK`].
 const MOST_WORK: u64 = 8_000_000_000;
+/// Ends a phase on a small fabric, where work would not. About a dozen passes usually do.
 const MOST_PASSES: usize = 120;
 
 /// A way to reroute every destination once.
@@ -39,6 +42,7 @@ pub(crate) fn balance(
             && work < if passes < FEWEST_PASSES { MOST_WORK } else { WORK } / share / shares as u64
     };
     let mut turn = 0;
+    // The first phase gets half of the work, and ends when a pass gains less than 0.05%.
     while may_go_on(router.work(), 2, turn) {
         let before = loads.collisions;
         router.pass(lfts, loads, turn);
@@ -51,7 +55,8 @@ pub(crate) fn balance(
     let free_passes = turn;
     let allowed = loads.collisions * budget;
     let mut best = (lfts.clone(), loads.clone(), router.save());
-    // The part of the top load that the next ceiling takes off.
+    // The part of the top load that the next ceiling takes off. It starts bold, to save passes, and
+    // falls to a third at each failure, until it is a fifth of a route and can move nothing.
     let mut step = 0.08;
     let mut stalls = 0;
     while step * best.1.max() > 0.2 && may_go_on(router.work(), 1, turn - free_passes) {

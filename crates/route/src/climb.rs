@@ -11,7 +11,8 @@ use crate::permitted::{Hop, Permitted, Ways};
 use crate::plane::{Plane, Senders, add_loads, base_loads};
 use crate::request::Target;
 
-/// Differences below this part of a cost are rounding.
+/// Differences below this part of a cost are rounding: it is about 80 times an `f32`'s precision. A
+/// move for less would undo d-mod-k's pattern, on which collectives rely, and gain nothing.
 const ROUNDING: f32 = 1e-5;
 
 /// Reroutes destinations within the permitted hops.
@@ -149,6 +150,7 @@ impl Pass for Climber<'_> {
                     continue;
                 };
                 // The first to choose get the best links, so the lead changes.
+                // The primes only scatter it over destinations and passes.
                 let lead = (target.address.index() * 7919 + turn * 13) % sources.len();
                 sources.rotate_left(lead);
                 self.plane.set_tolls(self.graph, target, lfts, loads);
@@ -181,6 +183,7 @@ pub(crate) fn climb(
         let mut climber = Climber::new(&request.graph, permitted, plane);
         let mut loads = Loads::new(request.fabric, &request.graph);
         add_loads(&request.graph, plane.targets.iter().copied(), senders, lfts, &mut loads);
+        // Flows may meet 1.5% more often. On a tree, a flatter top load soon slows real traffic.
         balance(&mut climber, lfts, &mut loads, 1.015, planes.len());
     }
 }
@@ -203,6 +206,7 @@ pub(crate) fn shave(request: &Request, permitted: &Permitted, lfts: &mut Lfts, r
             senders: &senders,
             previous: Some((&before, top * group(request))),
         };
+        // A lower ceiling would move more entries. With the toll above, only overloads move any.
         loads.ceiling = 0.9 * top;
         Climber::new(&request.graph, permitted, &plane).pass(lfts, &mut loads, round);
         if loads.max() >= top {

@@ -69,6 +69,8 @@ impl Loads {
     #[inline]
     fn steep(&self, load: f32) -> f32 {
         let excess = (load - self.ceiling).max(0.0);
+        // The first term about doubles the price at the ceiling. The square spreads what must
+        // exceed it, and a larger factor would flatten the top at the cost of more collisions.
         excess * (self.ceiling + 10.0 * excess)
     }
 
@@ -96,6 +98,7 @@ impl Loads {
             return;
         }
         self.tolls.resize(self.load.len(), (0.0, previous.map_or(0.0, |(_, change)| change)));
+        // As dear as four of the busiest links, so that separate paths come before balance.
         let shared = 1.0 + 4.0 * self.max();
         for switch in graph.switches() {
             let entry = |column: &[u8]| graph.link_from(switch, column[switch.index()]);

@@ -16,7 +16,8 @@ use crate::permitted::Permitted;
 use crate::plane::{Plane, Senders, add_loads, base_loads};
 use crate::{Request, RoutingEngine};
 
-/// Hops in one pass, summed over the roots that are tried.
+/// Hops in one pass, summed over the roots that are tried. The root matters most on a small fabric,
+/// which gets up to eight; a large one gets one, since each start is balanced in full.
 const WORK: usize = 2_000_000;
 
 /// A way to a first safe routing.
@@ -42,6 +43,7 @@ struct Candidate<'a> {
 
 impl Candidate<'_> {
     /// Lower is better. Flows that meet more often slow each other, whatever the top load is.
+    /// Collisions grow as the square of load, so their root weighs both alike.
     fn score(&self) -> f64 {
         f64::from(self.loads.max()) * self.loads.collisions.max(1.0).sqrt()
     }
@@ -107,13 +109,9 @@ fn begin<'a>(
         loads = Loads::new(request.fabric, graph);
         add_loads(graph, plane.targets.iter().copied(), senders, &lfts, &mut loads);
         acyclic.work = 0;
-        balance(
-            &mut Polisher { request, acyclic: &mut acyclic, plane },
-            &mut lfts,
-            &mut loads,
-            1.05,
-            shares * planes.len(),
-        );
+        let mut polisher = Polisher { request, acyclic: &mut acyclic, plane };
+        // Flows may meet 5% more often: more than on a tree, as the top load is further from ideal.
+        balance(&mut polisher, &mut lfts, &mut loads, 1.05, shares * planes.len());
     }
     acyclic.route_others(request, &mut lfts, &mut loads);
     Some(Candidate { acyclic: Some(acyclic.clone()), ..finished(acyclic.finish(lfts)) })
@@ -125,6 +123,7 @@ pub(super) fn weave(
     senders: &Senders,
     on_tree: Option<Lfts>,
 ) -> Result<Routing, Diagnostic> {
+    // VL 15 carries no data.
     let vls = request.vls.unwrap_or(1).clamp(1, 15);
     let mut own = request.clone();
     own.vls = Some(vls);
@@ -153,12 +152,13 @@ pub(super) fn weave(
     }
     let candidates: Vec<_> =
         starts.into_par_iter().map(|start| begin(request, senders, start, 2 * tries)).collect();
-    // Several VLs are a burden to install, so they must pay.
+    // Several VLs are a burden to install, so they must gain more than a near tie: 2%.
     let is_plain = |candidate: &Candidate| {
         candidate.routing.sls == PathSls::Constant(Sl(0))
             && candidate.routing.sl2vl.as_shared().is_some()
     };
-    // Nor can every start be bent to given traffic.
+    // Nor can every start be bent to given traffic. One that cannot must be a quarter better, which
+    // is as much balance as bending may give up.
     let is_stiff =
         |candidate: &Candidate| candidate.acyclic.is_none() && !request.traffic.is_empty();
     let score = |c: &Candidate| {

@@ -2,6 +2,9 @@
 //!
 //! On a tree it keeps to routes that go up and then down. Elsewhere no one start is best for every
 //! shape, so it improves several and keeps the best.
+//!
+//! The constants here and in `balance`, `climb`, `acyclic` and `loads` say what they trade. Unless
+//! a comment derives a size, it is a rule of thumb, and no measurement shows it to be the best.
 
 mod general;
 mod polish;
@@ -19,6 +22,7 @@ use crate::tree::Tree;
 use crate::{Request, RoutingEngine};
 
 /// How much longer than the shortest a tree's routes may be in sum before other starts are tried.
+/// Those are slower and not safe to mix, so a few detours round lost cables must not call for them.
 const MOST_STRETCH: f64 = 1.01;
 
 /// Takes one destination's routes out, finds its cheapest tree at the present loads, and repeats.

@@ -17,9 +17,12 @@ use crate::tree::Tree;
 
 /// How far the top load may stay above that of fresh tables. Off a tree the old entries fix most of
 /// the dependency graph, and fresh tables would need a drain, so more is allowed if need be.
+/// Less slack changes more entries. docs/routing.md promises both figures.
 const SLACKS: [f32; 2] = [1.05, 1.15];
 
 /// The tolls for one changed entry, in turn, as multiples of the ceiling for each host moved.
+/// They start high, so that the changes that gain most come first, and about halve. Most come
+/// twice, since one move makes room for another. The last makes a change nearly free.
 const TOLLS: [f32; 12] = [8.0, 8.0, 4.0, 2.0, 1.0, 1.0, 0.5, 0.5, 0.2, 0.2, 0.05, 0.05];
 
 /// Presses each plane down to its ceiling. `pass` reroutes a plane once. Returns whether all got
@@ -42,7 +45,8 @@ fn press<'a>(
         let mut loads = loads_of(lfts);
         let ceiling = slack * loads_of(fresh).max();
         TOLLS.iter().enumerate().any(|(turn, toll)| {
-            // Aiming lower leaves room for the last routes that must go somewhere.
+            // Aiming lower leaves room for the last routes that must go somewhere: by 1%, and by 2%
+            // more in each of the last five turns, when the other choice is fresh tables.
             loads.ceiling = ceiling * (0.99 - 0.02 * turn.saturating_sub(6) as f32);
             plane.previous = Some((previous, toll * group(request) * ceiling));
             if turn == 0 || loads.max() > ceiling {

@@ -8,7 +8,8 @@ use crate::acyclic::Acyclic;
 use crate::tree::Tree;
 use crate::{Request, RoutingEngine};
 
-/// Hops priced for each host, up to the work of a few seconds.
+/// Hops priced for each host, up to the work of a few seconds. The pilot retunes in every round,
+/// so it gets less than a plan does. A small fabric, where work is cheap, counts as 256 hosts.
 const WORK_PER_HOST: u64 = 16_000;
 const MOST_WORK: u64 = 300_000_000;
 

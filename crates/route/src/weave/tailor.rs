@@ -14,15 +14,18 @@ use crate::column::{feeders, onward_links};
 use crate::permitted::Permitted;
 use crate::plane::{Senders, base_loads};
 
-/// How far the top all-to-all load may rise above that of the balanced tables.
+/// How far the top all-to-all load may rise above that of the balanced tables. More room serves the
+/// given flows better and all others worse; with no limit it has risen more than tenfold.
 const BACKGROUND_LIMIT: f32 = 1.25;
-/// Rounds without gain after which to stop. Moves of equal cost often open the way to one.
+/// Rounds without gain after which to stop. Moves of equal cost often open the way to one, and each
+/// cooling may end elsewhere, so several get their chance.
 const PATIENCE: usize = 4 * COOLING;
-/// The rounds over which chance goes from strong to weak, again and again.
+/// The rounds over which chance goes from strong to weak, again and again. Slower cooling finds
+/// better tables, and leaves work for fewer tries.
 const COOLING: usize = 150;
-/// Hops priced, about two seconds' worth.
+/// Hops priced, about two seconds' worth. It bounds the time where overload cannot be removed.
 const WORK: u64 = 200_000_000;
-/// A link's fill above this is an overload and not rounding.
+/// A link's fill above this is an overload and not the rounding of a sum of `f32` rates.
 const FULL: f32 = 1.0001;
 
 /// The changes that keep tables free of credit loops.
@@ -57,6 +60,7 @@ impl Cost {
 }
 
 /// Counts a severe loss for more than its size, so that no flow is starved for the mean's sake.
+/// A total loss counts half as much again; more would give up throughput for fairness.
 fn pain(loss: f32) -> f32 {
     loss * (1.0 + 0.5 * loss)
 }
@@ -149,8 +153,9 @@ pub(super) fn bend(
         if least == 0.0 || round > last_gain + PATIENCE || tailor.work > work {
             break;
         }
-        // The first rounds are cold, so that an easy case is solved with few changes.
+        // The first ten rounds are cold, so that an easy case is solved with few changes.
         let heat = 1.0 - ((round + COOLING - 10) % COOLING) as f32 / COOLING as f32;
+        // At its hottest, chance weighs about as much as sharing a full link with one equal flow.
         tailor.chance = 0.45 * heat;
         tailor.random.shuffle(&mut demands);
         for demand in &demands {
@@ -161,6 +166,7 @@ pub(super) fn bend(
             }
         }
         let overload = tailor.recount(&demands, lfts);
+        // A smaller gain may be rounding, and would put off the end.
         if overload < least * 0.9999 {
             (least, last_gain) = (overload, round);
             undo.clear();
@@ -181,6 +187,7 @@ impl Tailor<'_> {
     fn recount(&mut self, demands: &[Demand], lfts: &Lfts) -> f64 {
         self.traffic.fill(0.0);
         for demand in demands {
+            // Work is in hops priced. The factors here and below are rough costs in that unit.
             self.work += 8 * demand.sources.len() as u64;
             for &(source, gbps) in &demand.sources {
                 for link in onward_links(self.graph, lfts.column(demand.host.into()), source) {
