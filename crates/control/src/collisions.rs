@@ -23,11 +23,8 @@ pub(crate) fn merges(seen: Observation) -> Vec<bool> {
     let mut merges = vec![false; seen.loads.len()];
     let gbps = |&port: &PortId| fabric.rate(port).gbps();
     for switch in fabric.switches() {
-        let full = Vec::from_iter(
-            fabric
-                .ports_of(switch)
-                .filter(|&port| fabric.is_trunk(port) && seen.loads[port.index()].is_full()),
-        );
+        let trunks = fabric.ports_of(switch).filter(|&port| fabric.is_trunk(port));
+        let full = Vec::from_iter(trunks.filter(|port| seen.loads[port.index()].is_full()));
         let is_full =
             |input: &PortId| seen.loads[input.index()].busy.is_none_or(|busy| busy >= NEARLY_FULL);
         let feeders = std::collections::BTreeSet::from_iter(
@@ -36,7 +33,9 @@ pub(crate) fn merges(seen: Observation) -> Vec<bool> {
         let unexplained =
             full.iter().map(gbps).sum::<f64>() - feeders.iter().map(gbps).sum::<f64>();
         if full.iter().any(|port| unexplained > 0.5 * gbps(port)) {
-            full.iter().for_each(|port| merges[port.index()] = true);
+            for port in &full {
+                merges[port.index()] = true;
+            }
         }
     }
     merges
@@ -84,25 +83,23 @@ impl Demand {
         let fabric = seen.fabric;
         let hosts = seen.fabric.hosts_by_switch();
         let mut is_avoided = vec![false; seen.loads.len()];
-        avoid
-            .iter()
-            .flat_map(|&port| fabric.port(port).peer.into_iter().chain([port]))
-            .for_each(|port| is_avoided[port.index()] = true);
+        for port in avoid.iter().flat_map(|&port| fabric.port(port).peer.into_iter().chain([port]))
+        {
+            is_avoided[port.index()] = true;
+        }
         let holds_back = |port: PortId| {
             fabric.is_trunk(port)
                 && (seen.loads[port.index()].is_full() || seen.loads[port.index()].waits())
         };
-        let mut wishes = Vec::new();
+        let mut demands = Vec::new();
         let mut extra = vec![0.0; hosts.len()];
         let mut trapped = 0.0;
         let mut ways = vec![None; hosts.len()];
         for own in estimate.pairs.chunk_by(|a, b| a.to == b.to) {
             let to = own[0].to;
             let top = own.iter().map(|pair| pair.share).fold(0.0, f32::max);
-            let (Some(port), Some((leaf, _))) = (last_hop(fabric, to), fabric.attachment(to))
-            else {
-                continue;
-            };
+            let Some(port) = last_hop(fabric, to) else { continue };
+            let Some((leaf, _)) = fabric.attachment(to) else { continue };
             let kept = || own.iter().filter(|pair| pair.share >= FAINT * top);
             let scale = round.received(fabric, to) / kept().map(|pair| pair.share).sum::<f32>();
             let busy = round.busy(fabric, port);
@@ -110,40 +107,29 @@ impl Demand {
                 let gbps = f64::from(share * scale);
                 let is_held = busy < FULL && round.ports(fabric, pair).any(holds_back);
                 let more = if is_held { gbps * f64::from(1.0 / busy - 1.0) } else { 0.0 };
-                if is_held
-                    && ways[leaf.index()]
-                        .get_or_insert_with(|| roomiest(fabric, graph, round, &is_avoided, leaf))
-                        [from.index()]
-                        < ROOMY
-                {
+                let search = || roomiest(fabric, graph, round, &is_avoided, leaf);
+                if is_held && ways[leaf.index()].get_or_insert_with(search)[from.index()] < ROOMY {
                     trapped += gbps;
                 }
                 extra[from.index()] += more;
-                wishes.push((from, to, gbps, more));
+                demands.push((from, to, gbps, more));
             }
         }
         let room = |&host: &EndpointId| {
             let port = fabric.endpoint(host).port;
-            let busy = round.busy(fabric, fabric.endpoint(host).port);
-            if busy > ACTIVE && busy < FULL {
-                f64::from(1.0 - busy) * fabric.rate(port).gbps()
-            } else {
-                0.0
-            }
+            let busy = round.busy(fabric, port);
+            let has_room = busy > ACTIVE && busy < FULL;
+            if has_room { f64::from(1.0 - busy) * fabric.rate(port).gbps() } else { 0.0 }
         };
-        let granted = Vec::from_iter(
-            hosts
-                .iter()
-                .zip(extra)
-                .map(|(hosts, extra)| (hosts.iter().map(room).sum::<f64>() / extra).min(1.0)),
-        );
+        let rooms = hosts.iter().map(|hosts| hosts.iter().map(room).sum::<f64>());
+        let granted = Vec::from_iter(rooms.zip(extra).map(|(room, extra)| (room / extra).min(1.0)));
         let flow = |(from, destination, gbps, more): (SwitchId, _, f64, f64)| Flow {
             source: hosts[from.index()][0],
             destination,
             weight: gbps + more * granted[from.index()],
         };
         Self {
-            flows: wishes.into_iter().map(flow).collect(),
+            flows: demands.into_iter().map(flow).collect(),
             trapped: trapped / round.total(fabric).max(1e-9),
         }
     }

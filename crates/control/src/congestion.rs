@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use hopweave_model::{EndpointId, Far, Graph, Levels, PortId};
 
 use crate::Observation;
+use crate::estimate::last_hop;
 use crate::turns::Turns;
 
 /// Trees are traced for this many roots, those with the most waiting first.
@@ -26,7 +27,7 @@ pub enum Cause {
 /// One root, with what hangs from it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Congestion {
-    /// Why.
+    /// The cause.
     pub cause: Cause,
     /// The port, or under adaptive routing all ports of its switch that lead the same way.
     pub roots: Vec<PortId>,
@@ -36,7 +37,7 @@ pub struct Congestion {
     pub branches: Vec<(PortId, usize)>,
     /// The hosts that wait for it.
     pub senders: Vec<EndpointId>,
-    /// Those of them whose job sends nothing over the root. Without jobs, counters cannot tell
+    /// The senders whose job sends nothing over the root. Without jobs, counters cannot tell
     /// them from the others.
     pub victims: Vec<EndpointId>,
     /// The receivers that lie beyond a branch and not beyond the root.
@@ -53,16 +54,12 @@ fn roots(seen: Observation, turns: &Turns) -> Vec<Congestion> {
     for switch in fabric.switches() {
         // An input that is full and never waits has some output to itself.
         let shared = |input: &PortId| !load(*input).is_full() || load(*input).waits();
+        let most = |input| if load(input).busy.is_some() { gbps(input) } else { f64::MAX };
         let is_root = |&port: &PortId| {
             load(port).is_full()
                 && !load(port).waits()
                 && turns.feeders(port).any(|input| load(input).waits())
-                && turns
-                    .feeders(port)
-                    .filter(shared)
-                    .map(|input| if load(input).busy.is_some() { gbps(input) } else { f64::MAX })
-                    .sum::<f64>()
-                    > 0.8 * gbps(port)
+                && turns.feeders(port).filter(shared).map(most).sum::<f64>() > 0.8 * gbps(port)
         };
         let full = Vec::from_iter(fabric.ports_of(switch).filter(is_root));
         let faces_host = |port| matches!(fabric.far(port), Far::Endpoint(_));
@@ -76,18 +73,15 @@ fn roots(seen: Observation, turns: &Turns) -> Vec<Congestion> {
         let full = full.into_iter().map(|port| {
             (port, if faces_host(port) { Cause::Incast } else { Cause::Collision }, is_certain)
         });
-        found.extend(full.chain(slow).map(|(port, cause, is_certain)| {
-            let (branches, senders, victims, starved, jobs) = Default::default();
-            Congestion {
-                cause,
-                roots: vec![port],
-                is_certain,
-                branches,
-                senders,
-                victims,
-                starved,
-                jobs,
-            }
+        found.extend(full.chain(slow).map(|(port, cause, is_certain)| Congestion {
+            cause,
+            roots: vec![port],
+            is_certain,
+            branches: Vec::new(),
+            senders: Vec::new(),
+            victims: Vec::new(),
+            starved: Vec::new(),
+            jobs: Default::default(),
         }));
     }
     found
@@ -123,12 +117,11 @@ fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut 
     let mut known = BTreeSet::from_iter(tree.roots.iter().copied());
     while let Some(&(port, depth)) = ports.get(next) {
         next += 1;
-        ports.extend(
-            turns
-                .feeders(port)
-                .filter(|&input| seen.loads[input.index()].waits() && known.insert(input))
-                .map(|input| (input, depth + 1)),
-        );
+        for input in turns.feeders(port) {
+            if seen.loads[input.index()].waits() && known.insert(input) {
+                ports.push((input, depth + 1));
+            }
+        }
     }
     for &(port, depth) in &ports[tree.roots.len()..] {
         match fabric.port(port).endpoint {
@@ -145,28 +138,25 @@ fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut 
             lfts.addresses().of(to).any(|lid| lfts.get(switch, lid) == number)
         })
     };
-    let (beyond, others): (Vec<_>, Vec<_>) = match fabric.far(tree.roots[0]) {
-        Far::Endpoint(hot) => turns.receivers.iter().partition(|&&host| host == hot),
-        _ => turns
-            .receivers
-            .iter()
-            .partition(|&&host| lfts.is_none() || leaves_by(tree.roots[0], host)),
+    let is_beyond = |&&host: &&EndpointId| match fabric.far(tree.roots[0]) {
+        Far::Endpoint(hot) => host == hot,
+        _ => lfts.is_none() || leaves_by(tree.roots[0], host),
     };
-    let is_short = |host: EndpointId| {
-        fabric
-            .port(fabric.endpoint(host).port)
-            .peer
-            .is_some_and(|port| !seen.loads[port.index()].is_full())
-    };
+    let (beyond, others): (Vec<_>, Vec<_>) = turns.receivers.iter().partition(is_beyond);
+    let is_short =
+        |host| last_hop(fabric, host).is_some_and(|port| !seen.loads[port.index()].is_full());
     // An incast whose flows merge early fills a trunk first. Its host is full too, so no other
     // route would help.
     if let (Cause::Collision, &[host]) = (tree.cause, &beyond[..])
-        && let Some(last) = fabric.port(fabric.endpoint(host).port).peer
+        && let Some(last) = last_hop(fabric, host)
         && !is_short(host)
     {
         tree.branches.splice(..0, tree.roots.iter().map(|&trunk| (trunk, 0)));
-        tree.branches.iter_mut().for_each(|(_, depth)| *depth += 1);
-        (tree.cause, tree.roots) = (Cause::Incast, vec![last]);
+        for (_, depth) in &mut tree.branches {
+            *depth += 1;
+        }
+        tree.cause = Cause::Incast;
+        tree.roots = vec![last];
     }
     let nearest = &tree.branches[..tree.branches.len().min(256)];
     tree.starved = others
@@ -189,17 +179,15 @@ fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut 
     };
     let is_collision = tree.cause == Cause::Collision;
     causing.retain(|&job| if is_collision { waiting.contains(&job) } else { sends_enough(job) });
-    tree.victims = tree
-        .senders
-        .iter()
-        .copied()
-        .filter(|host| job_of[host.index()].is_some_and(|job| !causing.contains(&job)))
-        .collect();
+    let is_victim =
+        |host: &EndpointId| job_of[host.index()].is_some_and(|job| !causing.contains(&job));
+    tree.victims = tree.senders.iter().copied().filter(is_victim).collect();
     // A hot host that its own job does not load, such as a file server, may be loaded by any.
     if (causing.is_empty() && !is_collision)
         || beyond.iter().any(|host| job_of.get(host.index()).is_none_or(Option::is_none))
     {
-        (causing, tree.victims) = (&causing | &waiting, Vec::new());
+        causing = &causing | &waiting;
+        tree.victims = Vec::new();
     }
     tree.jobs = [Vec::from_iter(causing.iter().copied()), Vec::from_iter(&waiting - &causing)];
 }
@@ -211,10 +199,11 @@ pub fn diagnose(seen: Observation) -> Vec<Congestion> {
     }
     let turns = Turns::new(seen);
     let mut job_of = vec![None; seen.fabric.hosts().len()];
-    seen.jobs
-        .iter()
-        .enumerate()
-        .for_each(|(job, hosts)| hosts.iter().for_each(|host| job_of[host.index()] = Some(job)));
+    for (job, hosts) in seen.jobs.iter().enumerate() {
+        for host in hosts {
+            job_of[host.index()] = Some(job);
+        }
+    }
     let mut found = roots(seen, &turns);
     if seen.is_adaptive {
         group(seen, &mut found);
@@ -223,7 +212,9 @@ pub fn diagnose(seen: Observation) -> Vec<Congestion> {
         turns.feeders(root).filter_map(|input| seen.loads[input.index()].waiting).sum::<f32>()
     };
     found.sort_by_cached_key(|tree| (!tree.is_certain, -(10.0 * pressure(tree.roots[0])) as i64));
-    found.iter_mut().take(TRACED).for_each(|tree| trace(seen, &turns, &job_of, tree));
+    for tree in found.iter_mut().take(TRACED) {
+        trace(seen, &turns, &job_of, tree);
+    }
     let mut known = BTreeSet::new();
     found.retain(|tree| known.insert(tree.roots[0]));
     found

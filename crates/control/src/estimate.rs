@@ -72,11 +72,8 @@ impl Round {
     /// count, since a late reading changes all rates alike.
     pub fn distance(&self, other: &Self) -> f32 {
         let both = || {
-            self.gbps
-                .iter()
-                .zip(&other.gbps)
-                .filter(|(a, b)| !(*a + *b).is_nan())
-                .map(|(&a, &b)| (f64::from(a), f64::from(b)))
+            let known = self.gbps.iter().zip(&other.gbps).filter(|(a, b)| !(*a + *b).is_nan());
+            known.map(|(&a, &b)| (f64::from(a), f64::from(b)))
         };
         let (own, others) = both().fold((1e-9, 1e-9), |sums, (a, b)| (sums.0 + a, sums.1 + b));
         both().map(|(a, b)| (a / own - b / others).abs()).sum::<f64>() as f32 / 2.0
@@ -145,7 +142,9 @@ impl Equations {
     fn loads(&self, pairs: &[Pair], loads: &mut [f32]) {
         loads.fill(0.0);
         for (pair, (gbps, ports)) in pairs.iter().zip(self.terms()) {
-            ports.iter().for_each(|&port| loads[port as usize] += pair.share * gbps);
+            for &port in ports {
+                loads[port as usize] += pair.share * gbps;
+            }
         }
     }
 }
@@ -165,9 +164,11 @@ fn sources(
         std::collections::BTreeSet::from_iter(hosts.filter_map(switch))
     };
     let mut jobs_of = vec![Vec::new(); fabric.hosts().len()];
-    jobs.iter()
-        .enumerate()
-        .for_each(|(job, hosts)| hosts.iter().for_each(|host| jobs_of[host.index()].push(job)));
+    for (job, hosts) in jobs.iter().enumerate() {
+        for host in hosts {
+            jobs_of[host.index()].push(job);
+        }
+    }
     let of_job = Vec::from_iter(jobs.iter().map(|hosts| switches(&mut hosts.iter().copied())));
     let all = switches(&mut fabric.hosts());
     let free = switches(&mut fabric.hosts().filter(|host| jobs_of[host.index()].is_empty()));
@@ -185,9 +186,8 @@ impl Estimate {
         let Some(latest) = rounds.last() else { return Self::default() };
         let sources = sources(fabric, latest, jobs);
         let mut pairs = Vec::new();
-        for to in fabric.hosts().filter(|&host| {
-            last_hop(fabric, host).is_some_and(|port| latest.busy(fabric, port) > ACTIVE)
-        }) {
+        let is_active = |port| latest.busy(fabric, port) > ACTIVE;
+        for to in fabric.hosts().filter(|&host| last_hop(fabric, host).is_some_and(is_active)) {
             let first = pairs.len();
             let hinted = &hint.pairs[hint.pairs.partition_point(|pair| pair.to < to)..];
             let hinted = &hinted[..hinted.partition_point(|pair| pair.to == to)];
@@ -195,22 +195,20 @@ impl Estimate {
                 let pair = Pair { from, to, share: 0.0 };
                 // No pair carries more than the least loaded link of its way.
                 let most = rounds.iter().rev().try_fold(1.0_f32, |most, round| {
-                    let least = round
-                        .ports(fabric, &pair)
-                        .map(|port| round.gbps[port.index()])
-                        .fold(f32::MAX, f32::min);
+                    let loads = round.ports(fabric, &pair).map(|port| round.gbps[port.index()]);
+                    let least = loads.fold(f32::MAX, f32::min);
                     Some(most.min(least / round.received(fabric, to)))
                         .filter(|&most| most > LEAST_SHARE)
                 });
-                let earlier = hinted
-                    .binary_search_by_key(&from, |pair| pair.from)
-                    .map_or(0.0, |at| hinted[at].share);
-                pairs.extend(
-                    most.map(|most| Pair { share: most.powi(3) * (0.05 + earlier), ..pair }),
-                );
+                let Some(most) = most else { continue };
+                let at = hinted.binary_search_by_key(&from, |pair| pair.from);
+                let earlier = at.map_or(0.0, |at| hinted[at].share);
+                pairs.push(Pair { share: most.powi(3) * (0.05 + earlier), ..pair });
             }
             let sum: f32 = pairs[first..].iter().map(|pair| pair.share).sum();
-            pairs[first..].iter_mut().for_each(|pair| pair.share /= sum);
+            for pair in &mut pairs[first..] {
+                pair.share /= sum;
+            }
         }
         let equations_of = |pairs: &[Pair]| {
             Vec::from_iter(rounds.iter().map(|round| Equations::new(fabric, round, pairs)))
@@ -221,14 +219,12 @@ impl Estimate {
         for pass in 1..=PASSES {
             for (round, equations) in rounds.iter().zip(&equations) {
                 equations.loads(&pairs, &mut ratios);
-                ratios
-                    .iter_mut()
-                    .zip(&round.gbps)
-                    .for_each(|(fitted, measured)| *fitted = (measured + 1e-3) / (*fitted + 1e-3));
-                for (pair, (_, ports)) in pairs
-                    .iter_mut()
-                    .zip(equations.terms())
-                    .filter(|(_, (gbps, ports))| *gbps > 0.0 && !ports.is_empty())
+                for (fitted, measured) in ratios.iter_mut().zip(&round.gbps) {
+                    *fitted = (measured + 1e-3) / (*fitted + 1e-3);
+                }
+                let terms = pairs.iter_mut().zip(equations.terms());
+                for (pair, (_, ports)) in
+                    terms.filter(|(_, (gbps, on))| *gbps > 0.0 && !on.is_empty())
                 {
                     let ratio = ports.iter().map(|&port| ratios[port as usize]).sum::<f32>()
                         / ports.len() as f32;
@@ -250,10 +246,9 @@ impl Estimate {
         }
         let misfit = |(round, equations): (&Round, &Equations)| {
             equations.loads(&pairs, &mut ratios);
-            let links = fabric
-                .trunks()
-                .map(|port| (ratios[port.index()], round.gbps[port.index()]))
-                .filter(|(_, measured)| !measured.is_nan());
+            let links =
+                fabric.trunks().map(|port| (ratios[port.index()], round.gbps[port.index()]));
+            let links = links.filter(|(_, measured)| !measured.is_nan());
             let (error, sum) = links.fold((0.0, 1e-9), |(error, sum), (fitted, measured)| {
                 (error + f64::from((fitted - measured).abs()), sum + f64::from(measured))
             });

@@ -42,33 +42,26 @@ pub struct Pilot {
 /// A port with one reading missing has no mean.
 fn mean(samples: &[Vec<Load>]) -> Vec<Load> {
     let of = |port: usize, part: fn(Load) -> Option<f32>| {
-        Some(
-            samples.iter().map(|loads| part(loads[port])).sum::<Option<f32>>()?
-                / samples.len() as f32,
-        )
+        let sum = samples.iter().map(|loads| part(loads[port])).sum::<Option<f32>>()?;
+        Some(sum / samples.len() as f32)
     };
-    (0..samples[0].len())
-        .map(|port| Load {
-            busy: of(port, |load| load.busy),
-            waiting: of(port, |load| load.waiting),
-        })
-        .collect()
+    let load = |port| Load { busy: of(port, |l| l.busy), waiting: of(port, |l| l.waiting) };
+    (0..samples[0].len()).map(load).collect()
 }
 
 impl Pilot {
-    /// One that has seen nothing.
+    /// A pilot that has seen nothing.
     pub fn new(rules: Rules) -> Self {
-        let (last, window, fault, hot_spots, changes) = Default::default();
         Self {
             rules,
-            last,
-            window,
+            last: None,
+            window: Vec::new(),
             settling: 0,
-            fault,
+            fault: None,
             is_mending: false,
             search: Search::new(None),
-            hot_spots,
-            changes,
+            hot_spots: HotSpots::default(),
+            changes: VecDeque::new(),
             round: 0,
         }
     }
@@ -86,21 +79,18 @@ impl Pilot {
         let is_rerouted = earlier.as_ref().is_some_and(|earlier| {
             earlier.tables != sample.tables || earlier.is_held != sample.is_held
         });
+        let has_new_qos = earlier.as_ref().is_some_and(|earlier| earlier.qos != sample.qos);
+        let was_held = earlier.as_ref().is_some_and(|earlier| earlier.is_held);
         let mut cure = None;
-        if is_recabled
-            || is_rerouted
-            || earlier.as_ref().is_some_and(|earlier| earlier.qos != sample.qos)
-        {
+        if is_recabled || is_rerouted || has_new_qos {
             self.window.clear();
             self.settling = if earlier.is_some() { SETTLE } else { 0 };
-            self.changes.extend((sample.is_held && !is_recabled).then_some(sample.time));
-            if is_recabled
-                || (earlier.as_ref().is_some_and(|earlier| earlier.is_held) && !sample.is_held)
-            {
-                (self.search, self.hot_spots) = (
-                    Search::new((!sample.is_held).then(|| sample.tables.clone())),
-                    self.hot_spots.recabled(),
-                );
+            if sample.is_held && !is_recabled {
+                self.changes.push_back(sample.time);
+            }
+            if is_recabled || (was_held && !sample.is_held) {
+                self.search = Search::new((!sample.is_held).then(|| sample.tables.clone()));
+                self.hot_spots = self.hot_spots.recabled();
             }
             let has_grown = earlier.is_some_and(|earlier| {
                 earlier.cabling.fabric.trunks().count() < sample.cabling.fabric.trunks().count()
@@ -121,11 +111,8 @@ impl Pilot {
         self.window.push(sample.loads.clone());
         let window = &self.window[self.window.len().checked_sub(WINDOW)?..];
         let round_of = |loads: &[Load]| {
-            Round::new(
-                &sample.cabling.fabric,
-                sample.tables.clone(),
-                loads.iter().map(|load| load.busy),
-            )
+            let busy = loads.iter().map(|load| load.busy);
+            Round::new(&sample.cabling.fabric, sample.tables.clone(), busy)
         };
         let [early, late] =
             [&window[..WINDOW / 2], &window[WINDOW / 2..]].map(|half| round_of(&mean(half)));
@@ -157,23 +144,15 @@ impl Pilot {
             cabling.avoid.iter().flat_map(|&port| fabric.port(port).peer.into_iter().chain([port]));
         // A subnet manager's own engine may leave switches without routes to each other, but no
         // host without one to a switch.
-        let senders = Vec::from_iter(
-            fabric.hosts_by_switch().iter().filter_map(|hosts| hosts.first().copied()),
-        );
+        let hosts = fabric.hosts_by_switch();
         let is_cut_off = |switch| {
-            senders.iter().any(|&host| {
-                sample
-                    .tables
-                    .walk(fabric, host, fabric.endpoint_of(switch).into(), &mut Vec::new())
-                    .is_err()
-            })
+            let to = fabric.endpoint_of(switch).into();
+            let mut senders = hosts.iter().filter_map(|hosts| hosts.first());
+            senders.any(|&host| sample.tables.walk(fabric, host, to, &mut Vec::new()).is_err())
         };
         self.fault = match verdict.hosts.undelivered {
-            0 => verdict
-                .hosts
-                .cycle
-                .is_some()
-                .then(|| "the tables have a credit loop on one VL".to_owned()),
+            0 if verdict.hosts.cycle.is_none() => None,
+            0 => Some("the tables have a credit loop on one VL".to_owned()),
             pairs => Some(format!("the tables do not deliver {}", counted(pairs, "pair"))),
         };
         let reason = match &self.fault {
@@ -221,28 +200,23 @@ impl Pilot {
         let missing = needed().filter(|port| loads[port.index()].busy.is_none()).count();
         let has_data = missing as f64 <= MISSING * needed().count() as f64;
         self.changes.retain(|time| sample.time - time < HOUR);
-        let barrier = match self.changes.len() >= self.rules.changes_per_hour as usize {
-            _ if is_last => Some("this is the last round"),
-            true => Some("the changes of this hour are spent"),
-            false => None,
+        let barrier = if is_last {
+            Some("this is the last round")
+        } else if self.changes.len() >= self.rules.changes_per_hour as usize {
+            Some("the changes of this hour are spent")
+        } else {
+            None
         };
-        let seen = Observation {
-            fabric,
-            lfts: Some(&sample.tables),
-            is_adaptive: false,
-            loads,
-            jobs: &sample.jobs,
-        };
+        let lfts = Some(&*sample.tables);
+        let seen = Observation { fabric, lfts, is_adaptive: false, loads, jobs: &sample.jobs };
         let gbps = has_data.then(|| round.total(fabric));
         let mut decision = if let Some(fault) = &self.fault {
             Decision::hold(fault.clone())
         } else if self.rules.repair_only {
             Decision::hold("every pair is delivered")
         } else if !has_data {
-            Decision::hold(format!(
-                "the counters of {} are missing or stale",
-                counted(missing, "port")
-            ))
+            let ports = counted(missing, "port");
+            Decision::hold(format!("the counters of {ports} are missing or stale"))
         } else if let Some(decision) = self
             .hot_spots
             .step(seen, &sample.qos, self.rules.has_slow_lane)
@@ -265,23 +239,20 @@ impl Pilot {
 
     fn seal(&mut self, mut decision: Decision, sample: &Sample) -> Decision {
         self.round += 1;
-        (decision.round, decision.time) = (self.round, sample.time);
+        decision.round = self.round;
+        decision.time = sample.time;
         if decision.tables.is_some() || decision.qos.is_some() {
             let tables = decision.tables.as_ref().unwrap_or(&sample.tables);
             let mut hasher = blake3::Hasher::new();
             hasher.update(tables.digest().as_bytes());
             if let Some(qos) = &decision.qos {
-                let words = qos
-                    .slow
-                    .iter()
-                    .map(|host| host.index() as u32)
-                    .chain(qos.marking_rate.map(u32::from));
-                words.for_each(|word| _ = hasher.update(&word.to_le_bytes()));
+                let hosts = qos.slow.iter().map(|host| host.index() as u32);
+                for word in hosts.chain(qos.marking_rate.map(u32::from)) {
+                    hasher.update(&word.to_le_bytes());
+                }
             }
-            (decision.digest, decision.changed_entries) = (
-                Some(hasher.finalize().to_hex()[..16].into()),
-                tables.changes_from(&sample.tables),
-            );
+            decision.digest = Some(hasher.finalize().to_hex()[..16].into());
+            decision.changed_entries = tables.changes_from(&sample.tables);
         }
         decision
     }

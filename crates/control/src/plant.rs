@@ -20,15 +20,15 @@ pub trait Plant {
     fn release(&mut self) -> Result<(), Diagnostic>;
 }
 
-/// Is told all that happens.
+/// A listener that is told all that happens.
 pub trait Witness {
-    /// Before the pilot sees it. `None` says that it has been stopped.
+    /// A sample, before the pilot sees it. `None` says that the plant has been stopped.
     fn seen(&mut self, _sample: Option<&Sample>) {}
 
-    /// Before it is carried out. A failure stops any change that can wait.
+    /// A decision, before it is carried out. A failure stops any change that can wait.
     fn decided(&mut self, decision: &Decision) -> Result<(), Diagnostic>;
 
-    /// After that.
+    /// The outcome of a decision that was carried out.
     fn done(&mut self, _outcome: &Result<(), Diagnostic>) {}
 }
 
@@ -40,15 +40,11 @@ impl Witness for Vec<Decision> {
 }
 
 impl Decision {
-    /// Proves it against the tables of the sample that it follows.
+    /// Proves the decision against the tables of the sample that it follows.
     pub fn prove(&self, sample: &Sample) -> Result<VerifiedPlan, Diagnostic> {
         let tables = self.tables.as_ref().unwrap_or(&sample.tables);
-        let mut plan = VerifiedPlan::new(
-            &sample.cabling.fabric,
-            &sample.tables,
-            Routing::from((**tables).clone()),
-            false,
-        )?;
+        let routing = Routing::from((**tables).clone());
+        let mut plan = VerifiedPlan::new(&sample.cabling.fabric, &sample.tables, routing, false)?;
         plan.qos = self.qos.clone().unwrap_or(sample.qos.clone());
         Ok(plan)
     }
@@ -84,12 +80,17 @@ pub fn fly(
                     // not stay.
                     overtaken =
                         if error.code == "refused::stale" { overtaken + 1 } else { RETRIES };
-                    if overtaken >= RETRIES { plant.release() } else { Ok(()) }.and(Err(error))
+                    if overtaken >= RETRIES {
+                        plant.release()?;
+                    }
+                    Err(error)
                 })),
                 _ => Some(noted.and_then(|()| install())),
             };
             overtaken = if outcome.as_ref().is_some_and(Result::is_err) { overtaken } else { 0 };
-            outcome.inspect(|outcome| witness.done(outcome));
+            if let Some(outcome) = &outcome {
+                witness.done(outcome);
+            }
         }
         if has_stopped {
             break;

@@ -2,6 +2,7 @@
 
 use hopweave_model::{EndpointId, Far, PortId, SwitchId};
 
+use crate::estimate::last_hop;
 use crate::{ACTIVE, Observation};
 
 pub(crate) struct Turns<'a> {
@@ -15,27 +16,26 @@ pub(crate) struct Turns<'a> {
 impl<'a> Turns<'a> {
     pub fn new(seen: Observation<'a>) -> Self {
         let fabric = seen.fabric;
-        let last_hop = |&host: &EndpointId| {
-            fabric.port(fabric.endpoint(host).port).peer.map(|port| seen.loads[port.index()])
+        let may_receive = |port: PortId| {
+            let load = seen.loads[port.index()];
+            load.waits() || load.busy.is_none_or(|busy| busy > ACTIVE)
         };
-        let receivers = Vec::from_iter(fabric.hosts().filter(|host| {
-            last_hop(host)
-                .is_some_and(|load| load.waits() || load.busy.is_none_or(|busy| busy > ACTIVE))
-        }));
+        let receivers = Vec::from_iter(
+            fabric.hosts().filter(|&h| last_hop(fabric, h).is_some_and(may_receive)),
+        );
         let mut onward = Vec::new();
         if let Some(lfts) = seen.lfts.filter(|_| !seen.is_adaptive) {
             onward = vec![[0; 2]; fabric.ports().len()];
-            for column in receivers
-                .iter()
-                .flat_map(|&host| lfts.addresses().of(host))
-                .map(|to| lfts.column(to))
-            {
+            for to in receivers.iter().flat_map(|&host| lfts.addresses().of(host)) {
+                let column = lfts.column(to);
                 for (switch, &number) in fabric.switches().zip(column) {
                     let mut allow = |port: PortId, number: u8| {
                         onward[port.index()][usize::from(number / 128)] |= 1 << (number % 128)
                     };
                     // Port 0 stands for all the hosts of its switch.
-                    fabric.port_at(switch, 0).inspect(|&own| allow(own, number));
+                    if let Some(own) = fabric.port_at(switch, 0) {
+                        allow(own, number);
+                    }
                     if let Some(port) = fabric.port_at(switch, number)
                         && let Far::Switch(next) = fabric.far(port)
                     {
@@ -66,10 +66,7 @@ impl<'a> Turns<'a> {
                     bits[usize::from(port.number / 128)] >> (port.number % 128) & 1 == 1
                 })
         };
-        fabric
-            .as_switch(port.node)
-            .into_iter()
-            .flat_map(|switch| self.inputs(switch))
-            .filter(may_turn)
+        let switch = fabric.as_switch(port.node);
+        switch.into_iter().flat_map(|switch| self.inputs(switch)).filter(may_turn)
     }
 }

@@ -105,7 +105,8 @@ impl<'a> Stepper<'a> {
                     if number > highest {
                         return 0.0;
                     }
-                    (moving[kept], kept) = ((zero + u32::from(number), last, to, gbps), kept + 1);
+                    moving[kept] = (zero + u32::from(number), last, to, gbps);
+                    kept += 1;
                 } else if port != last {
                     return 0.0;
                 }

@@ -39,11 +39,11 @@ pub struct PlannedEnd {
 /// One row of a plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlannedCable {
-    /// Its ends.
+    /// The cable's ends.
     pub ends: [PlannedEnd; 2],
     /// The link type, where the plan has one.
     pub link: Option<LinkType>,
-    /// Its line.
+    /// The cable's line in the file.
     pub line: u32,
 }
 

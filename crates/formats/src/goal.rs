@@ -45,7 +45,8 @@ fn operation(mut cursor: Cursor) -> Option<Operation> {
     if verb != Verb::Compute {
         cursor.word("b");
         cursor.word(if verb == Verb::Send { "to" } else { "from" })?;
-        (operation.peer, operation.amount) = (number(&mut cursor)?, amount.max(1));
+        operation.peer = number(&mut cursor)?;
+        operation.amount = amount.max(1);
     }
     while let Some(word) =
         ["tag", "cpu", "nic"].into_iter().find(|word| cursor.word(word).is_some())
@@ -74,7 +75,8 @@ fn without_comments(mut text: &str, open: &mut bool) -> String {
             }
         }
         let Some(after) = after else { return code };
-        (text, *open) = (after, !*open);
+        text = after;
+        *open = !*open;
     }
 }
 

@@ -44,7 +44,8 @@ pub fn write_dot(fabric: &Fabric, out: &mut dyn Write) -> io::Result<()> {
 pub fn write_graphml(fabric: &Fabric, out: &mut dyn Write) -> io::Result<()> {
     writeln!(
         out,
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<graphml xmlns=\"http://graphml.graphdrawing.org/xmlns\">"
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
+         <graphml xmlns=\"http://graphml.graphdrawing.org/xmlns\">"
     )?;
     let keys = [
         ("node", "name", "string"),

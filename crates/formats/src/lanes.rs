@@ -36,7 +36,7 @@ fn heading(text: &str) -> Option<Owner> {
     cursor.words(", base LID").map(|()| Owner::Guid(guid))
 }
 
-/// Its owner if it names one, its input and output ports, and its map.
+/// A row's owner if it names one, its input and output ports, and its map.
 fn row(text: &str) -> Option<(Option<Owner>, u8, u8, VlMap)> {
     let mut cursor = Cursor(text);
     let owner = { cursor }.word("0x").and_then(|()| cursor.guid()).map(Owner::Guid);

@@ -87,7 +87,9 @@ fn without_colours(text: &mut [u8]) -> usize {
         if matches!(rest.get(digits), Some(b'm' | b'K')) {
             at += digits + 3;
         } else {
-            (text[kept], kept, at) = (text[at], kept + 1, at + 1);
+            text[kept] = text[at];
+            kept += 1;
+            at += 1;
         }
     }
     kept

@@ -54,7 +54,7 @@ pub fn expand_hosts(list: &str, most: usize) -> Option<Vec<String>> {
     Some(names)
 }
 
-/// Its switches, blocks and distinct nodes.
+/// Counts a file's switches, blocks and distinct nodes.
 pub(crate) fn count(lines: &mut Lines) -> Result<[u64; 3], Diagnostic> {
     let file = lines.name().to_owned();
     let mut names = <[BTreeSet<String>; 3]>::default();
@@ -233,10 +233,10 @@ impl<'a> SlurmTopology<'a> {
         let fabric = self.fabric;
         let graph = Graph::new(self.fabric);
         let mut names = Names::default();
+        let adapter = &self.adapter;
         writeln!(
             out,
-            "# For TopologyPlugin=topology/tree. Nodes are placed by their adapter {}",
-            self.adapter
+            "# For TopologyPlugin=topology/tree. Nodes are placed by their adapter {adapter}"
         )?;
         let mut tops = BTreeMap::new();
         for (&switch, nodes) in &self.nodes {
@@ -251,22 +251,14 @@ impl<'a> SlurmTopology<'a> {
         for members in subtrees.chain(graph.components(|_| true)) {
             let below: Vec<_> =
                 members.iter().copied().filter(|member| tops.contains_key(member)).collect();
-            if let (Some(&top), 2..) = (
-                members.iter().rev().max_by_key(|&&s| levels.as_ref().map(|l| l.height(s))),
-                below.len(),
-            ) {
-                let name = names.fresh(if levels.is_some() {
-                    fabric.node(top).short_name()
-                } else {
-                    "fabric"
-                });
+            let top = members.iter().rev().max_by_key(|&&s| levels.as_ref().map(|l| l.height(s)));
+            if let Some(&top) = top.filter(|_| below.len() >= 2) {
+                let name = if levels.is_some() { fabric.node(top).short_name() } else { "fabric" };
+                let name = names.fresh(name);
                 let children: Vec<_> =
                     below.iter().filter_map(|member| tops.remove(member)).collect();
-                writeln!(
-                    out,
-                    "SwitchName={name} Switches={}",
-                    fold(children.iter().map(String::as_str))
-                )?;
+                let children = fold(children.iter().map(String::as_str));
+                writeln!(out, "SwitchName={name} Switches={children}")?;
                 tops.insert(top, name);
             }
         }
@@ -278,10 +270,10 @@ impl<'a> SlurmTopology<'a> {
         let fabric = self.fabric;
         let graph = Graph::new(self.fabric);
         let mut names = Names::default();
+        let adapter = &self.adapter;
         writeln!(
             out,
-            "# For TopologyPlugin=topology/block. Nodes are placed by their adapter {}",
-            self.adapter
+            "# For TopologyPlugin=topology/block. Nodes are placed by their adapter {adapter}"
         )?;
         let order = Levels::recognise(&graph)
             .map_or(graph.switches().collect(), |levels| levels.order(fabric, &graph));

@@ -63,12 +63,8 @@ impl<'a> Acyclic<'a> {
     /// No routes yet.
     pub fn new(request: &'a Request, layers: usize) -> Self {
         let layers = vec![Turns::for_graph(&request.graph); layers];
-        Self {
-            graph: &request.graph,
-            layers,
-            layer_of: vec![Sl(0); request.addresses.all().len()],
-            work: 0,
-        }
+        let layer_of = vec![Sl(0); request.addresses.all().len()];
+        Self { graph: &request.graph, layers, layer_of, work: 0 }
     }
 
     /// Shares the switches out among the VLs, and routes each VL's LIDs along a spanning tree.
@@ -97,10 +93,8 @@ impl<'a> Acyclic<'a> {
         for switch in order {
             let layer = Sl((before * layers / hosts).min(layers - 1) as u8);
             before += graph.hosts(switch) as usize;
-            let mut column: Vec<_> = rootwards
-                .iter()
-                .map(|link| link.map_or(0, |link| graph.link(link).number))
-                .collect();
+            let entry = |link: &Option<LinkId>| link.map_or(0, |link| graph.link(link).number);
+            let mut column: Vec<_> = rootwards.iter().map(entry).collect();
             let mut at = switch;
             while let Some(link) = rootwards[at.index()] {
                 at = graph.link(link).to;
@@ -134,11 +128,9 @@ impl<'a> Acyclic<'a> {
                     && links.next().is_none_or(|onward| turns.take(link, onward))
             });
         }
-        column
-            .iter_mut()
-            .zip(&kept)
-            .filter(|(_, kept)| !**kept)
-            .for_each(|(entry, _)| *entry = NO_ROUTE);
+        for (entry, _) in column.iter_mut().zip(&kept).filter(|(_, kept)| !**kept) {
+            *entry = NO_ROUTE;
+        }
         !kept.contains(&false)
     }
 
@@ -149,18 +141,19 @@ impl<'a> Acyclic<'a> {
     fn release(&mut self, target: &Target, column: &[u8]) {
         let graph = self.graph;
         let turns = self.turns(target);
-        turns_of(graph, column).for_each(|(from, to)| turns.release(from, to));
+        for (from, to) in turns_of(graph, column) {
+            turns.release(from, to);
+        }
     }
 
     /// The routing, with each LID's VL as its SL.
     pub fn finish(self, lfts: Lfts) -> Routing {
-        let single = self.layer_of.iter().all(|&layer| layer == Sl(0));
-        let routing = Routing::from(lfts);
-        if single {
-            routing
-        } else {
-            Routing::new(routing.lfts, PathSls::PerDestination(self.layer_of), routing.sl2vl)
+        let mut routing = Routing::from(lfts);
+        if self.layer_of.iter().any(|&layer| layer != Sl(0)) {
+            routing =
+                Routing::new(routing.lfts, PathSls::PerDestination(self.layer_of), routing.sl2vl);
         }
+        routing
     }
 
     /// The loaded links of a column, and the routes that each switch carries.
@@ -204,10 +197,13 @@ impl<'a> Acyclic<'a> {
             }
             let is_new = onward.is_some_and(|onward| !turns.is_used(link, onward));
             let total = total + if is_new { new_turn } else { 0.0 };
-            let open = total < best[from].0
+            let is_open = total < best[from].0
                 && onward.is_none_or(|onward| !turns.was_refused(link, onward));
-            open.then(|| best[from] = (total, Some(link)))
-                .map(|()| Reverse((total.to_bits(), hop.from)))
+            if !is_open {
+                return None;
+            }
+            best[from] = (total, Some(link));
+            Some(Reverse((total.to_bits(), hop.from)))
         };
         best[target.switch.index()].0 = 0.0;
         heap.push(Reverse((0, target.switch)));
@@ -255,7 +251,9 @@ impl<'a> Acyclic<'a> {
             for link in stranded.flat_map(|switch| onward_links(graph, old, switch)) {
                 progress |= !std::mem::replace(&mut pinned[graph.link(link).from.index()], true);
             }
-            progress.then_some(())?;
+            if !progress {
+                return None;
+            }
         }
     }
 
@@ -275,17 +273,15 @@ impl<'a> Acyclic<'a> {
         // should take no turn that another could use better, however long its way round.
         let new_turn = hop * if senders.is_some() { 0.3 } else { 100.0 };
         let cost = |link| hop + loads.price(link, 0, 1);
-        let attempts = [
-            column.iter().map(|&entry| keep && entry != NO_ROUTE).collect(),
-            vec![false; column.len()],
-        ];
-        let found = attempts
-            .into_iter()
-            .find_map(|pinned| self.search(target, column, pinned, cost, new_turn));
+        let kept = column.iter().map(|&entry| keep && entry != NO_ROUTE).collect();
+        let mut search = |pinned| self.search(target, column, pinned, cost, new_turn);
+        let found = search(kept).or_else(|| search(vec![false; column.len()]));
         let Some((found, order)) = found else { return false };
         self.release(target, column);
         column.copy_from_slice(&found);
-        senders.inspect(|senders| loads.add(&self.tree(column, &order, senders).0));
+        if let Some(senders) = senders {
+            loads.add(&self.tree(column, &order, senders).0);
+        }
         true
     }
 
@@ -337,12 +333,11 @@ impl<'a> Acyclic<'a> {
         let mut offers = Vec::new();
         for &switch in &order[1..] {
             let routes = through[switch.index()];
-            let Some(old) = graph.link_from(switch, column[switch.index()]).filter(|_| routes > 0)
-            else {
-                continue;
-            };
-            onward_links(graph, column, switch)
-                .for_each(|l| through[graph.link(l).from.index()] -= routes);
+            let old = graph.link_from(switch, column[switch.index()]);
+            let Some(old) = old.filter(|_| routes > 0) else { continue };
+            for l in onward_links(graph, column, switch) {
+                through[graph.link(l).from.index()] -= routes;
+            }
             let price = |first: LinkId, limit: f32| {
                 let mut cost = loads.price(first, 0, routes);
                 for link in onward_links(graph, column, graph.link(first).to) {
@@ -357,14 +352,14 @@ impl<'a> Acyclic<'a> {
             // A smaller gain may be rounding, and the switch could move to and fro.
             let limit = price(old, f32::INFINITY) * 0.9999;
             offers.clear();
-            offers.extend(
-                graph.out(switch).map(|link| (price(link, limit), link)).filter(|o| o.0 < limit),
-            );
+            offers.extend(graph.out(switch).map(|link| (price(link, limit), link)));
+            offers.retain(|&(cost, _)| cost < limit);
             offers.sort_by(|a, b| a.0.total_cmp(&b.0));
             self.work += 4 * graph.out(switch).len() as u64;
             moved |= offers.iter().any(|&(_, link)| self.redirect(target, column, old, link));
-            onward_links(graph, column, switch)
-                .for_each(|l| through[graph.link(l).from.index()] += routes);
+            for l in onward_links(graph, column, switch) {
+                through[graph.link(l).from.index()] += routes;
+            }
         }
         let left = |switch: SwitchId| {
             Some((graph.link_from(switch, column[switch.index()])?, through[switch.index()]))
@@ -389,7 +384,9 @@ impl<'a> Acyclic<'a> {
         let taken = needs(new).take_while(|&(from, to)| turns.take(from, to)).count();
         let whole = taken == needs(new).count();
         let (link, count) = if whole { (old, usize::MAX) } else { (new, taken) };
-        needs(link).take(count).for_each(|(from, to)| turns.release(from, to));
+        for (from, to) in needs(link).take(count) {
+            turns.release(from, to);
+        }
         if whole {
             column[switch.index()] = graph.link(new).number;
         }
@@ -406,9 +403,7 @@ impl<'a> Acyclic<'a> {
                 self.replace(&first, lfts.column_mut(first.address), None, loads, false);
             }
             let mut model = lfts.column(first.address).to_vec();
-            for target in
-                targets[1..].iter().filter(|target| !request.fabric.is_host(target.endpoint))
-            {
+            for target in targets[1..].iter().filter(|t| !request.fabric.is_host(t.endpoint)) {
                 model[target.switch.index()] = lfts.get(target.switch, target.address);
                 self.release(target, lfts.column(target.address));
                 lfts.column_mut(target.address).copy_from_slice(&model);

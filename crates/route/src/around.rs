@@ -10,7 +10,9 @@ impl Request<'_> {
     pub fn on_part<'a>(&'a self, part: &'a Part) -> Result<Request<'a>, Diagnostic> {
         let mut inner = Request::new(&part.fabric, part.lids.addresses())?;
         // The part has the same hosts in the same order, so flows keep their meaning.
-        (inner.vls, inner.traffic, inner.seed) = (self.vls, self.traffic, self.seed);
+        inner.vls = self.vls;
+        inner.traffic = self.traffic;
+        inner.seed = self.seed;
         inner.classes = part.classes(&self.classes);
         Ok(inner)
     }

@@ -12,12 +12,12 @@ const WORK: u64 = 200_000_000;
 const FEWEST_PASSES: usize = 3;
 /// The limit for those first passes, which gain the most: forty times [`WORK`].
 const MOST_WORK: u64 = 8_000_000_000;
-/// Ends a phase on a small fabric, where work would not. About a dozen passes usually do.
+/// Ends a phase on a small fabric, where work would not. A prototype needed about a dozen.
 const MOST_PASSES: usize = 120;
 
 /// A way to reroute every destination once.
 pub(crate) trait Pass {
-    /// What it must keep, beside tables and loads, to go back to an earlier state.
+    /// The state needed, beside tables and loads, to go back to an earlier state.
     type Saved;
 
     /// Lowers the cost that `loads` defines, and returns how many destinations moved.
@@ -26,6 +26,13 @@ pub(crate) trait Pass {
     fn work(&self) -> u64;
     fn save(&self) -> Self::Saved;
     fn restore(&mut self, saved: &Self::Saved);
+}
+
+/// The state with the lowest top load so far.
+struct Best<S> {
+    lfts: Lfts,
+    loads: Loads,
+    saved: S,
 }
 
 /// `budget` is the factor by which flows may meet more often for the sake of a lower top load.
@@ -38,8 +45,8 @@ pub(crate) fn balance(
     shares: usize,
 ) {
     let may_go_on = |work, share, passes| {
-        passes < MOST_PASSES
-            && work < if passes < FEWEST_PASSES { MOST_WORK } else { WORK } / share / shares as u64
+        let most = if passes < FEWEST_PASSES { MOST_WORK } else { WORK };
+        passes < MOST_PASSES && work < most / share / shares as u64
     };
     let mut turn = 0;
     // The first phase gets half of the work, and ends when a pass gains less than 0.05%.
@@ -54,29 +61,34 @@ pub(crate) fn balance(
 
     let free_passes = turn;
     let allowed = loads.collisions * budget;
-    let mut best = (lfts.clone(), loads.clone(), router.save());
+    let mut best = Best { lfts: lfts.clone(), loads: loads.clone(), saved: router.save() };
     // The part of the top load that the next ceiling takes off. It starts bold, to save passes, and
     // falls to a third at each failure, until it is a fifth of a route and can move nothing.
     let mut step = 0.08;
     let mut stalls = 0;
-    while step * best.1.max() > 0.2 && may_go_on(router.work(), 1, turn - free_passes) {
-        loads.ceiling = best.1.max() * (1.0 - step);
+    while step * best.loads.max() > 0.2 && may_go_on(router.work(), 1, turn - free_passes) {
+        loads.ceiling = best.loads.max() * (1.0 - step);
         let moved = router.pass(lfts, loads, turn);
         turn += 1;
         if loads.collisions > allowed {
-            (*lfts, *loads) = (best.0.clone(), best.1.clone());
-            router.restore(&best.2);
-            (step, stalls) = (step / 3.0, 0);
-        } else if loads.max() < best.1.max() {
-            (best, stalls) = ((lfts.clone(), loads.clone(), router.save()), 0);
+            *lfts = best.lfts.clone();
+            *loads = best.loads.clone();
+            router.restore(&best.saved);
+            step /= 3.0;
+            stalls = 0;
+        } else if loads.max() < best.loads.max() {
+            best = Best { lfts: lfts.clone(), loads: loads.clone(), saved: router.save() };
+            stalls = 0;
         } else if moved == 0 && turn == free_passes + 1 {
             break;
         } else if moved == 0 || stalls == 1 {
-            (step, stalls) = (step / 3.0, 0);
+            step /= 3.0;
+            stalls = 0;
         } else {
             stalls += 1;
         }
     }
-    router.restore(&best.2);
-    (*lfts, *loads) = (best.0, best.1);
+    router.restore(&best.saved);
+    *lfts = best.lfts;
+    *loads = best.loads;
 }

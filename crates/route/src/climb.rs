@@ -104,10 +104,13 @@ impl<'a> Climber<'a> {
         for &hop in self.ways.from(switch) {
             let cost = price(hop);
             if cost < to_beat {
-                (best, least, to_beat) = (hop, cost, cost);
+                best = hop;
+                least = cost;
+                to_beat = cost;
             }
         }
-        (self.choice[switch.index()], self.cost[switch.index()]) = (best, least);
+        self.choice[switch.index()] = best;
+        self.cost[switch.index()] = least;
     }
 
     /// Brings a switch's cost up to date. Costs only rise as routes are added, so a choice whose
@@ -142,13 +145,10 @@ impl Pass for Climber<'_> {
             for target in group {
                 self.senders = self.plane.senders(target);
                 sources.clear();
-                sources.extend(
-                    self.ways.order.iter().filter(|switch| self.senders[switch.index()] > 0),
-                );
-                let Some(usual) = sources.iter().map(|s: &SwitchId| self.senders[s.index()]).max()
-                else {
-                    continue;
-                };
+                let senders = self.senders;
+                sources.extend(self.ways.order.iter().filter(|s| senders[s.index()] > 0));
+                let usual = sources.iter().map(|s: &SwitchId| senders[s.index()]).max();
+                let Some(usual) = usual else { continue };
                 // The first to choose get the best links, so the lead changes.
                 // The primes only scatter it over destinations and passes.
                 let lead = (target.address.index() * 7919 + turn * 13) % sources.len();
@@ -192,21 +192,14 @@ pub(crate) fn climb(
 pub(crate) fn shave(request: &Request, permitted: &Permitted, lfts: &mut Lfts, rounds: usize) {
     let senders = Senders::new(request.fabric, &Classes::default());
     let mut loads = base_loads(request, &senders, lfts);
-    let hosts = request
-        .targets()
-        .into_iter()
-        .flatten()
-        .filter(|t| t.offset == 0 && request.fabric.is_host(t.endpoint));
-    let targets: Vec<_> = hosts.collect();
+    let mut targets = request.targets().concat();
+    targets.retain(|target| target.offset == 0 && request.fabric.is_host(target.endpoint));
     for round in 0..rounds {
         let top = loads.max();
         let before = lfts.clone();
-        let plane = Plane {
-            targets: targets.clone(),
-            senders: &senders,
-            previous: Some((&before, top * group(request))),
-        };
-        // A lower ceiling would move more entries. With the toll above, only overloads move any.
+        let previous = Some((&before, top * group(request)));
+        let plane = Plane { targets: targets.clone(), senders: &senders, previous };
+        // A lower ceiling would ease more links in a round, and change more entries.
         loads.ceiling = 0.9 * top;
         Climber::new(&request.graph, permitted, &plane).pass(lfts, &mut loads, round);
         if loads.max() >= top {

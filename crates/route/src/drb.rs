@@ -98,7 +98,7 @@ impl Metapath {
         }
     }
 
-    /// That of all open paths side by side.
+    /// The latency of all open paths side by side.
     pub fn latency(&self) -> f64 {
         1.0 / self.open.iter().map(|path| 1.0 / path.latency).sum::<f64>()
     }

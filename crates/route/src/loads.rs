@@ -30,15 +30,8 @@ impl Loads {
         let top_scale = scale.iter().copied().fold(0.0, f32::max);
         let routes = vec![0; scale.len()];
         let load = vec![0.0; scale.len()];
-        Self {
-            routes,
-            load,
-            scale,
-            top_scale,
-            ceiling: f32::INFINITY,
-            tolls: Vec::new(),
-            collisions: 0.0,
-        }
+        let tolls = Vec::new();
+        Self { routes, load, scale, top_scale, ceiling: f32::INFINITY, tolls, collisions: 0.0 }
     }
 
     #[inline]
@@ -102,14 +95,13 @@ impl Loads {
         let shared = 1.0 + 4.0 * self.max();
         for switch in graph.switches() {
             let entry = |column: &[u8]| graph.link_from(switch, column[switch.index()]);
-            previous
-                .and_then(|(column, _)| entry(column))
-                .inspect(|link| self.tolls[link.index()].1 = 0.0);
+            if let Some(link) = previous.and_then(|(column, _)| entry(column)) {
+                self.tolls[link.index()].1 = 0.0;
+            }
             for taken in siblings.iter().filter_map(|column| entry(column)) {
                 // A parallel cable is better than the same one, and worse than another switch.
-                for link in
-                    graph.out(switch).filter(|&link| graph.link(link).to == graph.link(taken).to)
-                {
+                let next = graph.link(taken).to;
+                for link in graph.out(switch).filter(|&link| graph.link(link).to == next) {
                     self.tolls[link.index()].0 += if link == taken { shared } else { shared / 2.0 };
                 }
             }

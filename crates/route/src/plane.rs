@@ -59,10 +59,8 @@ impl<'a> Plane<'a> {
     ) -> Vec<Self> {
         let mut planes = BTreeMap::<_, Vec<_>>::new();
         for target in targets.filter(|target| request.fabric.is_host(target.endpoint)) {
-            planes
-                .entry((target.offset, request.class_of(target.endpoint)))
-                .or_default()
-                .push(target);
+            let key = (target.offset, request.class_of(target.endpoint));
+            planes.entry(key).or_default().push(target);
         }
         planes.into_values().map(|targets| Self { targets, senders, previous: None }).collect()
     }
@@ -102,9 +100,8 @@ pub(crate) fn add_loads(
     let mut tree = Vec::new();
     let mut order = Vec::new();
     for target in targets {
-        let (Some(senders), column) = (senders.to(&target), lfts.column(target.address)) else {
-            continue;
-        };
+        let Some(senders) = senders.to(&target) else { continue };
+        let column = lfts.column(target.address);
         senders.clone_into(&mut through);
         outwards(graph, column, target.switch, &mut order);
         trace(graph, column, &order, &mut through, &mut tree);

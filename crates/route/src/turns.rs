@@ -109,7 +109,8 @@ impl<'a> Turns<'a> {
         let mut behind = std::mem::take(&mut self.behind);
         ahead.push(to);
         behind.push(from);
-        (self.seen[to.index()], self.seen[from.index()]) = (Some(true), Some(false));
+        self.seen[to.index()] = Some(true);
+        self.seen[from.index()] = Some(false);
         // The two searches take steps in turn, since a cycle shows as soon as they meet.
         let mut done_ahead = 0;
         let mut done_behind = 0;
@@ -151,7 +152,8 @@ impl<'a> Turns<'a> {
             moved().zip(places).for_each(|(link, place)| self.place[link.index()] = place);
         }
         ahead.drain(..).chain(behind.drain(..)).for_each(|link| self.seen[link.index()] = None);
-        (self.ahead, self.behind) = (ahead, behind);
+        self.ahead = ahead;
+        self.behind = behind;
         !met
     }
 }

@@ -47,12 +47,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             let Row { is_detour, others, .. } = arbiters.options.row(own.switch, packet.host);
             let claim = if arbiters.reserve == 0 { Claim::Whole } else { Claim::Adaptive };
             let way = |&number: &u8| {
-                self.way(own, packet, number, None).map(|(port, vl)| Way {
-                    port,
-                    vl,
-                    need: size + arbiters.reserve,
-                    claim,
-                })
+                let (port, vl) = self.way(own, packet, number, None)?;
+                Some(Way { port, vl, need: size + arbiters.reserve, claim })
             };
             ways.extend(others.iter().filter_map(way));
             if packet.hops == 0 && arbiters.spares_escape {
@@ -60,18 +56,14 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                 // escape.
                 escape = (!is_detour || ways.is_empty()).then_some(Claim::Adaptive);
             } else if is_detour && !ways.is_empty() {
-                escape = arbiters
-                    .patience
-                    .map(|_| Claim::Late)
-                    .or(escape.filter(|_| arbiters.takes_detours));
+                let late = arbiters.patience.map(|_| Claim::Late);
+                escape = late.or(escape.filter(|_| arbiters.takes_detours));
             }
         }
-        ways.extend(escape.map(|claim| Way {
-            port: base,
-            vl: packet.next_vl,
-            need: size + if claim == Claim::Adaptive { arbiters.reserve } else { 0 },
-            claim,
-        }));
+        if let Some(claim) = escape {
+            let need = size + if claim == Claim::Adaptive { arbiters.reserve } else { 0 };
+            ways.push(Way { port: base, vl: packet.next_vl, need, claim });
+        }
     }
 
     /// The packets of a cell that ask for a port.
@@ -79,38 +71,29 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let own = &self.cells[cell as usize];
         let lanes = &self.adaptive().requests[own.zero as usize * self.vls..]
             [..(usize::from(own.highest) + 1) * self.vls];
-        let live = lanes
-            .iter()
-            .flatten()
-            .flatten()
-            .filter(|request| self.pool[request.slot].last == request.ticket);
+        let requests = lanes.iter().flatten().flatten();
+        let live = requests.filter(|request| self.pool[request.slot].last == request.ticket);
         Vec::from_iter(std::collections::BTreeSet::from_iter(live.map(|request| request.slot)))
     }
 
     #[inline]
     pub fn arrive_with_options(&mut self, cell: u32, input: usize, now: Time, slot: u32) {
-        let Some(_) = self.steer(cell, input, slot) else {
+        if self.steer(cell, input, slot).is_none() {
             return self.drop_at_switch(cell, input, now, slot);
-        };
+        }
         let Packet { bytes, vl, .. } = self.pool[slot];
         let mut ways = std::mem::take(&mut self.ways);
         self.find_ways(cell, slot, &mut ways);
         let coming_in = self.time_for(input, bytes);
-        let lag = ways
-            .iter()
-            .map(|way| coming_in.0.saturating_sub(self.time_for(way.port, bytes).0))
-            .max()
-            .unwrap_or(0);
+        // Its last byte cannot leave before it has come, even by the fastest way.
+        let lag_of = |way: &Way| coming_in.0.saturating_sub(self.time_for(way.port, bytes).0);
+        let lag = ways.iter().map(lag_of).max().unwrap_or(0);
         self.ways = ways;
-        match lag {
-            0 => self.enter(cell, input, now, slot),
-            _ => self.scheduler.push(Event {
-                time: now + Time(lag),
-                tag: Tag::new(Kind::Caught, input, vl),
-                cell,
-                value: slot,
-            }),
+        if lag == 0 {
+            return self.enter(cell, input, now, slot);
         }
+        let tag = Tag::new(Kind::Caught, input, vl);
+        self.scheduler.push(Event { time: now + Time(lag), tag, cell, value: slot });
     }
 
     /// Goes on with a packet that was caught.
@@ -133,11 +116,13 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             + usize::from(next_vl.0)
     }
 
-    /// Its ways are loaded.
+    /// Takes in a packet whose ways are loaded.
     #[inline]
     fn enter(&mut self, cell: u32, input: usize, now: Time, slot: u32) {
         let lane = self.base_lane(cell, slot);
-        self.marker.iter_mut().for_each(|marker| marker.enter(lane, &self.pool[slot]));
+        if let Some(marker) = &mut self.marker {
+            marker.enter(lane, &self.pool[slot]);
+        }
         self.pool[slot].last = NONE;
         let vl = self.pool[slot].vl;
         let vls = self.vls;
@@ -214,7 +199,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         }
         let ticket = self.adaptive().next_ticket;
         let patience = self.adaptive().patience.unwrap_or_default();
-        (self.pool[slot].last, self.adaptive_mut().next_ticket) = (ticket, (ticket + 1) % NONE);
+        self.pool[slot].last = ticket;
+        self.adaptive_mut().next_ticket = (ticket + 1) % NONE;
         for way in &ways {
             let due = if way.claim == Claim::Late { now + patience } else { now };
             let queue =
@@ -226,11 +212,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             queue.push_back(Request { slot, ticket, due });
             self.note_waiting(way.port, 1 << way.vl.0, now);
             if self.lanes[lane(way)].credits >= way.need {
-                self.wake(
-                    cell,
-                    way.port,
-                    self.ports[way.port].busy_until.max(self.ready_at(input, slot, way.claim, due)),
-                );
+                let ready_at = self.ready_at(input, slot, way.claim, due);
+                self.wake(cell, way.port, self.ports[way.port].busy_until.max(ready_at));
             }
         }
         self.ways = ways;
@@ -248,16 +231,18 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let lanes = [self.base_lane(cell, slot), port * self.vls + usize::from(next_vl.0)];
         let vl = self.pool[slot].vl;
         let vls = self.vls;
-        self.marker.iter_mut().for_each(|marker| marker.divert(lanes, &self.pool[slot]));
-        (self.pool[slot].output, self.pool[slot].next_vl) =
-            ((port - self.cells[cell as usize].zero as usize) as u8, next_vl);
+        if let Some(marker) = &mut self.marker {
+            marker.divert(lanes, &self.pool[slot]);
+        }
+        self.pool[slot].output = (port - self.cells[cell as usize].zero as usize) as u8;
+        self.pool[slot].next_vl = next_vl;
         self.forward::<false>(cell, [input, port], now, slot);
         if let Some(lines) = self.adaptive_mut().lines.get_mut(input * vls..(input + 1) * vls) {
             lines[usize::from(vl.0)].retain(|&other| other != slot);
             let others_wait =
                 lines.iter().zip(0..).any(|(line, other)| other != vl.0 && !line.is_empty());
-            (self.ports[input].reading_until, self.ports[input].gives_way) =
-                (self.ports[port].busy_until, if others_wait { vl } else { Vl::DROP });
+            self.ports[input].reading_until = self.ports[port].busy_until;
+            self.ports[input].gives_way = if others_wait { vl } else { Vl::DROP };
             self.read_line(cell, input, vl, now);
         }
     }
@@ -268,18 +253,15 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let arbiters = self.adaptive();
         let mut best = None::<Request>;
         let mut soonest = NEVER;
-        for (claim, queue) in
-            [Claim::Whole, Claim::Adaptive, Claim::Late].into_iter().zip(&arbiters.requests[lane])
-        {
-            for request in
-                queue.iter().filter(|request| self.pool[request.slot].last == request.ticket)
-            {
+        let claims = [Claim::Whole, Claim::Adaptive, Claim::Late];
+        let is_live = |request: &&Request| self.pool[request.slot].last == request.ticket;
+        for (claim, queue) in claims.into_iter().zip(&arbiters.requests[lane]) {
+            for request in queue.iter().filter(is_live) {
                 let Packet { bytes, input, .. } = self.pool[request.slot];
                 let from =
                     self.ready_at(zero + usize::from(input), request.slot, claim, request.due);
-                let fits = self.lanes[lane].credits
-                    >= blocks(bytes.into())
-                        + if claim == Claim::Adaptive { arbiters.reserve } else { 0 };
+                let reserve = if claim == Claim::Adaptive { arbiters.reserve } else { 0 };
+                let fits = self.lanes[lane].credits >= blocks(bytes.into()) + reserve;
                 if fits && from > now {
                     soonest = soonest.min(from);
                 } else if fits
@@ -312,9 +294,11 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             let vl = rest.trailing_zeros() as usize;
             let (best, later) = self.oldest(zero, port * self.vls + vl, now);
             if let Some(request) = best {
-                (chosen[vl], ready) = ((request.slot, request.due), ready | 1 << vl);
+                chosen[vl] = (request.slot, request.due);
+                ready |= 1 << vl;
             }
-            (soonest, rest) = (soonest.min(later), rest & (rest - 1));
+            soonest = soonest.min(later);
+            rest &= rest - 1;
         }
         if ready == 0 {
             return self.wake(cell, port, soonest);

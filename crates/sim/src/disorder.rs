@@ -10,7 +10,7 @@ use crate::queues::Packet;
 pub struct OrderTally {
     /// Packets of data that reached a host, those that it did not take included.
     pub arrivals: u64,
-    /// Those that came after a later one of their flow to that host.
+    /// The packets that came after a later one of their flow to that host.
     pub overtaken: u64,
     /// By how many places they were behind, in sum and at most.
     pub places: u64,
@@ -127,8 +127,8 @@ impl Disorder {
         let places = self.behind(packet, 0).unwrap_or(0);
         tally.arrivals += 1;
         tally.overtaken += u64::from(places > 0);
-        (tally.places, tally.most_places) =
-            (tally.places + u64::from(places), tally.most_places.max(places));
+        tally.places += u64::from(places);
+        tally.most_places = tally.most_places.max(places);
         if packet.is(Packet::ORDERED) {
             tally.ordered = [tally.ordered[0] + 1, tally.ordered[1] + u64::from(places > 0)];
         }

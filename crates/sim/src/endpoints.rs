@@ -20,6 +20,15 @@ pub(crate) struct Hosts {
     pub follow: Option<EndpointId>,
 }
 
+impl Hosts {
+    /// When a host's oldest message was made, or its next will be.
+    #[inline]
+    pub fn oldest(&self, host: usize) -> Option<Time> {
+        let queues = &self.queues[host * self.queues_each..][..self.queues_each];
+        queues.iter().filter_map(|streams| Some(streams.peek()?.created)).min()
+    }
+}
+
 /// When a rank of a job is told something. They are ordered by all of this.
 pub(crate) type Timer = (Time, u16, u32, Signal);
 

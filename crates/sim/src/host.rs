@@ -51,20 +51,17 @@ impl<S: Scheduler> Shard<'_, S> {
         };
         let queues = sls.iter().fold(0_u16, |queues, &sl| queues | 1 << setup.queue(host, sl));
         for queue in (0..self.vls).filter(|queue| queues >> queue & 1 == 1) {
-            let order = flow.into();
-            let copies = queues.count_ones() as u8;
-            let maker = Some(maker.clone());
             let mut stream = Stream {
                 created: Time(0),
-                order,
+                order: flow.into(),
                 left: 0,
                 to,
                 sl,
                 job,
-                copies,
+                copies: queues.count_ones() as u8,
                 flow,
                 sequence: 0,
-                maker,
+                maker: Some(maker.clone()),
             };
             if setup.refill(&mut stream, host, queue) {
                 self.wake(place.cell, port, stream.created);
@@ -111,9 +108,9 @@ impl<S: Scheduler> Shard<'_, S> {
                 Some(top) if top.created <= now => {
                     let bytes = self.next_bytes(top);
                     let vls = setup.settings.any_of_vls.map_or(queue..queue + 1, |vls| 0..vls);
-                    vls.for_each(|vl| {
-                        ready |= u16::from(self.has_credits(port, Vl(vl as u8), bytes)) << vl
-                    });
+                    for vl in vls {
+                        ready |= u16::from(self.has_credits(port, Vl(vl as u8), bytes)) << vl;
+                    }
                     oldest = oldest.min(top.created);
                 }
                 top => soonest = top.map_or(soonest, |top| soonest.min(top.created)),
@@ -129,10 +126,7 @@ impl<S: Scheduler> Shard<'_, S> {
         });
         self.ports[port].stalled += (now - busy_until.max(oldest)).0;
         let done = self.send(cell, port, (queue_of(vl), vl), now);
-        let next = self.hosts.queues[number * each..][..each]
-            .iter()
-            .filter_map(|streams| Some(streams.peek()?.created))
-            .min();
+        let next = self.hosts.oldest(number);
         self.wake(cell, port, next.map_or(NEVER, |next| next.max(done)));
     }
 
@@ -162,7 +156,9 @@ impl<S: Scheduler> Shard<'_, S> {
             drop(top)
         }
 
-        self.disorder.iter_mut().for_each(|disorder| disorder.number(&mut packet));
+        if let Some(disorder) = &mut self.disorder {
+            disorder.number(&mut packet);
+        }
         self.totals.in_flight += i64::from(packet.bytes);
         let done = self.launch(cell, port, vl, now, packet);
         if has_ended && packet.is(Packet::OF_PROGRAM) {
@@ -181,22 +177,15 @@ impl<S: Scheduler> Shard<'_, S> {
         now: Time,
         mut packet: Packet,
     ) -> Time {
-        if self
-            .hosts
-            .follow
-            .take_if(|host| *host == packet.source && !packet.is(Packet::REPLY))
-            .is_some()
-        {
+        let is_sender = |host: &mut EndpointId| *host == packet.source && !packet.is(Packet::REPLY);
+        if self.hosts.follow.take_if(is_sender).is_some() {
             packet.flags |= Packet::FOLLOWED;
         }
         if self.adaptive.is_some() && !packet.is(Packet::REPLY | Packet::ORDERED) {
             packet.to = self.setup.routing.lfts.addresses().nth(packet.host, 1);
         }
-        if self
-            .map
-            .map_or_else(|| self.setup.first_vl(packet.source, packet.sl), |map| map.get(packet.sl))
-            == Vl::DROP
-        {
+        let own_vl = || self.setup.first_vl(packet.source, packet.sl);
+        if self.map.map_or_else(own_vl, |map| map.get(packet.sl)) == Vl::DROP {
             self.totals.drop_packet(&packet);
             self.ports[port].busy_until = now + self.time_for(port, packet.bytes);
             return self.ports[port].busy_until;

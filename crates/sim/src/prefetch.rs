@@ -28,10 +28,8 @@ impl<S: Scheduler> Shard<'_, S> {
             }
             Some(Event { tag, .. }) if tag.kind() == Kind::Wake => {
                 prefetch(&self.pool.slots, self.lanes[tag.port() * self.vls].round.first as usize);
-                prefetch(
-                    &self.hosts.queues,
-                    self.ports[tag.port()].far as usize * self.hosts.queues_each,
-                );
+                let host = self.ports[tag.port()].far as usize;
+                prefetch(&self.hosts.queues, host * self.hosts.queues_each);
             }
             _ => {}
         }
@@ -51,7 +49,9 @@ impl<S: Scheduler> Shard<'_, S> {
                         self.hosts.queues[port.far as usize * self.hosts.queues_each].as_slice();
                     prefetch(streams, 0);
                     prefetch(streams, 1);
-                    streams.first().inspect(|top| prefetch(std::slice::from_ref(&top.maker), 0));
+                    if let Some(top) = streams.first() {
+                        prefetch(std::slice::from_ref(&top.maker), 0);
+                    }
                 } else if let Some(head) =
                     self.pool.slots.get(self.lanes[tag.port() * self.vls].round.first as usize)
                 {

@@ -18,11 +18,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         self.programs.timers.resize(self.hosts.ids.len(), BinaryHeap::new());
         self.programs.processes.insert((job, rank), Process::new(program, rank as usize));
         self.programs.ranks.insert((job, self.ports[place.port as usize].far), rank);
-        self.set_timer(
-            place.cell,
-            place.port as usize,
-            (self.setup.jobs[usize::from(job)].start, job, rank, Signal::Start),
-        );
+        let start = self.setup.jobs[usize::from(job)].start;
+        self.set_timer(place.cell, place.port as usize, (start, job, rank, Signal::Start));
     }
 
     fn set_timer(&mut self, cell: u32, port: usize, timer: Timer) {
@@ -41,11 +38,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                 return self.wake(cell, port, time);
             }
             programs.timers[number].pop();
-            programs.processes.get_mut(&(job, rank)).expect("its host is here").on(
-                signal,
-                now,
-                &mut programs.actions,
-            );
+            let process = programs.processes.get_mut(&(job, rank)).expect("its host is here");
+            process.on(signal, now, &mut programs.actions);
             programs.progress += 1;
             for action in programs.actions.drain(..) {
                 let timers = &mut programs.timers[number];
@@ -55,16 +49,14 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                         timers.push(Reverse((until, job, rank, Signal::Computed(number))))
                     }
                     Action::Send { to, number, .. } if ranks[to] == host => {
-                        timers.extend(
-                            [(rank, Signal::Sent(number)), (to as u32, Signal::Received(number))]
-                                .map(|(rank, signal)| Reverse((now, job, rank, signal))),
-                        );
+                        timers.push(Reverse((now, job, rank, Signal::Sent(number))));
+                        timers.push(Reverse((now, job, to as u32, Signal::Received(number))));
                     }
                     Action::Send { to, bytes: left, number: sequence } => {
                         let to = ranks[to];
                         let flow = programs.first_flows[usize::from(job)] + rank;
-                        // After every offered flow of the same instant.
                         let sl = setup.sl(job, 0, host, to);
+                        // After every offered flow of the same instant.
                         let order = (1 << 32) + programs.progress;
                         let stream = Stream {
                             created: now,

@@ -59,9 +59,9 @@ impl Packet {
     pub const REPLY: u8 = 4;
     /// FECN, or in a reply BECN.
     pub const MARKED: u8 = 8;
-    /// It asks for an acknowledgement.
+    /// The packet asks for an acknowledgement.
     pub const ASKS: u8 = 16;
-    /// It must stay in order, and so neither adapts nor changes its path.
+    /// The packet must stay in order, and so neither adapts nor changes its path.
     pub const ORDERED: u8 = 32;
     /// A reply that acknowledges all before its number.
     pub const ACK: u8 = 64;
@@ -194,7 +194,8 @@ impl Pool {
 
     #[inline]
     fn join(&mut self, round: &mut Round, first: u32, last: u32) {
-        (self[first].last, self[first].next_queue) = (last, NONE);
+        self[first].last = last;
+        self[first].next_queue = NONE;
         match round.first {
             NONE => round.first = first,
             _ => self[round.last].next_queue = first,

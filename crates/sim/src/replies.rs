@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use hopweave_model::{EndpointId, Time};
+use hopweave_model::{EndpointId, Sl, Time};
 use hopweave_route::{Metapath, PathSample};
 
 use crate::event::{NEVER, Scheduler};
@@ -22,14 +22,12 @@ fn idle_latency(setup: Setup, delays: &[Time], [from, to]: [EndpointId; 2]) -> f
     let mut path = Vec::new();
     // A route that leads nowhere is never acknowledged, so its latency does not matter.
     _ = routing.lfts.walk(fabric, from, to.into(), &mut path);
-    let slowest = path
-        .iter()
-        .map(|&port| settings.rate_of(fabric, port).time_for(settings.packet()))
-        .max()
-        .unwrap_or_default();
-    (path.iter().fold(slowest, |sum, port| sum + delays[port.index()] + settings.switch_delay)
-        - settings.switch_delay)
-        .as_ns()
+    let time_on = |&port| settings.rate_of(fabric, port).time_for(settings.packet());
+    let slowest = path.iter().map(time_on).max().unwrap_or_default();
+    // With cut-through only the slowest link adds its time to send. The last leads to no switch.
+    let total =
+        path.iter().fold(slowest, |sum, port| sum + delays[port.index()] + settings.switch_delay);
+    (total - settings.switch_delay).as_ns()
 }
 
 impl<S: Scheduler> Shard<'_, S> {
@@ -51,16 +49,12 @@ impl<S: Scheduler> Shard<'_, S> {
         self.count_arrival(packet, rules.is_none());
         if let (Some(rules), Some(transport)) = (rules, &mut self.transport) {
             let mut free = std::mem::take(&mut transport.free);
-            receipt = transport.adapters[host].reorder.take(
-                rules,
-                (time, packet),
-                &mut free,
-                &mut self.totals.order,
-            );
+            let reorder = &mut transport.adapters[host].reorder;
+            receipt = reorder.take(rules, (time, packet), &mut free, &mut self.totals.order);
             for packet in free.drain(..) {
-                self.disorder
-                    .iter_mut()
-                    .for_each(|disorder| disorder.deliver(&packet, &mut self.totals.order));
+                if let Some(disorder) = &mut self.disorder {
+                    disorder.deliver(&packet, &mut self.totals.order);
+                }
                 self.hand_over(cell, port, time, &packet);
             }
             self.transport().free = free;
@@ -88,18 +82,16 @@ impl<S: Scheduler> Shard<'_, S> {
         let ends = [packet.source, packet.host];
         let sl =
             setup.sl_over(job, nth, ends, setup.routing.sls.get(packet.host, packet.source.into()));
-        let bytes = (setup.settings.header
-            + if packet.is(Packet::ASKS) || receipt.is_some() { AETH } else { CNP })
-        .min(setup.settings.packet()) as u16;
+        let extra = if packet.is(Packet::ASKS) || receipt.is_some() { AETH } else { CNP };
+        let bytes = (setup.settings.header + extra).min(setup.settings.packet()) as u16;
         // As if it were a full packet, so that samples of any size compare.
         let arrival =
             time - self.time_for(port, packet.bytes) + self.time_for(port, self.packet_bytes);
         let Receipt { kind, psn, ahead } =
             receipt.unwrap_or(Receipt { kind: 0, psn: packet.psn, ahead: 0 });
+        let echoed = packet.flags & (Packet::MARKED | Packet::ASKS | Packet::ORDERED);
         let reply = Packet {
-            flags: Packet::REPLY
-                | kind
-                | (packet.flags & (Packet::MARKED | Packet::ASKS | Packet::ORDERED)),
+            flags: Packet::REPLY | kind | echoed,
             path: packet.path,
             psn,
             ahead,
@@ -108,9 +100,8 @@ impl<S: Scheduler> Shard<'_, S> {
             memo: if matches!(setup.settings.paths, PathChoice::Drb(_)) { packet.memo } else { 0 },
             ..Packet::new(time, [packet.host, packet.source], packet.flow, bytes, sl)
         };
-        self.transport().adapters[host].send_queues[setup.queue(packet.host, sl)]
-            .replies
-            .push_back(reply);
+        let queue = setup.queue(packet.host, sl);
+        self.transport().adapters[host].send_queues[queue].replies.push_back(reply);
         self.totals.marked += u64::from(packet.is(Packet::MARKED));
         self.totals.replies += 1;
         self.wake(cell, port, time);
@@ -122,10 +113,9 @@ impl<S: Scheduler> Shard<'_, S> {
         while let Some(&Reverse(timer @ (time, connection, number, _))) =
             self.transport().adapters[host].timers.peek()
         {
-            let outstanding =
-                self.transport().connections[connection as usize].outstanding.as_mut();
-            if let Some(outstanding) =
-                outstanding.filter(|outstanding| outstanding.is_running(&timer))
+            let outstanding = &mut self.transport().connections[connection as usize].outstanding;
+            if let Some(outstanding) = outstanding
+                && outstanding.is_running(&timer)
             {
                 if time > now {
                     return time;
@@ -148,23 +138,18 @@ impl<S: Scheduler> Shard<'_, S> {
             let transport = self.transport();
             let number = transport.numbers[&(reply.flow, reply.source, reply.is(Packet::ORDERED))];
             let phase = transport.adapters[host].phase;
-            if let Some(congestion) = settings
-                .congestion
-                .as_ref()
-                .filter(|_| settings.throttles && reply.is(Packet::MARKED))
+            let is_marked = reply.is(Packet::MARKED);
+            if is_marked
+                && settings.throttles
+                && let Some(congestion) = &settings.congestion
             {
-                let pacer = transport.pacer(host, number, hopweave_model::Sl(reply.sequence as u8));
-                pacer.slow_down(
-                    congestion,
-                    congestion.reactions[reply.sequence as usize],
-                    phase,
-                    time,
-                );
+                // A reply's `sequence` holds the SL of the packet that it answers.
+                let reaction = congestion.reactions[reply.sequence as usize];
+                let pacer = transport.pacer(host, number, Sl(reply.sequence as u8));
+                pacer.slow_down(congestion, reaction, phase, time);
             }
             let connection = &mut transport.connections[number as usize];
-            if let Some(throttle) =
-                connection.throttle.as_mut().filter(|_| reply.is(Packet::MARKED))
-            {
+            if is_marked && let Some(throttle) = &mut connection.throttle {
                 throttle.notified(time.as_ns());
             }
             if let PathChoice::Drb(rules) = settings.paths
@@ -177,7 +162,8 @@ impl<S: Scheduler> Shard<'_, S> {
                     Metapath::new(rules, paths, idle_latency(setup, &transport.delays, ends)).into()
                 });
                 let mut sample = PathSample::new(reply.path.into(), reply.clock.into());
-                (sample.is_marked, sample.contenders) = (reply.is(Packet::MARKED), reply.memo);
+                sample.is_marked = is_marked;
+                sample.contenders = reply.memo;
                 metapath.observe(sample, time.as_ns());
             }
             if let (Some(rules), Some(outstanding)) =
@@ -194,10 +180,8 @@ impl<S: Scheduler> Shard<'_, S> {
                 }
             }
         }
-        self.transport().adapters[host]
-            .inbox
-            .front()
-            .filter(|_| settings.keeps_order || settings.restore.is_some())
-            .map_or(NEVER, |(time, _)| *time)
+        let is_urgent = settings.keeps_order || settings.restore.is_some();
+        let next = self.transport().adapters[host].inbox.front();
+        next.filter(|_| is_urgent).map_or(NEVER, |(time, _)| *time)
     }
 }

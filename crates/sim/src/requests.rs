@@ -28,7 +28,7 @@ pub(crate) struct Way {
     pub claim: Claim,
 }
 
-/// It is stale once its packet has another ticket.
+/// A packet's request for a port. It is stale once the packet has another ticket.
 #[derive(Clone, Copy)]
 pub(crate) struct Request {
     pub slot: u32,
@@ -54,13 +54,11 @@ pub(crate) struct Arbiters<'a> {
 impl<'a> Arbiters<'a> {
     pub fn new(options: &'a Options, is_full: bool, settings: &Settings, lanes: usize) -> Self {
         let escape = settings.escape.filter(|_| is_full);
+        let lines = if settings.switch == SwitchModel::Fifo { lanes } else { 0 };
         Self {
             options,
             requests: vec![Default::default(); lanes],
-            lines: vec![
-                VecDeque::new();
-                if settings.switch == SwitchModel::Fifo { lanes } else { 0 }
-            ],
+            lines: vec![VecDeque::new(); lines],
             next_ticket: 0,
             reserve: escape.map_or(0, |escape| escape.buffer.div_ceil(BLOCK)),
             patience: escape.map(|escape| escape.after),

@@ -11,7 +11,7 @@ use crate::queues::Packet;
 pub struct FlowTally {
     /// Packets.
     pub packets: u64,
-    /// Their bytes, headers included.
+    /// The packets' bytes, headers included.
     pub bytes: u64,
     /// The sum of their latencies, in ps.
     pub latency: u128,
@@ -72,7 +72,7 @@ pub struct Totals {
     pub packets: u64,
     /// Packets that met a missing entry, a dead port, VL15 or a forwarding loop.
     pub dropped: u64,
-    /// Those of them that a program waits for.
+    /// The dropped packets that a program waits for.
     pub dropped_of_programs: u64,
     /// Where disorder is counted.
     pub order: OrderTally,

@@ -1,16 +1,15 @@
 //! From a host's sources, through its connections, to the wire.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
 use std::collections::binary_heap::PeekMut;
 
-use hopweave_model::{Sl, Time, Vl};
+use hopweave_model::{Time, Vl};
 
 use crate::PathChoice;
 use crate::event::{NEVER, Scheduler};
 use crate::queues::Packet;
 use crate::shard::Shard;
-use crate::transport::{Connection, Message, Outstanding, Pacer, Transport};
+use crate::transport::{Connection, Message, Transport};
 
 /// The messages that a connection holds. A source that fills one stops until it has room, even if
 /// its next message is for another, so that memory stays bounded.
@@ -51,31 +50,11 @@ impl<S: Scheduler> Shard<'_, S> {
                 let settings = setup.settings;
                 let is_ordered =
                     settings.ordered > 0.0 && adapters[host].random.unit() < settings.ordered;
-                let number =
-                    *numbers.entry((stream.flow, stream.to, is_ordered)).or_insert_with(|| {
-                        connections.push(Connection {
-                            ends: [source, stream.to],
-                            flow: stream.flow,
-                            flags: u8::from(stream.maker.is_none()) * Packet::OF_PROGRAM
-                                + u8::from(is_ordered) * Packet::ORDERED,
-                            is_listed: false,
-                            unsent: 0,
-                            outstanding: (settings.restore.is_some() && !is_ordered)
-                                .then(|| Outstanding::new().into()),
-                            throttle: settings.own_throttles.as_ref().map(|make| make.0()),
-                            messages: VecDeque::new(),
-                            parked: None,
-                            path: 0,
-                            to: stream.to.into(),
-                            sl: stream.sl,
-                            psn: 0,
-                            acknowledged: 0,
-                            is_draining: false,
-                            pacer: Pacer::default(),
-                            metapath: None,
-                        });
-                        connections.len() as u32 - 1
-                    });
+                let key = (stream.flow, stream.to, is_ordered);
+                let number = *numbers.entry(key).or_insert_with(|| {
+                    connections.push(Connection::new(settings, source, &stream, is_ordered));
+                    connections.len() as u32 - 1
+                });
                 let connection = &mut connections[number as usize];
                 let created = stream.created;
                 let left = std::mem::take(&mut stream.left);
@@ -119,13 +98,10 @@ impl<S: Scheduler> Shard<'_, S> {
         };
         if path != connection.path.into() {
             let (job, nth) = self.programs.job_of(connection.flow);
-            (connection.path, connection.to) = (path as u8, addresses.nth(to, path));
-            connection.sl = setup.sl_over(
-                job,
-                nth,
-                connection.ends,
-                setup.routing.sls.get(from, connection.to),
-            );
+            connection.path = path as u8;
+            connection.to = addresses.nth(to, path);
+            let own_sl = setup.routing.sls.get(from, connection.to);
+            connection.sl = setup.sl_over(job, nth, connection.ends, own_sl);
             connection.is_draining =
                 setup.settings.keeps_order && connection.acknowledged != connection.psn;
         }
@@ -149,25 +125,23 @@ impl<S: Scheduler> Shard<'_, S> {
         let transport = self.transport();
         let Connection { ends: [source, _], sl, .. } = transport.connections[number as usize];
         let time = time.max(transport.pacer(host, number, sl).free_at);
-        transport.adapters[host].send_queues[setup.queue(source, sl)]
-            .turns
-            .push(Reverse((time, number)));
+        let queue = &mut transport.adapters[host].send_queues[setup.queue(source, sl)];
+        queue.turns.push(Reverse((time, number)));
     }
 
     /// When a VL has its next packet, and the size of that.
     fn next_of(&mut self, host: usize, vl: usize, now: Time) -> (Time, u16) {
         let settings = self.setup.settings;
         let transport = self.transport();
-        let reply = transport.adapters[host].send_queues[vl]
-            .replies
-            .front()
-            .map_or((NEVER, 0), |reply| (reply.created, reply.bytes));
+        let reply = transport.adapters[host].send_queues[vl].replies.front();
+        let reply = reply.map_or((NEVER, 0), |reply| (reply.created, reply.bytes));
         while reply.0 > now
             && let Some(&Reverse((time, number))) =
                 transport.adapters[host].send_queues[vl].turns.peek()
         {
             let connection = &mut transport.connections[number as usize];
-            let (Some((bytes, _)), sl) = (connection.next(settings), connection.sl) else {
+            let sl = connection.sl;
+            let Some((bytes, _)) = connection.next(settings) else {
                 // A receipt has come since it was listed.
                 connection.is_listed = false;
                 transport.adapters[host].send_queues[vl].turns.pop();
@@ -183,11 +157,8 @@ impl<S: Scheduler> Shard<'_, S> {
             let is_free = |number: u32| {
                 adapter.pacers[usize::from(connections[number as usize].sl.0)].free_at <= now
             };
-            if !adapter.send_queues[vl]
-                .turns
-                .iter()
-                .any(|turn| turn.0.0 <= now && is_free(turn.0.1))
-            {
+            let mut turns = adapter.send_queues[vl].turns.iter();
+            if !turns.any(|&Reverse((time, number))| time <= now && is_free(number)) {
                 return reply.min((free_at, bytes));
             }
             *transport.adapters[host].send_queues[vl].turns.peek_mut().expect("it was just seen") =
@@ -206,8 +177,8 @@ impl<S: Scheduler> Shard<'_, S> {
         let mut oldest = NEVER;
         let mut sizes = [0; 16];
         for (vl, size) in sizes.iter_mut().enumerate().take(self.vls) {
-            let time;
-            (time, *size) = self.next_of(host, vl, now);
+            let (time, bytes) = self.next_of(host, vl, now);
+            *size = bytes;
             if time > now {
                 soonest = soonest.min(time);
             } else {
@@ -236,10 +207,8 @@ impl<S: Scheduler> Shard<'_, S> {
         soonest = soonest.min(self.expire(host, now));
         let adapter = &self.transport.as_ref().expect(IS_ON).adapters[host];
         let turns = adapter.send_queues.iter().flat_map(|queue| {
-            [
-                queue.turns.peek().map(|turn| turn.0.0),
-                queue.replies.front().map(|reply| reply.created),
-            ]
+            let turn = queue.turns.peek().map(|turn| turn.0.0);
+            [turn, queue.replies.front().map(|reply| reply.created)]
         });
         let sources = self.hosts.queues[host * self.vls..][..self.vls]
             .iter()
@@ -261,32 +230,23 @@ impl<S: Scheduler> Shard<'_, S> {
         let is_again = connection.next(settings).is_some_and(|(_, is_again)| is_again);
         let is_of_program = flags & Packet::OF_PROGRAM != 0;
         let mut has_ended = false;
-        let again = connection
-            .outstanding
-            .as_mut()
-            .filter(|_| is_again)
-            .and_then(|outstanding| outstanding.take_rejected());
-        let (place, part) = again.unwrap_or_else(|| {
+        let outstanding = connection.outstanding.as_mut().filter(|_| is_again);
+        let (place, part) = if let Some(again) = outstanding.and_then(|o| o.take_rejected()) {
+            again
+        } else {
             let message = &mut connection.messages[0];
             let psn = connection.psn;
             let part = Message { left: message.left.min(settings.mtu.into()), ..*message };
             message.left -= part.left;
-            (has_ended, connection.psn, connection.unsent) =
-                (message.left == 0, psn.wrapping_add(1), connection.unsent - 1);
-            (
-                connection
-                    .outstanding
-                    .as_mut()
-                    .map_or(psn.into(), |outstanding| outstanding.keep(part)),
-                part,
-            )
-        });
-        let timer = connection
-            .outstanding
-            .as_ref()
-            .zip(settings.restore.as_ref())
-            .and_then(|(outstanding, rules)| outstanding.timer(rules, number, place, now));
-        adapters[host].timers.extend(timer.map(Reverse));
+            has_ended = message.left == 0;
+            connection.psn = psn.wrapping_add(1);
+            connection.unsent -= 1;
+            let outstanding = connection.outstanding.as_mut();
+            (outstanding.map_or(psn.into(), |outstanding| outstanding.keep(part)), part)
+        };
+        if let (Some(outstanding), Some(rules)) = (&connection.outstanding, &settings.restore) {
+            adapters[host].timers.extend(outstanding.timer(rules, number, place, now).map(Reverse));
+        }
         self.totals.order.resent += u64::from(is_again);
         // By chance, since a fixed beat could fall on the same path each time.
         let every = if is_searching { settings.ack_every.min(2) } else { settings.ack_every };
@@ -311,28 +271,20 @@ impl<S: Scheduler> Shard<'_, S> {
         if let Some(stream) = connection.parked.take_if(|_| has_room) {
             // Of the copies of a source, one for each VL, this is the one for the base LID's SL.
             let (job, nth) = self.programs.job_of(flow);
-            self.hosts.queues
-                [host * self.vls + setup.queue(ends[0], setup.sl(job, nth, ends[0], ends[1]))]
-            .push(*stream);
+            let queue = setup.queue(ends[0], setup.sl(job, nth, ends[0], ends[1]));
+            self.hosts.queues[host * self.vls + queue].push(*stream);
         }
         let done = self.launch(cell, port, vl, now, packet);
         if let Some(congestion) = settings.congestion.as_ref().filter(|_| settings.throttles) {
             let phase = self.transport().adapters[host].phase;
-            let Sl(at) = sl;
-            self.transport().pacer(host, number, sl).pause(
-                congestion,
-                congestion.reactions[usize::from(at)],
-                phase,
-                now,
-                done,
-            );
+            let reaction = congestion.reactions[usize::from(sl.0)];
+            self.transport().pacer(host, number, sl).pause(congestion, reaction, phase, now, done);
         }
         let connection = &mut self.transport().connections[number as usize];
         if let Some(throttle) = &mut connection.throttle {
-            connection.pacer.free_at = done
-                + Time(
-                    (1000.0 * throttle.pause(now.as_ns(), (done - now).as_ns())).min(1e15) as u64
-                );
+            let pause_ps = 1000.0 * throttle.pause(now.as_ns(), (done - now).as_ns());
+            // The cap keeps an endless pause from overflowing the clock.
+            connection.pacer.free_at = done + Time(pause_ps.min(1e15) as u64);
         }
         if has_ended && is_of_program {
             self.note_sent(cell, port, done, self.programs.job_of(flow).0, &packet);

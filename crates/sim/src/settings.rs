@@ -54,9 +54,9 @@ pub struct Escape {
 /// How a sender learns that a packet was discarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resend {
-    /// The receiver names it.
+    /// The receiver names the packet.
     Nack,
-    /// It is not acknowledged in time.
+    /// The packet is not acknowledged in time.
     Timeout,
     /// The receiver names the one that it expects, or time runs out, and all from there are sent
     /// again.

@@ -93,10 +93,8 @@ impl Setup<'_> {
     /// The SL of a job's `nth` flow, given the routing's own.
     #[inline]
     pub(crate) fn sl_over(&self, job: u16, nth: usize, [from, to]: [EndpointId; 2], own: Sl) -> Sl {
-        self.jobs[usize::from(job)]
-            .sl
-            .as_ref()
-            .map_or(own, |chooser| (chooser.choose)(nth, from, to, own))
+        let chooser = self.jobs[usize::from(job)].sl.as_ref();
+        chooser.map_or(own, |chooser| (chooser.choose)(nth, from, to, own))
     }
 
     /// The SL of a job's `nth` flow on the way to the base LID.
@@ -130,7 +128,8 @@ impl Setup<'_> {
             };
             stream.created = created;
             if let Some(to) = drawn {
-                (stream.to, stream.sl) = (to, self.sl(stream.job, 0, host, to));
+                stream.to = to;
+                stream.sl = self.sl(stream.job, 0, host, to);
             }
             if stream.copies == 1 || self.queue(host, stream.sl) == queue {
                 stream.left = payload;

@@ -36,7 +36,7 @@ pub(crate) enum Role {
 pub(crate) struct Port {
     /// When it is free to send. If a packet waits, it has been stalled since then.
     pub busy_until: Time,
-    /// Its next [`Kind::Wake`]. Any other that is on its way is stale.
+    /// The port's next [`Kind::Wake`]. Any other that is on its way is stale.
     pub wake_at: Time,
     /// In a FIFO switch: when its input can feed the crossbar again.
     pub reading_until: Time,
@@ -71,7 +71,7 @@ pub(crate) struct Lane {
 /// A switch.
 pub(crate) struct Cell {
     pub switch: SwitchId,
-    /// Its port 0, in the shard and in the fabric.
+    /// The switch's port 0, in the shard and in the fabric.
     pub zero: u32,
     pub zero_id: PortId,
     pub highest: u8,
@@ -163,15 +163,12 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let cell = |&switch: &SwitchId| {
             let zero_id = fabric.endpoint(fabric.endpoint_of(switch)).port;
             let random = Random::new(settings.seed, "switch", switch.index());
-            Cell {
-                switch,
-                zero: layout.places[zero_id.index()].port,
-                zero_id,
-                highest: fabric.node(switch).ports,
-                random,
-            }
+            let zero = layout.places[zero_id.index()].port;
+            Cell { switch, zero, zero_id, highest: fabric.node(switch).ports, random }
         };
         let lane = Lane { credits: settings.buffer / BLOCK, round: Round::EMPTY, tail: NONE };
+        let arbiters = if settings.arbitration.is_some() { ids.len() } else { 0 };
+        let is_full = setup.routing.adaptivity == Some(Adaptivity::Full);
         Self {
             setup,
             number: number as u16,
@@ -180,11 +177,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             cells: layout.switches[number].iter().map(cell).collect(),
             ports: ids.iter().zip(&rates).map(port).collect(),
             rates,
-            arbiters: settings
-                .arbitration
-                .iter()
-                .flat_map(|_| vec![Arbiter::default(); ids.len()])
-                .collect(),
+            arbiters: vec![Arbiter::default(); arbiters],
             lanes: vec![lane; ids.len() * vls],
             vls,
             map: setup.routing.sl2vl.as_shared(),
@@ -202,12 +195,9 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             landing: Vec::new(),
             disorder: settings.counts_disorder.then(|| Disorder::new(fabric.hosts().len())),
             adaptive: match setup.steering {
-                Steering::Options(options) => Some(Arbiters::new(
-                    options,
-                    setup.routing.adaptivity == Some(Adaptivity::Full),
-                    settings,
-                    ids.len() * vls,
-                )),
+                Steering::Options(options) => {
+                    Some(Arbiters::new(options, is_full, settings, ids.len() * vls))
+                }
                 _ => None,
             },
             ways: Vec::new(),
@@ -305,12 +295,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     pub fn wake(&mut self, cell: u32, port: usize, time: Time) {
         if time < self.ports[port].wake_at {
             self.ports[port].wake_at = time;
-            self.scheduler.push(Event {
-                time,
-                tag: Tag::new(Kind::Wake, port, Vl(0)),
-                cell,
-                value: 0,
-            });
+            let tag = Tag::new(Kind::Wake, port, Vl(0));
+            self.scheduler.push(Event { time, tag, cell, value: 0 });
         }
     }
 

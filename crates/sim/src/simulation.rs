@@ -1,7 +1,7 @@
 //! A fabric with packets in it, which can be run in stretches and read between them.
 
 use hopweave_model::{Diagnostic, Time, Vl};
-use hopweave_traffic::Work;
+use hopweave_traffic::{Job, Work};
 
 use crate::event::{Scheduler, Tag};
 use crate::layout::Layout;
@@ -47,10 +47,8 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
         let spare = settings.any_of_vls.unwrap_or(0).max(own);
         let mut lanes = (0..15).filter(|&vl| used >> vl & 1 == 1 || vl < spare);
         let vls = lanes.clone().next_back().unwrap_or(0) + 1;
-        if let Some(vl) = settings
-            .arbitration
-            .as_ref()
-            .and_then(|tables| lanes.find(|&vl| !tables.serves(Vl(vl as u8))))
+        if let Some(tables) = &settings.arbitration
+            && let Some(vl) = lanes.find(|&vl| !tables.serves(Vl(vl as u8)))
         {
             return Err(Diagnostic::error(
                 "sim::arbitration",
@@ -60,12 +58,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
         }
         let mut delays = vec![settings.link_delay; fabric.ports().len()];
         for &(port, delay) in &settings.cable_delays {
-            fabric
-                .port(port)
-                .peer
-                .into_iter()
-                .chain([port])
-                .for_each(|end| delays[end.index()] = delay);
+            for end in fabric.port(port).peer.into_iter().chain([port]) {
+                delays[end.index()] = delay;
+            }
         }
         let layout = Layout::new(fabric, settings.threads);
         let window = setup.window(&delays);
@@ -74,12 +69,14 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
             .collect();
 
         let place = |host| layout.places[fabric.endpoint(host).port.index()];
-        fabric
-            .hosts()
-            .for_each(|host| shards[usize::from(place(host).shard)].add_host(host, place(host)));
+        for host in fabric.hosts() {
+            shards[usize::from(place(host).shard)].add_host(host, place(host));
+        }
         let mut flow = 0;
         for (job, number) in jobs.iter().zip(0..) {
-            shards.iter_mut().for_each(|shard| shard.programs.first_flows.push(flow));
+            for shard in &mut shards {
+                shard.programs.first_flows.push(flow);
+            }
             for (nth, (host, share)) in job.senders().into_iter().enumerate() {
                 let shard = &mut shards[usize::from(place(host).shard)];
                 match &job.work {
@@ -94,7 +91,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
                 flow += 1;
             }
         }
-        shards.iter_mut().for_each(|shard| shard.totals = Totals::new(flow as usize));
+        for shard in &mut shards {
+            shard.totals = Totals::new(flow as usize);
+        }
         Ok(Self { setup, layout, shards, vls, window, now: Time(0), widths: Vec::new() })
     }
 
@@ -106,7 +105,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
     /// Runs on to this time.
     pub fn run(&mut self, until: Time) {
         if until > self.now {
-            self.shards.iter_mut().for_each(|shard| shard.open(until));
+            for shard in &mut self.shards {
+                shard.open(until);
+            }
             match &mut self.shards[..] {
                 [only] => only.run(until),
                 shards => threads::run(shards, self.now, until, self.window),
@@ -121,8 +122,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
     pub(crate) fn run_in_steps(&mut self, until: Time, steps: u64) {
         let from = self.now;
         let steps = if matches!(self.setup.settings.paths, PathChoice::Drb(_)) { steps } else { 1 };
-        (1..=steps)
-            .for_each(|step| self.run(until - Time((until - from).0 / steps * (steps - step))));
+        for step in 1..=steps {
+            self.run(until - Time((until - from).0 / steps * (steps - step)));
+        }
     }
 
     /// Forgets the rates and latencies so far.
@@ -136,7 +138,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
     /// All that has been counted.
     pub fn totals(&self) -> Totals {
         let mut totals = self.shards[0].totals.clone();
-        self.shards[1..].iter().for_each(|shard| totals.add(&shard.totals));
+        for shard in &self.shards[1..] {
+            totals.add(&shard.totals);
+        }
         totals
     }
 
@@ -147,23 +151,12 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
             for (port, id) in shard.ports.iter().zip(ids) {
                 let mut since = port.busy_until;
                 if port.role == Role::Injects && shard.transport.is_none() {
-                    let queues = &shard.hosts.queues[port.far as usize * shard.hosts.queues_each..]
-                        [..shard.hosts.queues_each];
-                    since = since.max(
-                        queues
-                            .iter()
-                            .filter_map(|streams| Some(streams.peek()?.created))
-                            .min()
-                            .unwrap_or(since),
-                    );
+                    since = since.max(shard.hosts.oldest(port.far as usize).unwrap_or(since));
                 }
                 // A packet that has asked several ports is waiting for none until one takes it.
                 let is_open = shard.adaptive.is_some() && port.role != Role::Injects;
-                let going_on = if port.waiting == 0 || is_open {
-                    0
-                } else {
-                    self.now.0.saturating_sub(since.0)
-                };
+                let is_stalled = port.waiting != 0 && !is_open;
+                let going_on = if is_stalled { self.now.0.saturating_sub(since.0) } else { 0 };
                 counters[id.index()] =
                     PortCounters { xmit_data: port.words, stalled: Time(port.stalled + going_on) };
             }
@@ -173,11 +166,8 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
 
     /// The mean number of open paths, over the pairs of hosts that have talked. Only DRB has any.
     pub fn open_paths(&self) -> Option<f64> {
-        let widths = self
-            .shards
-            .iter()
-            .flat_map(|shard| &shard.transport)
-            .flat_map(|transport| transport.widths(self.now));
+        let transports = self.shards.iter().flat_map(|shard| &shard.transport);
+        let widths = transports.flat_map(|transport| transport.widths(self.now));
         let (sum, count) = widths.fold((0, 0), |(sum, count), width| (sum + width, count + 1));
         matches!(self.setup.settings.paths, PathChoice::Drb(_))
             .then(|| sum.max(1) as f64 / f64::from(count.max(1)))
@@ -185,12 +175,8 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
 
     /// By job: when its last rank finished, if it is a program and all have.
     pub fn finished(&self) -> Vec<Option<Time>> {
-        let mut times: Vec<_> = self
-            .setup
-            .jobs
-            .iter()
-            .map(|job| matches!(job.work, Work::Program(_)).then_some(job.start))
-            .collect();
+        let start = |job: &Job| matches!(job.work, Work::Program(_)).then_some(job.start);
+        let mut times: Vec<_> = self.setup.jobs.iter().map(start).collect();
         for (&(job, _), process) in self.shards.iter().flat_map(|shard| &shard.programs.processes) {
             times[usize::from(job)] =
                 times[usize::from(job)].zip(process.finished).map(|(a, b)| a.max(b));

@@ -33,7 +33,7 @@ pub(crate) struct Row<'a> {
 }
 
 impl Options {
-    /// Those of this routing.
+    /// The options of this routing.
     pub fn new(fabric: &Fabric, routing: &Routing) -> Self {
         let graph = Graph::new(fabric);
         let lfts = &routing.lfts;
@@ -55,7 +55,8 @@ impl Options {
                 row[0] = next.is_some_and(|next| hops[next.index()] >= hops[switch.index()]).into();
                 for port in lfts.addresses().of(host).map(|to| lfts.get(switch, to)) {
                     if end == 1 || !(port == NO_ROUTE || row[1..end].contains(&port)) {
-                        (row[end], end) = (port, end + 1);
+                        row[end] = port;
+                        end += 1;
                     }
                 }
             }

@@ -24,14 +24,13 @@ impl<S: Scheduler> Shard<'_, S> {
         number: u8,
         vl: Option<Vl>,
     ) -> Option<(usize, Vl)> {
-        (number <= cell.highest).then_some(())?;
+        if number > cell.highest {
+            return None;
+        }
         let port = cell.zero as usize + usize::from(number);
         let id = PortId::new(cell.zero_id.index() + usize::from(number));
-        let vl = vl.unwrap_or_else(|| {
-            self.map
-                .unwrap_or_else(|| self.setup.routing.sl2vl.map(packet.input, id))
-                .get(packet.sl)
-        });
+        let own_map = || self.setup.routing.sl2vl.map(packet.input, id);
+        let vl = vl.unwrap_or_else(|| self.map.unwrap_or_else(own_map).get(packet.sl));
         let Port { role, far, .. } = self.ports[port];
         let leads_on = (role == Role::Trunk) & (packet.hops < MAX_HOPS)
             | (role == Role::Delivers) & (packet.host == EndpointId::new(far as usize));
@@ -57,19 +56,13 @@ impl<S: Scheduler> Shard<'_, S> {
             (buffer / BLOCK - lane.credits + waiting.sum::<u32>()).saturating_mul(BLOCK)
         };
         let backlog = |number: u8| {
-            self.lanes[(zero + usize::from(number.min(highest))) * self.vls..][..self.vls]
-                .iter()
-                .map(of_lane)
-                .fold(0, u32::saturating_add)
+            let first = (zero + usize::from(number.min(highest))) * self.vls;
+            self.lanes[first..][..self.vls].iter().map(of_lane).fold(0, u32::saturating_add)
         };
         let may_adapt = !pool[slot].is(Packet::REPLY | Packet::ORDERED);
-        let (port, vl) = router.route(Junction::new(
-            (cell.switch, host),
-            (hops, may_adapt),
-            &mut memo,
-            &mut cell.random,
-            &backlog,
-        ));
+        let Cell { switch, random, .. } = cell;
+        let at = Junction::new((*switch, host), (hops, may_adapt), &mut memo, random, &backlog);
+        let (port, vl) = router.route(at);
         self.pool[slot].memo = memo;
         (port, Some(if usize::from(vl.0) < self.vls { vl } else { Vl::DROP }))
     }
@@ -92,7 +85,8 @@ impl<S: Scheduler> Shard<'_, S> {
             Steering::Router(router) => self.ask_router(&**router, number, slot),
         };
         let (port, vl) = self.way(&self.cells[number as usize], &self.pool[slot], output, vl)?;
-        (self.pool[slot].output, self.pool[slot].next_vl) = (output, vl);
+        self.pool[slot].output = output;
+        self.pool[slot].next_vl = vl;
         Some(port)
     }
 
@@ -133,12 +127,8 @@ impl<S: Scheduler> Shard<'_, S> {
     #[inline(never)]
     pub fn admit<const FIFO: bool>(&mut self, cell: u32, now: Time, slot: u32) {
         let ports = [self.pool[slot].input, self.pool[slot].output];
-        self.queue::<FIFO>(
-            cell,
-            ports.map(|number| self.cells[cell as usize].zero as usize + usize::from(number)),
-            now,
-            slot,
-        );
+        let zero = self.cells[cell as usize].zero as usize;
+        self.queue::<FIFO>(cell, ports.map(|number| zero + usize::from(number)), now, slot);
     }
 
     /// Sends a packet straight on, or has it wait.
@@ -205,12 +195,8 @@ impl<S: Scheduler> Shard<'_, S> {
         let Packet { bytes, vl, next_vl, behind, input: number, .. } = self.pool[slot];
         if let Some(marker) = &mut self.marker {
             let lane = port * self.vls + usize::from(next_vl.0);
-            marker.leave(
-                lane,
-                &mut self.pool[slot],
-                self.lanes[lane].credits,
-                &mut self.cells[cell as usize].random,
-            );
+            let random = &mut self.cells[cell as usize].random;
+            marker.leave(lane, &mut self.pool[slot], self.lanes[lane].credits, random);
         }
         let least = self.least_stay(now, slot);
         let done = self.transmit(cell, port, next_vl, now, slot);
@@ -294,11 +280,8 @@ impl<S: Scheduler> Shard<'_, S> {
         self.note_waiting(port, 1, now);
         let Packet { bytes, vl, next_vl, .. } = self.pool[slot];
         if self.has_credits(port, next_vl, bytes) {
-            self.wake(
-                cell,
-                port,
-                self.ports[port].busy_until.max(self.readable(input, vl)).max(now),
-            );
+            let free_at = self.ports[port].busy_until.max(self.readable(input, vl));
+            self.wake(cell, port, free_at.max(now));
         }
     }
 
@@ -323,7 +306,8 @@ impl<S: Scheduler> Shard<'_, S> {
                     best = if turn <= best.0 { (turn, [slot, before]) } else { best };
                 }
             }
-            (before, slot) = (slot, next_queue);
+            before = slot;
+            slot = next_queue;
         }
         (best.1, ready, soonest)
     }
@@ -353,14 +337,11 @@ impl<S: Scheduler> Shard<'_, S> {
         }
         let others_wait = self.lane(port, Vl(0)).round.first != NONE;
         let out = &mut self.ports[port];
-        (out.waiting, out.last, out.stalled) =
-            (others_wait.into(), input, out.stalled + (now - busy_until).0);
-        self.forward::<true>(
-            cell,
-            [port - usize::from(output) + usize::from(input), port],
-            now,
-            slot,
-        );
+        out.waiting = others_wait.into();
+        out.last = input;
+        out.stalled += (now - busy_until).0;
+        let input = port - usize::from(output) + usize::from(input);
+        self.forward::<true>(cell, [input, port], now, slot);
         if others_wait {
             self.wake(cell, port, self.ports[port].busy_until);
         }

@@ -63,12 +63,8 @@ pub(crate) fn run<S: Scheduler>(shards: &mut [Shard<S>], from: Time, until: Time
         for (turn, mailboxes) in mailboxes.iter().cycle().enumerate() {
             shard.run(until.min(Time((now.0 | (window.0 - 1)) + 1)));
             let mut quiet_until = shard.scheduler.quiet_until();
-            for (outbox, mail) in shard
-                .outboxes
-                .iter_mut()
-                .zip(&mailboxes[own].mail)
-                .filter(|(outbox, _)| !outbox.is_empty())
-            {
+            let post = shard.outboxes.iter_mut().zip(&mailboxes[own].mail);
+            for (outbox, mail) in post.filter(|(outbox, _)| !outbox.is_empty()) {
                 quiet_until =
                     outbox.iter().fold(quiet_until, |soonest, (event, _)| soonest.min(event.time));
                 std::mem::swap(outbox, &mut mail.lock().expect("no thread has failed"));
@@ -76,19 +72,12 @@ pub(crate) fn run<S: Scheduler>(shards: &mut [Shard<S>], from: Time, until: Time
             mailboxes[own].quiet_until.store(quiet_until.0, Release);
             barrier.wait_for((turn + 1) * count);
             for mailbox in mailboxes {
-                mailbox.mail[own]
-                    .lock()
-                    .expect("no thread has failed")
-                    .drain(..)
-                    .for_each(|crossing| shard.receive(crossing));
+                for crossing in mailbox.mail[own].lock().expect("no thread has failed").drain(..) {
+                    shard.receive(crossing);
+                }
             }
-            now = Time(
-                mailboxes
-                    .iter()
-                    .map(|mailbox| mailbox.quiet_until.load(Acquire))
-                    .min()
-                    .expect("there is a shard"),
-            );
+            let times = mailboxes.iter().map(|mailbox| mailbox.quiet_until.load(Acquire));
+            now = Time(times.min().expect("there is a shard"));
             if now >= until {
                 return;
             }
@@ -96,7 +85,9 @@ pub(crate) fn run<S: Scheduler>(shards: &mut [Shard<S>], from: Time, until: Time
     };
     std::thread::scope(|scope| {
         let (first, others) = shards.split_first_mut().expect("there is a shard");
-        others.iter_mut().for_each(|shard| _ = scope.spawn(move || work(shard)));
+        for shard in others {
+            scope.spawn(move || work(shard));
+        }
         work(first);
     });
 }

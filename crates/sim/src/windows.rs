@@ -204,7 +204,8 @@ impl Scheduler for Windows {
             self.advance(until)?;
         }
         let entry = self.open[self.next];
-        (self.next, self.cell) = (self.next + 1, entry.cell);
+        self.next += 1;
+        self.cell = entry.cell;
         Some(self.event(self.window, entry))
     }
 

@@ -215,8 +215,8 @@ impl Blueprint {
         }
     }
 
-    /// Its cuts. Uniform traffic is taken to include a host's own share, which makes the relations
-    /// exact.
+    /// The fabric's cuts. Uniform traffic is taken to include a host's own share, which makes the
+    /// relations exact.
     pub fn cuts(&self) -> Cuts {
         let all = self.hosts();
         let ratio = |a: usize, b: usize| a as f64 / b as f64;

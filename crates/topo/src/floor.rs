@@ -286,7 +286,7 @@ impl<'a> Wired<'a> {
             let column = at % per_row;
             Cabinet {
                 row: row as u32,
-                column: if row % 2 == 0 { column } else { per_row - 1 - column } as u32,
+                column: if row.is_multiple_of(2) { column } else { per_row - 1 - column } as u32,
             }
         };
         self.fill(

@@ -234,7 +234,7 @@ pub fn largest_torus(radix: usize, (dimensions, longest): TorusLimits) -> Option
     all.filter(|torus| torus.switches()[0].1 <= radix).max_by_key(Blueprint::hosts)
 }
 
-/// Those with a = 2p = 2h and any number of groups, the largest last.
+/// The dragonflies with a = 2p = 2h and any number of groups, the largest last.
 pub fn balanced_dragonflies(radix: usize) -> impl Iterator<Item = Blueprint> {
     (1..=(radix + 1) / 4).flat_map(|h| {
         (2..=2 * h * h + 1).map(move |groups| Blueprint::Dragonfly { p: h, a: 2 * h, h, groups })

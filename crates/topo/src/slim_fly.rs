@@ -18,7 +18,9 @@ impl Field {
     fn new(q: usize) -> Option<Self> {
         let p = (2..=q).find(|&p| q.is_multiple_of(p))?;
         let mut field = Self { p, q, powers: Vec::new() };
-        (p.pow(q.ilog(p)) == q).then_some(())?;
+        if p.pow(q.ilog(p)) != q {
+            return None;
+        }
         // Try each value for x^n, until the powers of x reach every element but 0.
         field.powers = (1..q).find_map(|top| {
             let times_x =

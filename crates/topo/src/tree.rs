@@ -100,7 +100,8 @@ fn wire(radix: usize, hosts: usize, rails: usize, above: &[Level]) -> Result<Wir
                 .flat_map(|up| std::iter::repeat_n(up, trunk))
                 .for_each(|&up| wiring.connect(switch, up));
         }
-        (below, tops) = (level, tops * parents);
+        below = level;
+        tops *= parents;
     }
     Ok(wiring)
 }

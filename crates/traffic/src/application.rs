@@ -273,7 +273,10 @@ impl Stepper {
             Signal::Start => self.has_started = true,
             Signal::Sent(_) => self.sending -= 1,
             Signal::Received(step) => _ = self.received.insert(step),
-            Signal::Computed(_) => (self.is_computing, self.has_computed) = (false, true),
+            Signal::Computed(_) => {
+                self.is_computing = false;
+                self.has_computed = true;
+            }
         }
         loop {
             self.awaited.take_if(|step| self.received.remove(step));
@@ -291,8 +294,9 @@ impl Stepper {
             }
             let Step { sends, receives } = application.step(rank, self.next);
             let number = self.next;
-            (self.sending, self.awaited, self.next) =
-                (sends.len(), (receives > 0).then_some(number), number + 1);
+            self.sending = sends.len();
+            self.awaited = (receives > 0).then_some(number);
+            self.next = number + 1;
             actions.extend(sends.into_iter().map(|(to, bytes)| Action::Send { to, bytes, number }));
         }
     }

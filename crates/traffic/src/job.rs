@@ -85,9 +85,9 @@ pub struct Offer {
 /// What a job does.
 #[derive(Clone, Debug)]
 pub enum Work {
-    /// It offers a load.
+    /// The job offers a load.
     Offer(Offer),
-    /// Its messages wait for each other, and it finishes.
+    /// The job's messages wait for each other, and it finishes.
     Program(Program),
 }
 
@@ -117,7 +117,7 @@ pub struct Job {
     pub ranks: Vec<EndpointId>,
     /// When it starts.
     pub start: Time,
-    /// Its SLs, in place of the routing's own.
+    /// The job's SLs, in place of the routing's own.
     pub sl: Option<Chooser>,
     /// What it does.
     pub work: Work,
@@ -134,7 +134,7 @@ impl Job {
         Self { ranks, start: Time(0), sl: None, work: Work::Offer(offer) }
     }
 
-    /// Its fixed flows, if it has any. Otherwise each rank counts as one flow.
+    /// The job's fixed flows, if it has any. Otherwise each rank counts as one flow.
     pub fn flows(&self) -> Option<&[Flow]> {
         match &self.work {
             Work::Offer(Offer { targets: Targets::Flows(flows), .. }) => Some(flows),

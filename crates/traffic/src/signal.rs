@@ -5,7 +5,7 @@ use hopweave_model::Time;
 /// What has happened to a rank. Numbers are those of its own actions, or of the sender's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Signal {
-    /// Its job starts.
+    /// The rank's job starts.
     Start,
     /// The last byte of a message has left it.
     Sent(u32),

@@ -53,7 +53,7 @@ pub struct Dependency {
 /// A whole run that can finish.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trace {
-    /// Those of one rank stand together.
+    /// The operations of one rank stand together.
     pub operations: Vec<Operation>,
     /// In order.
     pub dependencies: Vec<Dependency>,
@@ -73,7 +73,8 @@ impl Trace {
         let mut spans = vec![0..0; ranks];
         let mut start = 0;
         for own in operations.chunk_by(|a, b| a.rank == b.rank) {
-            (spans[own[0].rank as usize], start) = (start..start + own.len(), start + own.len());
+            spans[own[0].rank as usize] = start..start + own.len();
+            start += own.len();
         }
         let has_wildcards = operations
             .iter()

@@ -43,20 +43,16 @@ impl<'a> Spread<'a> {
             |port: PortId| fabric.port(port).peer.map_or(0, |peer| fabric.port(peer).number);
         self.search += 1;
         // A switch, the port that leads into it, and the channel that is held if its wait counts.
-        let mut stack = Vec::from_iter(
-            groups
-                .iter()
-                .filter_map(|(_, group)| Some((group.switch?, group.input, None::<Channel>))),
-        );
+        let start = |group: &Group| Some((group.switch?, group.input, None::<Channel>));
+        let mut stack = Vec::from_iter(groups.iter().filter_map(|(_, group)| start(group)));
         while let Some((switch, number, held)) = stack.pop() {
             fault = fault.or(escape.outcome(switch).err().map(|(switch, why)| (switch, why, 0)));
             for (offset, address) in routing.lfts.addresses().of(to).enumerate() {
+                let step = routing.lfts.step(fabric, switch, address, to);
                 let step =
-                    routing.lfts.step(fabric, switch, address, to).and_then(|(port, next)| {
-                        match routing.sl2vl.map(number, port).get(sl) {
-                            Vl::DROP => Err(Stop::DroppedSl),
-                            vl => Ok((Channel { port, vl }, next)),
-                        }
+                    step.and_then(|(port, next)| match routing.sl2vl.map(number, port).get(sl) {
+                        Vl::DROP => Err(Stop::DroppedSl),
+                        vl => Ok((Channel { port, vl }, next)),
                     });
                 let (channel, next) = match step {
                     Ok((channel, Some(next))) => (channel, next),
@@ -90,26 +86,23 @@ impl<'a> Spread<'a> {
         groups: impl Iterator<Item = &'g Group>,
         waits: &Waits,
     ) -> Vec<Blockage> {
-        let mut groups = Vec::from_iter(
-            groups.map(|group| (self.routing.sls.get(group.members[0], to.into()), group)),
-        );
+        let sl = |group: &Group| self.routing.sls.get(group.members[0], to.into());
+        let mut groups = Vec::from_iter(groups.map(|group| (sl(group), group)));
         groups.sort_by_key(|(sl, _)| *sl);
         let mut blockages = Vec::new();
         for alike in groups.chunk_by(|a, b| a.0 == b.0) {
             // Only a fault needs a search for each group, to tell whom it concerns.
-            for one in self.search((escape, to), alike, waits).iter().flat_map(|_| alike.chunks(1))
-            {
+            if self.search((escape, to), alike, waits).is_none() {
+                continue;
+            }
+            for one in alike.chunks(1) {
                 let mut senders = one[0].1.members.iter().filter(|&&member| member != to);
-                if let (Some((switch, why, offset)), Some(&from)) =
-                    (self.search((escape, to), one, waits), senders.next())
+                if let Some((switch, why, offset)) = self.search((escape, to), one, waits)
+                    && let Some(&from) = senders.next()
                 {
                     let example = (self.routing.lfts.addresses().nth(to, offset), from);
-                    blockages.push(Blockage {
-                        switch: Some(switch),
-                        why,
-                        pairs: 1 + senders.count() as u64,
-                        example,
-                    });
+                    let pairs = 1 + senders.count() as u64;
+                    blockages.push(Blockage { switch: Some(switch), why, pairs, example });
                 }
             }
         }

@@ -63,7 +63,8 @@ type Blockages = BTreeMap<(Option<SwitchId>, Stop), Blockage>;
 
 fn count(blockages: &mut Blockages, new: Blockage) {
     let known = blockages.entry((new.switch, new.why)).or_insert(Blockage { pairs: 0, ..new });
-    (known.pairs, known.example) = (known.pairs + new.pairs, known.example.min(new.example));
+    known.pairs += new.pairs;
+    known.example = known.example.min(new.example);
 }
 
 /// What all threads share. Index 0 is for paths between hosts, and 1 for the rest.
@@ -124,20 +125,23 @@ pub fn check_with(
         let failed = vec![None; proof.senders.groups.len()];
         let spread = routing.adaptivity.map(|_| Spread::new(fabric, routing));
         let mut tally = Tally { trace, spread, routes, blockages: Default::default(), failed };
-        fabric.endpoints().skip(first).step_by(shares).for_each(|to| proof.follow(to, &mut tally));
-        (
-            tally.routes,
-            tally.blockages,
-            tally.spread.map_or(Vl(0), |spread| spread.top_vl).max(tally.trace.top_vl),
-        )
+        for to in fabric.endpoints().skip(first).step_by(shares) {
+            proof.follow(to, &mut tally);
+        }
+        let top_vl = tally.spread.map_or(Vl(0), |spread| spread.top_vl).max(tally.trace.top_vl);
+        (tally.routes, tally.blockages, top_vl)
     };
     let mut routes = vec![0; inputs.len()];
     let mut blockages = <[Blockages; 2]>::default();
     for (part, found, top_vl) in (0..shares).into_par_iter().map(share).collect::<Vec<_>>() {
         vls = vls.max(usize::from(top_vl.0) + 1);
-        routes.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
+        for (sum, part) in routes.iter_mut().zip(part) {
+            *sum += part;
+        }
         for (all, found) in blockages.iter_mut().zip(found) {
-            found.into_values().for_each(|blockage| count(all, blockage));
+            for blockage in found.into_values() {
+                count(all, blockage);
+            }
         }
     }
 
@@ -158,14 +162,8 @@ pub fn check_with(
         });
     }
     let count = fabric.hosts().len() as u64;
-    Verdict {
-        pairs: count * count.saturating_sub(1),
-        hosts,
-        management,
-        multicast_cycle,
-        routes,
-        vls,
-    }
+    let pairs = count * count.saturating_sub(1);
+    Verdict { pairs, hosts, management, multicast_cycle, routes, vls }
 }
 
 impl Proof<'_> {
@@ -181,15 +179,13 @@ impl Proof<'_> {
                 let arrives = |group: &&Group| {
                     group.is_host && self.fault(&tally.trace, group, to, owner).is_none()
                 };
-                let found = spread.follow(
-                    &tally.trace,
-                    owner,
-                    self.senders.groups.iter().filter(arrives),
-                    &self.waits[0],
-                );
-                found.into_iter().for_each(|blockage| count(&mut tally.blockages[0], blockage));
+                let groups = self.senders.groups.iter().filter(arrives);
+                for blockage in spread.follow(&tally.trace, owner, groups, &self.waits[0]) {
+                    count(&mut tally.blockages[0], blockage);
+                }
             }
             let counts = to == owner.into() && fabric.is_host(owner);
+            // The usual case: on one lane with no fault, a single sweep serves all senders.
             if let Some(vl) = self.only_lane.filter(|_| tally.trace.all_arrive) {
                 if fabric.is_host(owner) {
                     tally.trace.through.copy_from_slice(&self.hosts);

@@ -56,21 +56,17 @@ pub(crate) struct Trace<'a> {
 impl<'a> Trace<'a> {
     pub fn new(fabric: &'a Fabric, inputs: &'a [u8]) -> Self {
         let count = fabric.switches().len();
-        let hops = vec![None; count];
-        let outcomes = vec![None; count];
-        let followed = vec![0; 16 * count];
-        let through = vec![0; count];
         Self {
             fabric,
             inputs,
-            hops,
-            outcomes,
+            hops: vec![None; count],
+            outcomes: vec![None; count],
             order: Vec::new(),
-            followed,
+            followed: vec![0; 16 * count],
             dirty_sls: 0,
             all_arrive: false,
             top_vl: Vl(0),
-            through,
+            through: vec![0; count],
         }
     }
 
@@ -94,7 +90,8 @@ impl<'a> Trace<'a> {
                 Err(stop) => (None, Some(Err((switch, stop)))),
             };
             self.all_arrive &= !matches!(outcome, Some(Err(_)));
-            (self.hops[switch.index()], self.outcomes[switch.index()]) = (hop, outcome);
+            self.hops[switch.index()] = hop;
+            self.outcomes[switch.index()] = outcome;
         }
         for mut switch in self.fabric.switches() {
             let first = self.order.len();
@@ -122,18 +119,15 @@ impl<'a> Trace<'a> {
     pub fn add_all(&mut self, vl: Vl, waits: &[Waits; 2], mut routes: Option<&mut [u64]>) {
         self.top_vl = self.top_vl.max(vl);
         for switch in self.order.iter().rev() {
-            let (Some(hop), count) = (self.hops[switch.index()], self.through[switch.index()])
-            else {
-                continue;
-            };
+            let Some(hop) = self.hops[switch.index()] else { continue };
+            let count = self.through[switch.index()];
             self.through[hop.next.index()] += count;
-            routes.iter_mut().for_each(|routes| routes[hop.port.index()] += u64::from(count));
+            if let Some(routes) = &mut routes {
+                routes[hop.port.index()] += u64::from(count);
+            }
             if let Some(onward) = self.hops[hop.next.index()] {
-                waits[usize::from(count == 0)].add(
-                    Channel { port: hop.port, vl },
-                    onward.number,
-                    vl,
-                );
+                let held = Channel { port: hop.port, vl };
+                waits[usize::from(count == 0)].add(held, onward.number, vl);
             }
         }
     }
@@ -147,7 +141,7 @@ impl<'a> Trace<'a> {
     pub fn add_loads(&mut self, routes: &mut [u64]) {
         for switch in self.order.iter().rev() {
             let count = self.through[switch.index()];
-            if let (Some(hop), 1..) = (self.hops[switch.index()], count) {
+            if let Some(hop) = self.hops[switch.index()].filter(|_| count > 0) {
                 routes[hop.port.index()] += u64::from(count);
                 self.through[hop.next.index()] += count;
             }
@@ -160,15 +154,13 @@ impl<'a> Trace<'a> {
     pub fn add_waits(
         &mut self,
         routing: &Routing,
-        from: SwitchId,
-        input: u8,
+        mut switch: SwitchId,
+        mut input: u8,
         sl: Sl,
         waits: &Waits,
     ) {
         self.dirty_sls |= 1 << sl.0;
         let followed = &mut self.followed[usize::from(sl.0) * self.hops.len()..];
-        let mut switch = from;
-        let mut input = input;
         let mut held = None;
         while let Some(hop) = self.hops[switch.index()] {
             let vl = routing.sl2vl.map(input, hop.port).get(sl);
@@ -183,7 +175,9 @@ impl<'a> Trace<'a> {
                 return;
             }
             self.top_vl = self.top_vl.max(vl);
-            (switch, input, held) = (hop.next, hop.input, Some(Channel { port: hop.port, vl }));
+            switch = hop.next;
+            input = hop.input;
+            held = Some(Channel { port: hop.port, vl });
         }
     }
 
@@ -207,7 +201,8 @@ impl<'a> Trace<'a> {
                 return Some(switch);
             }
             let hop = self.hops[switch.index()]?;
-            (switch, input) = (hop.next, hop.input);
+            switch = hop.next;
+            input = hop.input;
         }
     }
 }

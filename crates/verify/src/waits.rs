@@ -80,17 +80,22 @@ impl<'a> Waits<'a> {
     pub fn order(&self, wished: &[u32]) -> Option<Vec<u32>> {
         let count = self.rows.len() * self.lanes;
         let mut before = vec![0_u32; count];
-        (0..count).flat_map(|channel| self.successors(channel)).for_each(|next| before[next] += 1);
+        for next in (0..count).flat_map(|channel| self.successors(channel)) {
+            before[next] += 1;
+        }
         let entry = |channel: usize| Reverse((wished.get(channel).copied(), channel));
         let mut free: BinaryHeap<_> =
             (0..count).filter(|&channel| before[channel] == 0).map(entry).collect();
         let mut places = vec![0; count];
         let mut placed = 0;
         while let Some(Reverse((_, channel))) = free.pop() {
-            (places[channel], placed) = (placed, placed + 1);
+            places[channel] = placed;
+            placed += 1;
             for next in self.successors(channel) {
                 before[next] -= 1;
-                free.extend((before[next] == 0).then(|| entry(next)));
+                if before[next] == 0 {
+                    free.push(entry(next));
+                }
             }
         }
         (placed as usize == count).then_some(places)
@@ -104,28 +109,25 @@ impl<'a> Waits<'a> {
         for ports in groups.0.values() {
             let members = |node| {
                 let start = ports.partition_point(|&port| fabric.port(port).node < node);
-                ports[start..]
-                    .iter()
-                    .copied()
-                    .take_while(move |&port| fabric.port(port).node == node)
+                let rest = ports[start..].iter().copied();
+                rest.take_while(move |&port| fabric.port(port).node == node)
             };
             for &port in ports.iter().filter(|&&port| fabric.is_trunk(port)) {
-                let (node, Some(entry)) = (fabric.port(port).node, fabric.port(port).peer) else {
-                    continue;
-                };
-                let held = members(node)
+                let Some(entry) = fabric.port(port).peer else { continue };
+                let held = members(fabric.port(port).node)
                     .filter(|&input| input != port)
                     .fold(0_u16, |vls, input| vls | 1 << vl(input, port).0);
-                let onward = members(fabric.port(entry).node)
-                    .filter(|&onward| onward != entry && fabric.is_trunk(onward));
-                for onward in onward.filter(|&onward| usize::from(vl(entry, onward).0) < self.lanes)
-                {
+                for onward in members(fabric.port(entry).node) {
+                    if onward == entry || !fabric.is_trunk(onward) {
+                        continue;
+                    }
+                    let next_vl = vl(entry, onward);
+                    if usize::from(next_vl.0) >= self.lanes {
+                        continue;
+                    }
+                    let number = fabric.port(onward).number;
                     for lane in (0..self.lanes as u8).filter(|lane| held >> lane & 1 == 1) {
-                        self.add(
-                            Channel { port, vl: Vl(lane) },
-                            fabric.port(onward).number,
-                            vl(entry, onward),
-                        );
+                        self.add(Channel { port, vl: Vl(lane) }, number, next_vl);
                     }
                 }
             }

@@ -10,7 +10,7 @@ const THRESHOLD: u64 = 4;
 const RATE: u64 = 16;
 
 impl OpensmConf {
-    /// Its congestion control, if that is on. What it leaves unset stays as in `usual`.
+    /// The congestion control, if that is on. What the file leaves unset stays as in `usual`.
     pub fn congestion_control(
         &self,
         mut usual: CongestionControl,

@@ -116,7 +116,7 @@ impl Engines {
         self.listed().len() < self.names.len()
     }
 
-    /// Those that are listed and compute routes themselves.
+    /// The engines that are listed and compute routes themselves.
     pub fn listed(&self) -> Vec<&str> {
         self.names
             .iter()

@@ -43,7 +43,8 @@ const WORDS: &str = "cc_max_outstanding_mads cc_sw_cong_setting_control_map log_
 
 const LONGS: &str = "cc_key guid m_key sa_key sm_key subnet_prefix";
 
-const TEXTS: &str = "cc_cct cc_sw_cong_setting_credit_mask cc_sw_cong_setting_credit_starvation_return_delay \
+const TEXTS: &str = "cc_cct cc_sw_cong_setting_credit_mask \
+     cc_sw_cong_setting_credit_starvation_return_delay \
      cc_sw_cong_setting_victim_mask cn_guid_file console dimn_ports_file dump_files_dir \
      event_db_dump_file event_plugin_name event_plugin_options guid_routing_order_file \
      hop_weights_file ids_guid_file io_guid_file lfts_file lid_matrix_dump_file log_file \

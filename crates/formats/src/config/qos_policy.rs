@@ -12,7 +12,7 @@ pub(crate) fn recognise(text: &str) -> bool {
     TOP.iter().any(|name| name.eq_ignore_ascii_case(text))
 }
 
-/// Its port groups, levels and rules.
+/// Counts a policy's port groups, levels and rules.
 pub(crate) fn count(lines: &mut Lines) -> Result<[u64; 3], Diagnostic> {
     let mut open = Vec::<String>::new();
     let mut counts = [0; 3];

@@ -33,7 +33,9 @@ impl TablesReader<'_> {
         }
         for (switch, dump) in fabric.switches().zip(&self.dumps) {
             for (guid, port) in dump.iter().flat_map(|dump| &dump.by_guid) {
-                by_guid.get(guid).inspect(|&&endpoint| lfts.set(switch, endpoint.into(), *port));
+                if let Some(&endpoint) = by_guid.get(guid) {
+                    lfts.set(switch, endpoint.into(), *port);
+                }
             }
         }
         self.check_last_hops(&lfts)?;

@@ -79,7 +79,8 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
         assembly.line = line.number;
         let text = line.text();
         if let Some(name) = marker(&text, "START_") {
-            (section, columns) = (Some(name), None);
+            section = Some(name);
+            columns = None;
         } else if marker(&text, "END_").is_some() {
             seen.extend(
                 section.take().and_then(|name| CABLING.into_iter().find(|known| *known == name)),
@@ -227,8 +228,8 @@ fn health(section: &str, columns: &Columns, cells: &[&str]) -> PortSample {
                 (!["", "N/A", "NA"].contains(&serial)).then(|| as_text(serial).into_owned());
         }
         "PHY_DB16" => {
-            (sample.raw_ber, sample.effective_ber) =
-                (ber("field12", "field13"), ber("field14", "field15"))
+            sample.raw_ber = ber("field12", "field13");
+            sample.effective_ber = ber("field14", "field15");
         }
         _ => {
             let mut found: Vec<_> = columns

@@ -105,7 +105,8 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
             {
                 // An adapter's node GUID is not given, so its first port's stands for it.
                 *guid = guid.or(row.near.guid);
-                (row.node, row.near.name) = (guid.map(|guid| (*kind, guid)), name.clone());
+                row.node = guid.map(|guid| (*kind, guid));
+                row.near.name = name.clone();
                 row.near.guid = row.near.guid.or(*guid);
             }
             if row.near.guid.is_none() {
@@ -150,7 +151,9 @@ fn assemble(rows: &[Row], assembly: &mut Assembly) -> Result<(), Diagnostic> {
         let Some(near) = side(&row.near, row.node) else { continue };
         let near = Side { name: &row.near.name, ..near };
         let own = assembly.side(near)?;
-        row.near.panel.inspect(|panel| assembly.builder.set_label(own, &panel.to_string()));
+        if let Some(panel) = row.near.panel {
+            assembly.builder.set_label(own, &panel.to_string());
+        }
         let Some(far) = &row.far else { continue };
         let back = by_link.get(&key(far, &row.near)).map_or(&[][..], Vec::as_slice);
         let alone = back.len() == 1;

@@ -147,7 +147,8 @@ impl Reader {
             let used = if kind == NodeKind::Switch { 1 } else { u64::from(ports) + 1 };
             *next = next.wrapping_add(used);
         }
-        (draft.kind, draft.line) = (kind, Some(assembly.line));
+        draft.kind = kind;
+        draft.line = Some(assembly.line);
         comment.word("#");
         if let Some(name) = comment.description() {
             name.clone_into(&mut draft.name);

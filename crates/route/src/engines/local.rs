@@ -20,8 +20,8 @@ pub(crate) const ROOT_WORK: usize = 3_000_000;
 pub struct MinHop;
 
 impl MinHop {
-    /// Its tables at a sweep that finds the cabling unchanged: it keeps each installed entry that
-    /// is minimal.
+    /// Minhop's tables at a sweep that finds the cabling unchanged: it keeps each installed entry
+    /// that is minimal.
     pub fn keeping(request: &Request, installed: &Lfts) -> Result<Lfts, Diagnostic> {
         least_used_within(request, &Permitted::minimal(&request.graph), Some(installed))
     }
@@ -55,12 +55,8 @@ impl RoutingEngine for UpDn {
             // Whether one order of LIDs overloads a link of a worn tree is a matter of luck. With
             // an LMC, a moved route would join that of another of its host's LIDs.
             if request.addresses.all().len() == request.fabric.endpoints().len() {
-                shave(
-                    request,
-                    &permitted,
-                    &mut lfts,
-                    (request.passes_within(80_000_000) - 1).min(4),
-                );
+                let rounds = (request.passes_within(80_000_000) - 1).min(4);
+                shave(request, &permitted, &mut lfts, rounds);
             }
             return Ok(lfts.into());
         }
@@ -165,11 +161,8 @@ pub(super) fn least_used(
                 } else {
                     // The further LIDs of a port go to other neighbours, then by other cables.
                     let repeats = |hop: &Hop| {
-                        taken
-                            .iter()
-                            .filter(|t| t.to == hop.to)
-                            .map(|t| 1 + usize::from(t.link == hop.link))
-                            .sum::<usize>()
+                        let same_way = taken.iter().filter(|t| t.to == hop.to);
+                        same_way.map(|t| 1 + usize::from(t.link == hop.link)).sum::<usize>()
                     };
                     hops.iter().min_by_key(|hop| (repeats(hop), used[hop.link.index()]))
                 };
@@ -181,11 +174,8 @@ pub(super) fn least_used(
                     let [from, to] = [switch, target.switch].map(|end| &fabric.node(end).name);
                     let message =
                         format!("a cable is missing on this engine's only way from {from} to {to}");
-                    return Err(Diagnostic::error(
-                        "route::unsuited",
-                        message,
-                        "weave, updn and nue suit any fabric",
-                    ));
+                    let help = "weave, updn and nue suit any fabric";
+                    return Err(Diagnostic::error("route::unsuited", message, help));
                 };
                 used[hop.link.index()] += counts;
                 taken.push(hop);

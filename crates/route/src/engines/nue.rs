@@ -19,13 +19,11 @@ impl RoutingEngine for Nue {
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
         let senders = Senders::new(request.fabric, &request.classes);
         let vls = request.vls.unwrap_or(1).clamp(1, 15);
-        let roots = roots(request).into_iter();
-        super::least_loaded(
-            request,
-            roots.map(|root| {
-                nue(request, &senders, vls, root).map(|(acyclic, lfts)| acyclic.finish(lfts))
-            }),
-        )
+        let attempt = |root| {
+            let (acyclic, lfts) = nue(request, &senders, vls, root)?;
+            Ok(acyclic.finish(lfts))
+        };
+        super::least_loaded(request, roots(request).into_iter().map(attempt))
     }
 }
 
@@ -49,13 +47,8 @@ pub(crate) fn nue<'a>(
         loads = Loads::new(fabric, graph);
         for target in &plane.targets {
             plane.set_tolls(graph, target, &lfts, &mut loads);
-            acyclic.replace(
-                target,
-                lfts.column_mut(target.address),
-                senders.to(target),
-                &mut loads,
-                false,
-            );
+            let column = lfts.column_mut(target.address);
+            acyclic.replace(target, column, senders.to(target), &mut loads, false);
         }
     }
     acyclic.route_others(request, &mut lfts, &mut loads);

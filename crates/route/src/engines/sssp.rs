@@ -141,8 +141,8 @@ fn shortest(request: &Request, kind: Trees) -> Result<Lfts, Diagnostic> {
                             best = (total, hop.link);
                         }
                     }
-                    (cost[switch.index()], column[switch.index()]) =
-                        (best.0, graph.link(best.1).number);
+                    cost[switch.index()] = best.0;
+                    column[switch.index()] = graph.link(best.1).number;
                 }
                 routes(column, &mut tree);
                 loads.add(&tree);

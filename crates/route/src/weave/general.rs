@@ -34,7 +34,8 @@ enum Start {
     Minimal,
 }
 
-/// A safe routing, and the dependency graphs within which it can change, unless its SLs depend on the source.
+/// A safe routing, and the dependency graphs within which it can change, unless its SLs depend on
+/// the source.
 struct Candidate<'a> {
     routing: Routing,
     acyclic: Option<Acyclic<'a>>,
@@ -52,12 +53,10 @@ impl Candidate<'_> {
 /// The dependency graph of tables on one VL. Returns `None` unless they are free of credit loops.
 fn adopted<'a>(request: &'a Request, lfts: &mut Lfts) -> Option<Acyclic<'a>> {
     let mut acyclic = Acyclic::new(request, 1);
-    request
-        .targets()
-        .iter()
-        .flatten()
-        .all(|target| acyclic.adopt(target, lfts.column_mut(target.address)))
-        .then_some(acyclic)
+    let targets = request.targets().concat();
+    let is_safe =
+        targets.iter().all(|target| acyclic.adopt(target, lfts.column_mut(target.address)));
+    is_safe.then_some(acyclic)
 }
 
 fn begin<'a>(
@@ -67,11 +66,11 @@ fn begin<'a>(
     shares: usize,
 ) -> Option<Candidate<'a>> {
     let graph = &request.graph;
-    let finished = |routing: Routing| Candidate {
-        loads: base_loads(request, senders, &routing.lfts),
-        routing,
-        acyclic: None,
+    let finished = |routing: Routing| {
+        let loads = base_loads(request, senders, &routing.lfts);
+        Candidate { routing, acyclic: None, loads }
     };
+    let in_layers = |lfts| layered(request, lfts, false).ok().map(finished);
     let climbed = |permitted: &Permitted| {
         let mut lfts = crate::engines::within(request, permitted).ok()?;
         climb(request, senders, permitted, &request.targets().concat(), &mut lfts);
@@ -79,17 +78,14 @@ fn begin<'a>(
     };
     let (acyclic, mut lfts) = match start {
         Start::Nue(vls, root) => {
-            nue(request, senders, vls, root).map(|(acyclic, lfts)| (Some(acyclic), lfts)).ok()?
+            let (acyclic, lfts) = nue(request, senders, vls, root).ok()?;
+            (Some(acyclic), lfts)
         }
         Start::UpDown(nth) => {
             (None, climbed(&Permitted::rooted(graph, *centres(graph).get(nth / 2)?, nth % 2 == 0))?)
         }
         Start::Given(lfts) => (None, lfts),
-        Start::Minimal => {
-            return layered(request, climbed(&Permitted::minimal(graph))?, false)
-                .ok()
-                .map(finished);
-        }
+        Start::Minimal => return in_layers(climbed(&Permitted::minimal(graph))?),
         Start::Engine(engine) => {
             let routing = engine.route(request).ok()?;
             if routing.sl2vl.as_shared().is_none() {
@@ -98,7 +94,7 @@ fn begin<'a>(
             let mut lfts = routing.lfts.clone();
             match adopted(request, &mut lfts) {
                 Some(acyclic) => (Some(acyclic), lfts),
-                None => return layered(request, routing.lfts, false).ok().map(finished),
+                None => return in_layers(routing.lfts),
             }
         }
     };
@@ -125,9 +121,7 @@ pub(super) fn weave(
 ) -> Result<Routing, Diagnostic> {
     // VL 15 carries no data.
     let vls = request.vls.unwrap_or(1).clamp(1, 15);
-    let mut own = request.clone();
-    own.vls = Some(vls);
-    let request = &own;
+    let request = &Request { vls: Some(vls), ..request.clone() };
     request.last_hops()?;
     let tries = request.passes_within(WORK).min(8);
     let first_load = |root| {
@@ -141,10 +135,8 @@ pub(super) fn weave(
         ranked.sort_unstable();
         roots = ranked.into_iter().take(tries).map(|(_, root)| root).collect();
     }
-    let mut starts: Vec<_> = (0..tries)
-        .map(Start::UpDown)
-        .chain(roots.iter().map(|&root| Start::Nue(vls, root)))
-        .collect();
+    let mut starts: Vec<_> = (0..tries).map(Start::UpDown).collect();
+    starts.extend(roots.iter().map(|&root| Start::Nue(vls, root)));
     starts.extend(on_tree.map(Start::Given));
     starts.extend([Start::Engine(&Dor), Start::Engine(&MinHop)]);
     if vls > 1 {
@@ -168,15 +160,14 @@ pub(super) fn weave(
     let Candidate { mut routing, mut acyclic, .. } =
         usable.min_by(|a, b| score(a).total_cmp(&score(b))).expect("Nue suits every fabric");
 
-    if let Some((repaired, lfts)) = request
-        .previous
-        .and_then(|previous| repair::off_tree(request, senders, previous, &routing.lfts))
+    if let Some(previous) = request.previous
+        && let Some((repaired, lfts)) = repair::off_tree(request, senders, previous, &routing.lfts)
     {
-        (routing, acyclic) = (lfts.into(), Some(repaired));
+        routing = lfts.into();
+        acyclic = Some(repaired);
     }
-    if let Some(Acyclic { layers, layer_of, .. }) = acyclic {
-        let places = layers.into_iter().map(|turns| turns.into_places()).collect();
-        tailor(request, &Freedom::Order(places, layer_of), &mut routing.lfts);
+    if let Some(acyclic) = acyclic {
+        tailor(request, &Freedom::from(acyclic), &mut routing.lfts);
     }
     Ok(routing)
 }

@@ -19,7 +19,9 @@ impl<'a> Pass for Polisher<'a, '_> {
     type Saved = Acyclic<'a>;
 
     fn pass(&mut self, lfts: &mut Lfts, loads: &mut Loads, _: usize) -> usize {
-        self.acyclic.layers.iter_mut().for_each(|turns| turns.forget_refusals());
+        for turns in &mut self.acyclic.layers {
+            turns.forget_refusals();
+        }
         let mut moved = 0;
         for target in &self.plane.targets {
             self.plane.set_tolls(&self.request.graph, target, lfts, loads);

@@ -36,7 +36,7 @@ fn press<'a>(
     mut pass: impl FnMut(&Plane, &mut Lfts, &mut Loads, usize),
 ) -> bool {
     let Request { fabric, graph, .. } = request;
-    planes.into_iter().all(|mut plane| {
+    for mut plane in planes {
         let loads_of = |lfts: &Lfts| {
             let mut loads = Loads::new(fabric, graph);
             add_loads(graph, plane.targets.iter().copied(), plane.senders, lfts, &mut loads);
@@ -44,7 +44,7 @@ fn press<'a>(
         };
         let mut loads = loads_of(lfts);
         let ceiling = slack * loads_of(fresh).max();
-        TOLLS.iter().enumerate().any(|(turn, toll)| {
+        for (turn, toll) in TOLLS.iter().enumerate() {
             // Aiming lower leaves room for the last routes that must go somewhere: by 1%, and by 2%
             // more in each of the last five turns, when the other choice is fresh tables.
             loads.ceiling = ceiling * (0.99 - 0.02 * turn.saturating_sub(6) as f32);
@@ -52,9 +52,15 @@ fn press<'a>(
             if turn == 0 || loads.max() > ceiling {
                 pass(&plane, lfts, &mut loads, turn);
             }
-            loads.max() <= ceiling
-        })
-    })
+            if loads.max() <= ceiling {
+                break;
+            }
+        }
+        if loads.max() > ceiling {
+            return false;
+        }
+    }
+    true
 }
 
 /// Takes each entry of `previous` that is a permitted hop.
@@ -89,11 +95,8 @@ pub(super) fn on_tree(
     let pass = |plane: &Plane, lfts: &mut Lfts, loads: &mut Loads, turn| {
         _ = Climber::new(graph, &tree.permitted, plane).pass(lfts, loads, turn)
     };
-    if press(request, planes, [previous, &fresh], SLACKS[0], &mut lfts, pass) {
-        lfts
-    } else {
-        fresh
-    }
+    let is_close = press(request, planes, [previous, &fresh], SLACKS[0], &mut lfts, pass);
+    if is_close { lfts } else { fresh }
 }
 
 /// Returns `None` if the old tables leave no safe way to some switch, or cannot be brought close to
@@ -107,11 +110,8 @@ pub(super) fn off_tree<'a>(
     let graph = &request.graph;
     let mut lfts = previous.clone();
     let mut acyclic = Acyclic::new(request, 1);
-    let others = request
-        .targets()
-        .into_iter()
-        .flatten()
-        .filter(|target| !request.fabric.is_host(target.endpoint));
+    let mut others = request.targets().concat();
+    others.retain(|target| !request.fabric.is_host(target.endpoint));
     let mut loads = Loads::new(request.fabric, graph);
     let mut broken = Vec::new();
     for target in dealt_out(request).into_iter().chain(others) {
@@ -124,7 +124,9 @@ pub(super) fn off_tree<'a>(
     }
     for target in broken {
         let column = lfts.column_mut(target.address);
-        acyclic.replace(&target, column, senders.to(&target), &mut loads, true).then_some(())?;
+        if !acyclic.replace(&target, column, senders.to(&target), &mut loads, true) {
+            return None;
+        }
     }
     SLACKS.into_iter().find_map(|slack| {
         let mut acyclic = acyclic.clone();

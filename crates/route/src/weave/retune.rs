@@ -9,7 +9,7 @@ use crate::tree::Tree;
 use crate::{Request, RoutingEngine};
 
 /// Hops priced for each host, up to the work of a few seconds. The pilot retunes in every round,
-/// so it gets less than a plan does. A small fabric, where work is cheap, counts as 256 hosts.
+/// so the work follows the size. A small fabric, where it is cheap, counts as 256 hosts.
 const WORK_PER_HOST: u64 = 16_000;
 const MOST_WORK: u64 = 300_000_000;
 
@@ -21,12 +21,7 @@ fn order_of(request: &Request, lfts: &Lfts) -> Option<Freedom<'static>> {
         targets.iter().flatten().filter(|target| request.fabric.is_host(target.endpoint));
     let holds =
         hosts.all(|target| acyclic.adopt(target, &mut lfts.column(target.address).to_vec()));
-    holds.then(|| {
-        Freedom::Order(
-            acyclic.layers.into_iter().map(|turns| turns.into_places()).collect(),
-            acyclic.layer_of,
-        )
-    })
+    holds.then(|| acyclic.into())
 }
 
 /// `from`, with routes moved off the links that these flows overload. A flow's weight is what it
@@ -44,31 +39,24 @@ pub fn retune(
     let tree = Levels::recognise(graph)
         .map(|levels| Tree::new(request, &levels))
         .filter(|tree| is_short(request, tree));
-    let freedom = match (&tree, tree.is_none().then(|| order_of(request, from)).flatten()) {
-        (Some(tree), _) => {
-            let mut permitted = request.last_hops()?;
-            tree.route(request, &mut permitted);
-            repair::keep_permitted(request, tree, from, &mut permitted);
-            fabric.hosts().for_each(|host| {
-                lfts.column_mut(host.into()).copy_from_slice(permitted.column(host.into()))
-            });
-            Freedom::Tree(&tree.permitted)
+    let freedom = if let Some(tree) = &tree {
+        let mut permitted = request.last_hops()?;
+        tree.route(request, &mut permitted);
+        repair::keep_permitted(request, tree, from, &mut permitted);
+        for host in fabric.hosts() {
+            lfts.column_mut(host.into()).copy_from_slice(permitted.column(host.into()));
         }
-        (None, Some(order)) => order,
-        (None, None) => {
-            lfts = Weave.route(&Request { previous: Some(from), ..request.clone() })?.lfts;
-            let Some(order) = order_of(request, &lfts) else { return Ok(lfts) };
-            order
-        }
+        Freedom::Tree(&tree.permitted)
+    } else if let Some(order) = order_of(request, from) {
+        order
+    } else {
+        // Only whole tables without a credit loop can be bent, so these are mended first.
+        lfts = Weave.route(&Request { previous: Some(from), ..request.clone() })?.lfts;
+        let Some(order) = order_of(request, &lfts) else { return Ok(lfts) };
+        order
     };
     let work = (WORK_PER_HOST * fabric.hosts().len().max(256) as u64).min(MOST_WORK);
-    bend(
-        request,
-        &freedom,
-        demands_of(fabric, flows, flows.iter().map(|flow| flow.weight)),
-        Some(home),
-        work,
-        &mut lfts,
-    );
+    let demands = demands_of(fabric, flows, flows.iter().map(|flow| flow.weight));
+    bend(request, &freedom, demands, Some(home), work, &mut lfts);
     Ok(lfts)
 }

@@ -10,12 +10,13 @@ use hopweave_model::{
 };
 
 use crate::Request;
+use crate::acyclic::Acyclic;
 use crate::column::{feeders, onward_links};
 use crate::permitted::Permitted;
 use crate::plane::{Senders, base_loads};
 
 /// How far the top all-to-all load may rise above that of the balanced tables. More room serves the
-/// given flows better and all others worse; with no limit it has risen more than tenfold.
+/// given flows better and all others worse; with no limit, a prototype raised it over tenfold.
 const BACKGROUND_LIMIT: f32 = 1.25;
 /// Rounds without gain after which to stop. Moves of equal cost often open the way to one, and each
 /// cooling may end elsewhere, so several get their chance.
@@ -34,6 +35,12 @@ pub(super) enum Freedom<'a> {
     Tree(&'a Permitted),
     /// Any turn to a link with a later place: the places on each VL, and the VL of each LID.
     Order(Vec<Vec<u32>>, Vec<Sl>),
+}
+
+impl From<Acyclic<'_>> for Freedom<'_> {
+    fn from(Acyclic { layers, layer_of, .. }: Acyclic) -> Self {
+        Self::Order(layers.into_iter().map(|turns| turns.into_places()).collect(), layer_of)
+    }
 }
 
 /// The flows to one host.
@@ -107,14 +114,8 @@ pub(super) fn demands_of(
 pub(super) fn tailor(request: &Request, freedom: &Freedom, lfts: &mut Lfts) {
     let Request { fabric, traffic, .. } = *request;
     if !traffic.is_empty() {
-        bend(
-            request,
-            freedom,
-            demands_of(fabric, traffic, Flow::demands(fabric, traffic)),
-            None,
-            WORK,
-            lfts,
-        );
+        let demands = demands_of(fabric, traffic, Flow::demands(fabric, traffic));
+        bend(request, freedom, demands, None, WORK, lfts);
     }
 }
 
@@ -155,7 +156,8 @@ pub(super) fn bend(
         }
         // The first ten rounds are cold, so that an easy case is solved with few changes.
         let heat = 1.0 - ((round + COOLING - 10) % COOLING) as f32 / COOLING as f32;
-        // At its hottest, chance weighs about as much as sharing a full link with one equal flow.
+        // At its hottest, chance is worth nearly half of the traffic moved. More would drown real
+        // gains, and less would leave the search in its first minimum.
         tailor.chance = 0.45 * heat;
         tailor.random.shuffle(&mut demands);
         for demand in &demands {
@@ -168,11 +170,14 @@ pub(super) fn bend(
         let overload = tailor.recount(&demands, lfts);
         // A smaller gain may be rounding, and would put off the end.
         if overload < least * 0.9999 {
-            (least, last_gain) = (overload, round);
+            least = overload;
+            last_gain = round;
             undo.clear();
         }
     }
-    undo.into_iter().for_each(|(host, old)| lfts.column_mut(host.into()).copy_from_slice(&old));
+    for (host, old) in undo {
+        lfts.column_mut(host.into()).copy_from_slice(&old);
+    }
 }
 
 impl Tailor<'_> {
@@ -211,11 +216,10 @@ impl Tailor<'_> {
         let graph = self.graph;
         self.carried.fill((0, 0.0));
         self.work += 2 * column.len() as u64;
-        let senders =
-            graph.switches().filter(|&s| graph.hosts(s) > 0).map(|s| (s, graph.hosts(s), 0.0));
-        for (from, routes, gbps) in
-            senders.chain(demand.sources.iter().map(|&(s, gbps)| (s, 0, gbps)))
-        {
+        let senders = graph.switches().filter(|&s| graph.hosts(s) > 0);
+        let background = senders.map(|s| (s, graph.hosts(s), 0.0));
+        let given = demand.sources.iter().map(|&(s, gbps)| (s, 0, gbps));
+        for (from, routes, gbps) in background.chain(given) {
             for link in onward_links(graph, column, from) {
                 let carried = &mut self.carried[graph.link(link).from.index()];
                 *carried = (carried.0 + routes, carried.1 + gbps);
@@ -234,9 +238,8 @@ impl Tailor<'_> {
                     on = graph.link(link).to;
                 }
                 self.shift(column, at, load, 1);
-                at = onward_links(graph, column, at)
-                    .next()
-                    .map_or(demand.switch, |l| graph.link(l).to);
+                let next = onward_links(graph, column, at).next();
+                at = next.map_or(demand.switch, |link| graph.link(link).to);
             }
         }
     }
@@ -278,11 +281,11 @@ impl Tailor<'_> {
                 let place = &places[usize::from(layers[demand.host.index()].0)];
                 let after = feeders(graph, column, switch).map(|link| place[link.index()]).max();
                 let fits = |link: &LinkId| {
-                    let onward = onward_links(graph, column, graph.link(*link).to).next();
-                    Some(place[link.index()]) > after
-                        && onward.is_none_or(|onward| place[link.index()] < place[onward.index()])
-                        && onward_links(graph, column, graph.link(*link).to)
-                            .all(|l| graph.link(l).from != switch)
+                    let rest = || onward_links(graph, column, graph.link(*link).to);
+                    let own = place[link.index()];
+                    Some(own) > after
+                        && rest().next().is_none_or(|onward| own < place[onward.index()])
+                        && rest().all(|onward| graph.link(onward).from != switch)
                 };
                 graph.out(switch).filter(fits).collect()
             }

@@ -13,11 +13,11 @@ use hopweave_model::{Address, EndpointId, Random, Sl, Time};
 use hopweave_route::{Metapath, Throttle};
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::pace::Pacer;
+use self::pace::Pacer;
 pub(crate) use self::reorder::Receipt;
 use self::reorder::Reorder;
-use self::resend::Timer;
-pub(crate) use self::resend::{Message, Outstanding};
+pub(crate) use self::resend::Message;
+use self::resend::{Outstanding, Timer};
 use crate::Settings;
 use crate::queues::Packet;
 use crate::stream::Stream;
@@ -25,7 +25,7 @@ use crate::stream::Stream;
 pub(crate) struct Connection {
     pub ends: [EndpointId; 2],
     pub flow: u32,
-    /// Those of all its packets.
+    /// The flags of all its packets.
     pub flags: u8,
     /// Whether it has a turn to come.
     pub is_listed: bool,
@@ -35,7 +35,7 @@ pub(crate) struct Connection {
     pub outstanding: Option<Box<Outstanding>>,
     pub throttle: Option<Box<dyn Throttle>>,
     pub messages: VecDeque<Message>,
-    /// Its source of messages, while it has no room for more.
+    /// The source of messages, while the connection has no room for more.
     pub parked: Option<Box<Stream>>,
     /// The way of its next packet.
     pub path: u8,
@@ -52,19 +52,38 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    pub fn new(settings: &Settings, source: EndpointId, stream: &Stream, is_ordered: bool) -> Self {
+        Self {
+            ends: [source, stream.to],
+            flow: stream.flow,
+            flags: u8::from(stream.maker.is_none()) * Packet::OF_PROGRAM
+                + u8::from(is_ordered) * Packet::ORDERED,
+            is_listed: false,
+            unsent: 0,
+            outstanding: (settings.restore.is_some() && !is_ordered)
+                .then(|| Outstanding::new().into()),
+            throttle: settings.own_throttles.as_ref().map(|make| make.0()),
+            messages: VecDeque::new(),
+            parked: None,
+            path: 0,
+            to: stream.to.into(),
+            sl: stream.sl,
+            psn: 0,
+            acknowledged: 0,
+            is_draining: false,
+            pacer: Pacer::default(),
+            metapath: None,
+        }
+    }
+
     /// The bytes of its next packet, if it may send one, and whether that has been sent before.
     pub fn next(&self, settings: &Settings) -> Option<(u16, bool)> {
         let state = self.outstanding.as_deref().zip(settings.restore.as_ref());
         let again = state.and_then(|(outstanding, rules)| outstanding.next_rejected(rules));
-        let message = again.or_else(|| {
-            self.messages.front().filter(|_| {
-                state.is_none_or(|(outstanding, rules)| outstanding.may_send_new(rules))
-            })
-        })?;
-        Some((
-            (message.left.min(settings.mtu.into()) as u32 + settings.header) as u16,
-            again.is_some(),
-        ))
+        let may_send_new = state.is_none_or(|(outstanding, rules)| outstanding.may_send_new(rules));
+        let message = again.or(self.messages.front().filter(|_| may_send_new))?;
+        let bytes = message.left.min(settings.mtu.into()) as u32 + settings.header;
+        Some((bytes as u16, again.is_some()))
     }
 }
 
@@ -89,6 +108,7 @@ pub(crate) struct Adapter {
     pub random: Random,
 }
 
+#[derive(Default)]
 pub(crate) struct Transport {
     /// By host of the shard.
     pub adapters: Vec<Adapter>,
@@ -103,14 +123,7 @@ pub(crate) struct Transport {
 
 impl Transport {
     pub fn new(settings: &Settings, delays: &[Time]) -> Option<Self> {
-        let (adapters, connections, numbers) = Default::default();
-        settings.has_connections().then(|| Self {
-            adapters,
-            connections,
-            numbers,
-            delays: delays.to_vec(),
-            free: Vec::new(),
-        })
+        settings.has_connections().then(|| Self { delays: delays.to_vec(), ..Self::default() })
     }
 
     pub fn add_host(&mut self, settings: &Settings, host: EndpointId, vls: usize) {
@@ -142,9 +155,7 @@ impl Transport {
     }
 
     pub fn pacer(&mut self, host: usize, connection: u32, sl: Sl) -> &mut Pacer {
-        self.adapters[host]
-            .pacers
-            .get_mut(usize::from(sl.0))
-            .unwrap_or(&mut self.connections[connection as usize].pacer)
+        let of_sl = self.adapters[host].pacers.get_mut(usize::from(sl.0));
+        of_sl.unwrap_or(&mut self.connections[connection as usize].pacer)
     }
 }

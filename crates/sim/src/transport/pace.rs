@@ -17,11 +17,11 @@ impl Pacer {
     fn catch_up(&mut self, reaction: Reaction, phase: u64, now: Time) {
         if self.index > reaction.min {
             let ticks = |time: Time| (time.0 + phase).checked_div(reaction.period().0).unwrap_or(0);
-            self.index = u64::from(self.index)
-                .saturating_sub(ticks(now).saturating_sub(ticks(self.seen_at)))
-                as u8;
+            let expiries = ticks(now).saturating_sub(ticks(self.seen_at));
+            self.index = u64::from(self.index).saturating_sub(expiries) as u8;
         }
-        (self.index, self.seen_at) = (self.index.max(reaction.min), now.max(self.seen_at));
+        self.index = self.index.max(reaction.min);
+        self.seen_at = now.max(self.seen_at);
     }
 
     /// A BECN has come.

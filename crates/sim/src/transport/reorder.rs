@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::queues::Packet;
 use crate::{OrderTally, Resend, Restore, Window};
 
-/// What it knows of one flow.
+/// The receiver's state for one flow.
 #[derive(Default)]
 struct ReceiveState {
     expected: u32,
@@ -61,20 +61,23 @@ impl Reorder {
             while let Some((since, packet)) = next {
                 free.push(packet);
                 tally.waited += u128::from((time - since).0);
-                (state.expected, state.has_asked) = (state.expected.wrapping_add(1), false);
+                state.expected = state.expected.wrapping_add(1);
+                state.has_asked = false;
                 self.promised -= state.promised.min(1);
                 state.promised = state.promised.saturating_sub(1);
-                next = (state.held > 0)
-                    .then(|| self.held.remove(&(packet.flow, state.expected)))
-                    .flatten();
-                next.inspect(|(_, packet)| {
-                    (state.held, self.bytes) =
-                        (state.held - 1, self.bytes - u64::from(packet.bytes))
-                });
+                if state.held == 0 {
+                    break;
+                }
+                next = self.held.remove(&(packet.flow, state.expected));
+                if let Some((_, packet)) = &next {
+                    state.held -= 1;
+                    self.bytes -= u64::from(packet.bytes);
+                }
             }
         } else if state.held < rules.slots && self.held.len() < rules.pool as usize {
             self.held.insert(key, (time, *packet));
-            (state.held, self.bytes) = (state.held + 1, self.bytes + u64::from(packet.bytes));
+            state.held += 1;
+            self.bytes += u64::from(packet.bytes);
             tally.peak_bytes = tally.peak_bytes.max(self.bytes);
             return None;
         } else {
@@ -91,14 +94,14 @@ impl Reorder {
             // Room is promised only for packets that the sender has ready, since a promise cannot
             // be taken back.
             let newest = free.last().unwrap_or(packet);
-            let wanted = (newest.psn.wrapping_add(newest.ahead.into()).wrapping_sub(state.expected)
-                as i32)
-                .max(0) as u32;
+            let last_ready = newest.psn.wrapping_add(newest.ahead.into());
+            let wanted = (last_ready.wrapping_sub(state.expected) as i32).max(0) as u32;
             self.claimants -= u32::from(std::mem::replace(&mut state.is_claimant, wanted > 0));
             self.claimants += u32::from(wanted > 0);
             let share = wanted.min(rules.slots).min(rules.pool.div_ceil(self.claimants.max(1)));
             let more = share.saturating_sub(state.promised).min(rules.pool - self.promised);
-            (state.promised, self.promised) = (state.promised + more, self.promised + more);
+            state.promised += more;
+            self.promised += more;
         }
         Some(Receipt { kind: Packet::ACK, psn: state.expected, ahead: state.promised as u16 + 1 })
     }

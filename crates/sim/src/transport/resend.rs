@@ -23,7 +23,7 @@ pub(crate) struct Message {
 }
 
 struct Copy {
-    /// Its payload is `left`.
+    /// The packet, whose payload is `left`.
     part: Message,
     tries: u32,
     is_resent: bool,
@@ -35,7 +35,7 @@ pub(crate) struct Outstanding {
     base: u64,
     copies: VecDeque<Copy>,
     rejected: BTreeSet<u64>,
-    /// Those that have been sent again, and of which nothing has been heard since.
+    /// The packets that have been sent again, and of which nothing has been heard since.
     resent: u32,
     /// Under a variable window: the first that may not be sent.
     limit: u64,
@@ -49,10 +49,8 @@ impl Outstanding {
     /// The packet to send again now, if any. The oldest never waits, since a later one may be held
     /// back for it.
     pub fn next_rejected(&self, rules: &Restore) -> Option<&Message> {
-        let first = self
-            .rejected
-            .first()
-            .filter(|&&first| first == self.base || self.resent < rules.reinject)?;
+        let may_go = |first: u64| first == self.base || self.resent < rules.reinject;
+        let first = self.rejected.first().filter(|&&first| may_go(first))?;
         Some(&self.copies[(first - self.base) as usize].part)
     }
 
@@ -76,7 +74,9 @@ impl Outstanding {
     pub fn take_rejected(&mut self) -> Option<(u64, Message)> {
         let number = self.rejected.pop_first()?;
         let copy = &mut self.copies[(number - self.base) as usize];
-        (copy.tries, copy.is_resent, self.resent) = (copy.tries + 1, true, self.resent + 1);
+        copy.tries += 1;
+        copy.is_resent = true;
+        self.resent += 1;
         Some((number, copy.part))
     }
 
@@ -101,9 +101,8 @@ impl Outstanding {
             number..number + 1
         };
         for number in numbers {
-            self.resent -= u32::from(std::mem::take(
-                &mut self.copies[(number - self.base) as usize].is_resent,
-            ));
+            let copy = &mut self.copies[(number - self.base) as usize];
+            self.resent -= u32::from(std::mem::take(&mut copy.is_resent));
             self.rejected.insert(number);
         }
     }
@@ -119,7 +118,8 @@ impl Outstanding {
             while self.rejected.first().is_some_and(|&first| first < number) {
                 self.rejected.pop_first();
             }
-            (self.base, self.limit) = (number, self.limit.max(number + u64::from(receipt.ahead)));
+            self.base = number;
+            self.limit = self.limit.max(number + u64::from(receipt.ahead));
         }
         if receipt.is(Packet::NACK) {
             self.reject(rules, number);

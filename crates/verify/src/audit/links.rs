@@ -9,9 +9,9 @@ use super::{Case, Finding, Rank};
 /// The cables that one is compared with.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Peers {
-    /// Those of the other hosts on its switch.
+    /// The links of the other hosts on the same switch.
     HostsOf(NodeId),
-    /// Those between the same two levels.
+    /// The links between the same two levels.
     Trunks([Option<u16>; 2]),
 }
 

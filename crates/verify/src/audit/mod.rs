@@ -17,7 +17,7 @@ pub enum Rank {
     Error,
     /// The fabric is slower or frailer than it should be.
     Warning,
-    /// It may be by design.
+    /// The finding may be by design.
     Note,
 }
 

@@ -83,7 +83,9 @@ pub(super) fn missing_links(
     let Some(levels) = levels else {
         // A grid is recognised only when intact, and a dragonfly's global ports need not all be
         // used.
-        matches!(shape, Shape::Irregular | Shape::Dragonfly(_)).then_some(())?;
+        if !matches!(shape, Shape::Irregular | Shape::Dragonfly(_)) {
+            return None;
+        }
         let degree = |switch| graph.out(switch).len();
         let usual = most_common(graph.switches().map(degree))?;
         let short = graph.switches().filter(|&switch| degree(switch) < usual).map(|switch| {
@@ -205,7 +207,9 @@ pub(super) fn wrong_rails(fabric: &Fabric) -> Option<Finding> {
         }
     }
     // With many exceptions, the fabric is not cabled by rail at all.
-    (8 * cases.len() <= all).then_some(())?;
+    if 8 * cases.len() > all {
+        return None;
+    }
     let help = "its traffic must cross a spine to reach its own rail: swap the cable at the leaf";
     Finding::new(("wrong_rail", Rank::Warning), "Hosts on the wrong rail", help, cases)
 }
