@@ -6,15 +6,17 @@
 //!
 //! This crate is internal to hopweave and has no stable interface.
 
+mod acyclic;
 mod adaptive;
 mod around;
+mod balance;
+mod climb;
 mod column;
 mod detours;
 mod drb;
 mod engines;
 mod layers;
 mod loads;
-mod mesh;
 mod multicast;
 mod packets;
 mod patch;

@@ -12,87 +12,24 @@ use hopweave_model::{Time, Vl};
 
 use crate::event::{Event, Kind, NEVER, Scheduler, Tag};
 use crate::queues::{NONE, Packet};
+use crate::requests::{Arbiters, Claim, Request, Way};
 use crate::settings::{BLOCK, blocks};
 use crate::shard::Shard;
-use crate::steering::{Options, Row};
-use crate::{Settings, SwitchModel};
+use crate::steering::Row;
 
 /// After this many switches a packet keeps to the escape path, so that it cannot wander for ever.
 const WANDERING: u8 = 128;
-
-/// What a packet asks of a port.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Claim {
-    /// Any room in the next buffer.
-    Whole,
-    /// Room outside the escape's part.
-    Adaptive,
-    /// Any room, once it has waited in vain for a shorter way.
-    Late,
-}
-
-/// One way on for a packet.
-#[derive(Clone, Copy)]
-pub(crate) struct Way {
-    pub port: usize,
-    pub vl: Vl,
-    /// The credits that must be there.
-    pub need: u32,
-    claim: Claim,
-}
-
-/// It is stale once its packet has another ticket.
-#[derive(Clone, Copy)]
-pub(crate) struct Request {
-    pub slot: u32,
-    ticket: u32,
-    due: Time,
-}
-
-pub(crate) struct Arbiters<'a> {
-    options: &'a Options,
-    /// By output lane, then by claim. No queue has a stale request at its head.
-    pub requests: Vec<[VecDeque<Request>; 3]>,
-    /// In a FIFO switch, by input lane.
-    pub lines: Vec<VecDeque<u32>>,
-    /// Kept in a packet's `last` while it asks, and [`NONE`] otherwise.
-    next_ticket: u32,
-    /// In blocks, and 0 where the buffer is not split.
-    reserve: u32,
-    patience: Option<Time>,
-    takes_detours: bool,
-    spares_escape: bool,
-}
-
-impl<'a> Arbiters<'a> {
-    pub fn new(options: &'a Options, is_full: bool, settings: &Settings, lanes: usize) -> Self {
-        let escape = settings.escape.filter(|_| is_full);
-        Self {
-            options,
-            requests: vec![Default::default(); lanes],
-            lines: vec![
-                VecDeque::new();
-                if settings.switch == SwitchModel::Fifo { lanes } else { 0 }
-            ],
-            next_ticket: 0,
-            reserve: escape.map_or(0, |escape| escape.buffer.div_ceil(BLOCK)),
-            patience: escape.map(|escape| escape.after),
-            spares_escape: escape.is_some_and(|escape| !escape.admits_new),
-            takes_detours: !is_full || escape.is_some(),
-        }
-    }
-}
 
 const IS_ON: &str = "only a run with options comes here";
 
 impl<'a, S: Scheduler> Shard<'a, S> {
     #[inline(always)]
-    fn chooser(&self) -> &Arbiters<'a> {
+    fn adaptive(&self) -> &Arbiters<'a> {
         self.adaptive.as_ref().expect(IS_ON)
     }
 
     #[inline(always)]
-    fn chooser_mut(&mut self) -> &mut Arbiters<'a> {
+    fn adaptive_mut(&mut self) -> &mut Arbiters<'a> {
         self.adaptive.as_mut().expect(IS_ON)
     }
 
@@ -100,7 +37,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     #[inline]
     pub fn find_ways(&self, cell: u32, slot: u32, ways: &mut Vec<Way>) {
         let packet = &self.pool[slot];
-        let arbiters = self.chooser();
+        let arbiters = self.adaptive();
         let own = &self.cells[cell as usize];
         let size = blocks(packet.bytes.into());
         let base = own.zero as usize + usize::from(packet.output);
@@ -110,12 +47,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             let Row { is_detour, others, .. } = arbiters.options.row(own.switch, packet.host);
             let claim = if arbiters.reserve == 0 { Claim::Whole } else { Claim::Adaptive };
             let way = |&number: &u8| {
-                self.way(own, packet, number, None).map(|(port, vl)| Way {
-                    port,
-                    vl,
-                    need: size + arbiters.reserve,
-                    claim,
-                })
+                let (port, vl) = self.way(own, packet, number, None)?;
+                Some(Way { port, vl, need: size + arbiters.reserve, claim })
             };
             ways.extend(others.iter().filter_map(way));
             if packet.hops == 0 && arbiters.spares_escape {
@@ -123,57 +56,44 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                 // escape.
                 escape = (!is_detour || ways.is_empty()).then_some(Claim::Adaptive);
             } else if is_detour && !ways.is_empty() {
-                escape = arbiters
-                    .patience
-                    .map(|_| Claim::Late)
-                    .or(escape.filter(|_| arbiters.takes_detours));
+                let late = arbiters.patience.map(|_| Claim::Late);
+                escape = late.or(escape.filter(|_| arbiters.takes_detours));
             }
         }
-        ways.extend(escape.map(|claim| Way {
-            port: base,
-            vl: packet.next_vl,
-            need: size + if claim == Claim::Adaptive { arbiters.reserve } else { 0 },
-            claim,
-        }));
+        if let Some(claim) = escape {
+            let need = size + if claim == Claim::Adaptive { arbiters.reserve } else { 0 };
+            ways.push(Way { port: base, vl: packet.next_vl, need, claim });
+        }
     }
 
     /// The packets of a cell that ask for a port.
     pub fn asking(&self, cell: u32) -> Vec<u32> {
         let own = &self.cells[cell as usize];
-        let lanes = &self.chooser().requests[own.zero as usize * self.vls..]
+        let lanes = &self.adaptive().requests[own.zero as usize * self.vls..]
             [..(usize::from(own.highest) + 1) * self.vls];
-        let live = lanes
-            .iter()
-            .flatten()
-            .flatten()
-            .filter(|request| self.pool[request.slot].last == request.ticket);
+        let requests = lanes.iter().flatten().flatten();
+        let live = requests.filter(|request| self.pool[request.slot].last == request.ticket);
         Vec::from_iter(std::collections::BTreeSet::from_iter(live.map(|request| request.slot)))
     }
 
     #[inline]
     pub fn arrive_with_options(&mut self, cell: u32, input: usize, now: Time, slot: u32) {
-        let Some(_) = self.steer(cell, input, slot) else {
+        if self.steer(cell, input, slot).is_none() {
             return self.drop_at_switch(cell, input, now, slot);
-        };
+        }
         let Packet { bytes, vl, .. } = self.pool[slot];
         let mut ways = std::mem::take(&mut self.ways);
         self.find_ways(cell, slot, &mut ways);
         let coming_in = self.time_for(input, bytes);
-        let lag = ways
-            .iter()
-            .map(|way| coming_in.0.saturating_sub(self.time_for(way.port, bytes).0))
-            .max()
-            .unwrap_or(0);
+        // Its last byte cannot leave before it has come, even by the fastest way.
+        let lag_of = |way: &Way| coming_in.0.saturating_sub(self.time_for(way.port, bytes).0);
+        let lag = ways.iter().map(lag_of).max().unwrap_or(0);
         self.ways = ways;
-        match lag {
-            0 => self.enter(cell, input, now, slot),
-            _ => self.scheduler.push(Event {
-                time: now + Time(lag),
-                tag: Tag::new(Kind::Caught, input, vl),
-                cell,
-                value: slot,
-            }),
+        if lag == 0 {
+            return self.enter(cell, input, now, slot);
         }
+        let tag = Tag::new(Kind::Caught, input, vl);
+        self.scheduler.push(Event { time: now + Time(lag), tag, cell, value: slot });
     }
 
     /// Goes on with a packet that was caught.
@@ -196,15 +116,17 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             + usize::from(next_vl.0)
     }
 
-    /// Its ways are loaded.
+    /// Takes in a packet whose ways are loaded.
     #[inline]
     fn enter(&mut self, cell: u32, input: usize, now: Time, slot: u32) {
         let lane = self.base_lane(cell, slot);
-        self.marker.iter_mut().for_each(|marker| marker.enter(lane, &self.pool[slot]));
+        if let Some(marker) = &mut self.marker {
+            marker.enter(lane, &self.pool[slot]);
+        }
         self.pool[slot].last = NONE;
         let vl = self.pool[slot].vl;
         let vls = self.vls;
-        match self.chooser_mut().lines.get_mut(input * vls + usize::from(vl.0)) {
+        match self.adaptive_mut().lines.get_mut(input * vls + usize::from(vl.0)) {
             None => self.ask(cell, input, now, slot),
             Some(line) => {
                 line.push_back(slot);
@@ -216,9 +138,9 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// Has the packets at the two read points of a FIFO buffer ask.
     fn read_line(&mut self, cell: u32, input: usize, vl: Vl, now: Time) {
         for is_head in [true, false] {
-            let line = &self.chooser().lines[input * self.vls + usize::from(vl.0)];
+            let line = &self.adaptive().lines[input * self.vls + usize::from(vl.0)];
             let pool = &self.pool;
-            let mut room = i64::from(self.setup.settings.buffer / BLOCK - self.chooser().reserve);
+            let mut room = i64::from(self.setup.settings.buffer / BLOCK - self.adaptive().reserve);
             let is_fixed = |&slot: &u32| pool[slot].to == pool[slot].host.into();
             let mut is_beyond = |&slot: &u32| {
                 room -= i64::from(blocks(pool[slot].bytes.into()));
@@ -260,7 +182,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                 & (port.wake_at > now)
                 & (self.lanes[lane(way)].credits >= way.need)
                 && (port.waiting == 0
-                    || self.chooser().requests[lane(way)][Claim::Whole as usize].is_empty())
+                    || self.adaptive().requests[lane(way)][Claim::Whole as usize].is_empty())
         };
         let is_free = self.arbiters.is_empty() && self.readable(input, self.pool[slot].vl) <= now;
         // The credits, then the place, as one number: which way is idle cannot be predicted.
@@ -275,9 +197,10 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             self.ports[way.port].last = way.vl.0;
             return self.depart(cell, input, (way.port, way.vl), now, slot);
         }
-        let ticket = self.chooser().next_ticket;
-        let patience = self.chooser().patience.unwrap_or_default();
-        (self.pool[slot].last, self.chooser_mut().next_ticket) = (ticket, (ticket + 1) % NONE);
+        let ticket = self.adaptive().next_ticket;
+        let patience = self.adaptive().patience.unwrap_or_default();
+        self.pool[slot].last = ticket;
+        self.adaptive_mut().next_ticket = (ticket + 1) % NONE;
         for way in &ways {
             let due = if way.claim == Claim::Late { now + patience } else { now };
             let queue =
@@ -289,11 +212,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             queue.push_back(Request { slot, ticket, due });
             self.note_waiting(way.port, 1 << way.vl.0, now);
             if self.lanes[lane(way)].credits >= way.need {
-                self.wake(
-                    cell,
-                    way.port,
-                    self.ports[way.port].busy_until.max(self.ready_at(input, slot, way.claim, due)),
-                );
+                let ready_at = self.ready_at(input, slot, way.claim, due);
+                self.wake(cell, way.port, self.ports[way.port].busy_until.max(ready_at));
             }
         }
         self.ways = ways;
@@ -311,16 +231,18 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let lanes = [self.base_lane(cell, slot), port * self.vls + usize::from(next_vl.0)];
         let vl = self.pool[slot].vl;
         let vls = self.vls;
-        self.marker.iter_mut().for_each(|marker| marker.divert(lanes, &self.pool[slot]));
-        (self.pool[slot].output, self.pool[slot].next_vl) =
-            ((port - self.cells[cell as usize].zero as usize) as u8, next_vl);
+        if let Some(marker) = &mut self.marker {
+            marker.divert(lanes, &self.pool[slot]);
+        }
+        self.pool[slot].output = (port - self.cells[cell as usize].zero as usize) as u8;
+        self.pool[slot].next_vl = next_vl;
         self.forward::<false>(cell, [input, port], now, slot);
-        if let Some(lines) = self.chooser_mut().lines.get_mut(input * vls..(input + 1) * vls) {
+        if let Some(lines) = self.adaptive_mut().lines.get_mut(input * vls..(input + 1) * vls) {
             lines[usize::from(vl.0)].retain(|&other| other != slot);
             let others_wait =
                 lines.iter().zip(0..).any(|(line, other)| other != vl.0 && !line.is_empty());
-            (self.ports[input].reading_until, self.ports[input].gives_way) =
-                (self.ports[port].busy_until, if others_wait { vl } else { Vl::DROP });
+            self.ports[input].reading_until = self.ports[port].busy_until;
+            self.ports[input].gives_way = if others_wait { vl } else { Vl::DROP };
             self.read_line(cell, input, vl, now);
         }
     }
@@ -328,21 +250,18 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     /// The oldest request that a lane can serve now, and when it could serve another.
     #[inline]
     fn oldest(&self, zero: usize, lane: usize, now: Time) -> (Option<Request>, Time) {
-        let arbiters = self.chooser();
+        let arbiters = self.adaptive();
         let mut best = None::<Request>;
         let mut soonest = NEVER;
-        for (claim, queue) in
-            [Claim::Whole, Claim::Adaptive, Claim::Late].into_iter().zip(&arbiters.requests[lane])
-        {
-            for request in
-                queue.iter().filter(|request| self.pool[request.slot].last == request.ticket)
-            {
+        let claims = [Claim::Whole, Claim::Adaptive, Claim::Late];
+        let is_live = |request: &&Request| self.pool[request.slot].last == request.ticket;
+        for (claim, queue) in claims.into_iter().zip(&arbiters.requests[lane]) {
+            for request in queue.iter().filter(is_live) {
                 let Packet { bytes, input, .. } = self.pool[request.slot];
                 let from =
                     self.ready_at(zero + usize::from(input), request.slot, claim, request.due);
-                let fits = self.lanes[lane].credits
-                    >= blocks(bytes.into())
-                        + if claim == Claim::Adaptive { arbiters.reserve } else { 0 };
+                let reserve = if claim == Claim::Adaptive { arbiters.reserve } else { 0 };
+                let fits = self.lanes[lane].credits >= blocks(bytes.into()) + reserve;
                 if fits && from > now {
                     soonest = soonest.min(from);
                 } else if fits
@@ -375,9 +294,11 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             let vl = rest.trailing_zeros() as usize;
             let (best, later) = self.oldest(zero, port * self.vls + vl, now);
             if let Some(request) = best {
-                (chosen[vl], ready) = ((request.slot, request.due), ready | 1 << vl);
+                chosen[vl] = (request.slot, request.due);
+                ready |= 1 << vl;
             }
-            (soonest, rest) = (soonest.min(later), rest & (rest - 1));
+            soonest = soonest.min(later);
+            rest &= rest - 1;
         }
         if ready == 0 {
             return self.wake(cell, port, soonest);

@@ -4,80 +4,13 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
 use hopweave_model::{EndpointId, Random, Sl, Time, Vl};
-use hopweave_traffic::{Offer, Work};
+use hopweave_traffic::Offer;
 
-use crate::Setup;
 use crate::event::{NEVER, Scheduler};
 use crate::layout::Place;
 use crate::queues::Packet;
 use crate::shard::{Port, Shard};
 use crate::stream::{Maker, Stream};
-
-/// How many messages for other VLs a stream passes over before it lets time go on.
-const MOST_SKIPS: usize = 64;
-
-/// The hosts of a shard, by their number in it.
-#[derive(Default)]
-pub(crate) struct Hosts {
-    pub ids: Vec<EndpointId>,
-    /// By host, then VL. Where hosts send on any VL, each has one.
-    pub queues: Vec<BinaryHeap<Stream>>,
-    pub queues_each: usize,
-    /// The host whose next packet is to be followed.
-    pub follow: Option<EndpointId>,
-}
-
-impl Setup<'_> {
-    /// The SL of a job's `nth` flow, given the routing's own.
-    #[inline]
-    pub(crate) fn sl_over(&self, job: u16, nth: usize, [from, to]: [EndpointId; 2], own: Sl) -> Sl {
-        self.jobs[usize::from(job)]
-            .sl
-            .as_ref()
-            .map_or(own, |chooser| (chooser.choose)(nth, from, to, own))
-    }
-
-    /// The SL of a job's `nth` flow on the way to the base LID.
-    #[inline]
-    pub fn sl(&self, job: u16, nth: usize, from: EndpointId, to: EndpointId) -> Sl {
-        self.sl_over(job, nth, [from, to], self.routing.sls.get(from, to.into()))
-    }
-
-    #[inline]
-    fn first_vl(&self, host: EndpointId, sl: Sl) -> Vl {
-        self.routing.sl2vl.map(0, self.fabric.endpoint(host).port).get(sl)
-    }
-
-    /// The queue of a host in which packets of this SL wait, even to be dropped.
-    pub(crate) fn queue(&self, host: EndpointId, sl: Sl) -> usize {
-        let vl = self.first_vl(host, sl);
-        if vl == Vl::DROP || self.settings.any_of_vls.is_some() { 0 } else { vl.0.into() }
-    }
-
-    /// Loads a stream's next message for this queue, and returns whether it has one.
-    #[inline]
-    pub(crate) fn refill(&self, stream: &mut Stream, host: EndpointId, queue: usize) -> bool {
-        let (Some(maker), Work::Offer(offer)) =
-            (&mut stream.maker, &self.jobs[usize::from(stream.job)].work)
-        else {
-            return false;
-        };
-        for _ in 0..MOST_SKIPS {
-            let Some((created, payload, drawn)) = maker.next(&offer.targets, host) else {
-                return false;
-            };
-            stream.created = created;
-            if let Some(to) = drawn {
-                (stream.to, stream.sl) = (to, self.sl(stream.job, 0, host, to));
-            }
-            if stream.copies == 1 || self.queue(host, stream.sl) == queue {
-                stream.left = payload;
-                break;
-            }
-        }
-        true
-    }
-}
 
 impl<S: Scheduler> Shard<'_, S> {
     pub fn add_host(&mut self, host: EndpointId, place: Place) {
@@ -118,20 +51,17 @@ impl<S: Scheduler> Shard<'_, S> {
         };
         let queues = sls.iter().fold(0_u16, |queues, &sl| queues | 1 << setup.queue(host, sl));
         for queue in (0..self.vls).filter(|queue| queues >> queue & 1 == 1) {
-            let order = flow.into();
-            let copies = queues.count_ones() as u8;
-            let maker = Some(maker.clone());
             let mut stream = Stream {
                 created: Time(0),
-                order,
+                order: flow.into(),
                 left: 0,
                 to,
                 sl,
                 job,
-                copies,
+                copies: queues.count_ones() as u8,
                 flow,
                 sequence: 0,
-                maker,
+                maker: Some(maker.clone()),
             };
             if setup.refill(&mut stream, host, queue) {
                 self.wake(place.cell, port, stream.created);
@@ -178,9 +108,9 @@ impl<S: Scheduler> Shard<'_, S> {
                 Some(top) if top.created <= now => {
                     let bytes = self.next_bytes(top);
                     let vls = setup.settings.any_of_vls.map_or(queue..queue + 1, |vls| 0..vls);
-                    vls.for_each(|vl| {
-                        ready |= u16::from(self.has_credits(port, Vl(vl as u8), bytes)) << vl
-                    });
+                    for vl in vls {
+                        ready |= u16::from(self.has_credits(port, Vl(vl as u8), bytes)) << vl;
+                    }
                     oldest = oldest.min(top.created);
                 }
                 top => soonest = top.map_or(soonest, |top| soonest.min(top.created)),
@@ -196,10 +126,7 @@ impl<S: Scheduler> Shard<'_, S> {
         });
         self.ports[port].stalled += (now - busy_until.max(oldest)).0;
         let done = self.send(cell, port, (queue_of(vl), vl), now);
-        let next = self.hosts.queues[number * each..][..each]
-            .iter()
-            .filter_map(|streams| Some(streams.peek()?.created))
-            .min();
+        let next = self.hosts.oldest(number);
         self.wake(cell, port, next.map_or(NEVER, |next| next.max(done)));
     }
 
@@ -229,7 +156,9 @@ impl<S: Scheduler> Shard<'_, S> {
             drop(top)
         }
 
-        self.disorder.iter_mut().for_each(|disorder| disorder.number(&mut packet));
+        if let Some(disorder) = &mut self.disorder {
+            disorder.number(&mut packet);
+        }
         self.totals.in_flight += i64::from(packet.bytes);
         let done = self.launch(cell, port, vl, now, packet);
         if has_ended && packet.is(Packet::OF_PROGRAM) {
@@ -248,22 +177,15 @@ impl<S: Scheduler> Shard<'_, S> {
         now: Time,
         mut packet: Packet,
     ) -> Time {
-        if self
-            .hosts
-            .follow
-            .take_if(|host| *host == packet.source && !packet.is(Packet::REPLY))
-            .is_some()
-        {
+        let is_sender = |host: &mut EndpointId| *host == packet.source && !packet.is(Packet::REPLY);
+        if self.hosts.follow.take_if(is_sender).is_some() {
             packet.flags |= Packet::FOLLOWED;
         }
         if self.adaptive.is_some() && !packet.is(Packet::REPLY | Packet::ORDERED) {
             packet.to = self.setup.routing.lfts.addresses().nth(packet.host, 1);
         }
-        if self
-            .map
-            .map_or_else(|| self.setup.first_vl(packet.source, packet.sl), |map| map.get(packet.sl))
-            == Vl::DROP
-        {
+        let own_vl = || self.setup.first_vl(packet.source, packet.sl);
+        if self.map.map_or_else(own_vl, |map| map.get(packet.sl)) == Vl::DROP {
             self.totals.drop_packet(&packet);
             self.ports[port].busy_until = now + self.time_for(port, packet.bytes);
             return self.ports[port].busy_until;

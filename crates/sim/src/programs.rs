@@ -5,56 +5,21 @@ use std::collections::BinaryHeap;
 
 use hopweave_model::Time;
 use hopweave_traffic::{Action, Process, Program, Signal, Work};
-use rustc_hash::FxHashMap;
 
+use crate::endpoints::Timer;
 use crate::event::Scheduler;
 use crate::layout::Place;
 use crate::queues::Packet;
 use crate::shard::Shard;
 use crate::stream::Stream;
 
-/// When a rank of a job is told something. They are ordered by all of this.
-type Timer = (Time, u16, u32, Signal);
-
-/// The ranks on the hosts of one shard.
-#[derive(Default)]
-pub(crate) struct Programs<'a> {
-    /// By job and rank.
-    pub processes: FxHashMap<(u16, u32), Process<'a>>,
-    /// By job and host: a rank that is there.
-    ranks: FxHashMap<(u16, u32), u32>,
-    /// By host. Long timers wait here, and not among the events.
-    pub timers: Vec<BinaryHeap<Reverse<Timer>>>,
-    /// By job: its first flow.
-    pub first_flows: Vec<u32>,
-    /// Counts messages, packets and signals, to show that something still moves.
-    pub progress: u64,
-    actions: Vec<Action>,
-}
-
-impl Programs<'_> {
-    /// A flow's job, and its number there.
-    pub fn job_of(&self, flow: u32) -> (u16, usize) {
-        let job = self.first_flows.partition_point(|&first| first <= flow) - 1;
-        (job as u16, (flow - self.first_flows[job]) as usize)
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.timers.is_empty()
-    }
-}
-
 impl<'a, S: Scheduler> Shard<'a, S> {
     pub fn add_rank(&mut self, (job, program): (u16, &'a Program), rank: u32, place: Place) {
         self.programs.timers.resize(self.hosts.ids.len(), BinaryHeap::new());
         self.programs.processes.insert((job, rank), Process::new(program, rank as usize));
         self.programs.ranks.insert((job, self.ports[place.port as usize].far), rank);
-        self.set_timer(
-            place.cell,
-            place.port as usize,
-            (self.setup.jobs[usize::from(job)].start, job, rank, Signal::Start),
-        );
+        let start = self.setup.jobs[usize::from(job)].start;
+        self.set_timer(place.cell, place.port as usize, (start, job, rank, Signal::Start));
     }
 
     fn set_timer(&mut self, cell: u32, port: usize, timer: Timer) {
@@ -73,11 +38,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                 return self.wake(cell, port, time);
             }
             programs.timers[number].pop();
-            programs.processes.get_mut(&(job, rank)).expect("its host is here").on(
-                signal,
-                now,
-                &mut programs.actions,
-            );
+            let process = programs.processes.get_mut(&(job, rank)).expect("its host is here");
+            process.on(signal, now, &mut programs.actions);
             programs.progress += 1;
             for action in programs.actions.drain(..) {
                 let timers = &mut programs.timers[number];
@@ -87,16 +49,14 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                         timers.push(Reverse((until, job, rank, Signal::Computed(number))))
                     }
                     Action::Send { to, number, .. } if ranks[to] == host => {
-                        timers.extend(
-                            [(rank, Signal::Sent(number)), (to as u32, Signal::Received(number))]
-                                .map(|(rank, signal)| Reverse((now, job, rank, signal))),
-                        );
+                        timers.push(Reverse((now, job, rank, Signal::Sent(number))));
+                        timers.push(Reverse((now, job, to as u32, Signal::Received(number))));
                     }
                     Action::Send { to, bytes: left, number: sequence } => {
                         let to = ranks[to];
                         let flow = programs.first_flows[usize::from(job)] + rank;
-                        // After every offered flow of the same instant.
                         let sl = setup.sl(job, 0, host, to);
+                        // After every offered flow of the same instant.
                         let order = (1 << 32) + programs.progress;
                         let stream = Stream {
                             created: now,

@@ -1,94 +1,12 @@
 //! A fabric with packets in it, which can be run in stretches and read between them.
 
-use hopweave_model::{Diagnostic, Fabric, Routing, Time, Vl};
-use hopweave_traffic::{Job, Offer, Work};
+use hopweave_model::{Diagnostic, Time, Vl};
+use hopweave_traffic::{Job, Work};
 
 use crate::event::{Scheduler, Tag};
 use crate::layout::Layout;
 use crate::shard::{Role, Shard};
-use crate::{PathChoice, PortCounters, Settings, Steering, Totals, Windows, threads};
-
-/// What is simulated.
-#[derive(Clone, Copy)]
-pub struct Setup<'a> {
-    /// The cabling. Every host is on a switch.
-    pub fabric: &'a Fabric,
-    /// Tables, SLs and lanes.
-    pub routing: &'a Routing,
-    /// What chooses a packet's port.
-    pub steering: &'a Steering,
-    /// Links and switches.
-    pub settings: &'a Settings,
-    /// The traffic.
-    pub jobs: &'a [Job],
-}
-
-/// The most packets that a run may have on their way at once. Each takes about 100 bytes.
-const MAX_IN_FLIGHT: u64 = 1 << 24;
-
-impl Setup<'_> {
-    /// In bytes on the wire.
-    fn smallest_packet(&self) -> u32 {
-        let mtu = self.settings.mtu;
-        let payload = |job: &Job| match job.work {
-            Work::Offer(Offer { message, .. }) => {
-                message.map_or(mtu, |bytes| ((bytes - 1) % u64::from(mtu)) as u32 + 1)
-            }
-            Work::Program(_) => 1,
-        };
-        self.jobs.iter().map(payload).min().unwrap_or(mtu) + self.settings.header
-    }
-
-    /// Refuses a run whose buffers and cables could come to hold too many packets for memory.
-    pub(crate) fn require_room(&self, vls: usize, length: Option<Time>) -> Result<(), Diagnostic> {
-        let Self { fabric, settings, jobs, .. } = *self;
-        // The mean packet of the job that has the smallest.
-        let mean_packet = |job: &Job| match job.work {
-            Work::Offer(Offer { message: Some(bytes), .. }) => {
-                (settings.on_wire(bytes) / bytes.div_ceil(settings.mtu.into())) as u32
-            }
-            _ => settings.packet(),
-        };
-        let bytes = jobs.iter().map(mean_packet).min().unwrap_or(settings.packet());
-        let sent_in = |time: Time| -> u64 {
-            let rates =
-                fabric.hosts().map(|host| settings.rate_of(fabric, fabric.endpoint(host).port));
-            rates.fold(0, |sum, rate| sum.saturating_add(time.0 / rate.time_for(bytes).0.max(1)))
-        };
-        let inputs = (fabric.trunks().count() + fabric.hosts().len()) * vls;
-        let buffered = inputs as u64 * u64::from(settings.buffer / bytes.next_multiple_of(64));
-        // The last hop needs no credits, so only its delay bounds what is on it.
-        let delays = settings.cable_delays.iter().map(|cable| cable.1);
-        let on_last_hops = sent_in(delays.fold(settings.link_delay, Time::max));
-        let most = (buffered + on_last_hops).min(length.map_or(u64::MAX, sent_in));
-        if most <= MAX_IN_FLIGHT {
-            return Ok(());
-        }
-        Err(Diagnostic::error(
-            "sim::too-large",
-            format!(
-                "up to {most} packets could be on their way at once, and the limit is \
-                 {MAX_IN_FLIGHT}"
-            ),
-            "give a smaller --buffer, a larger --mtu, or shorter delays or a shorter run",
-        ))
-    }
-
-    /// The least time from any cause in one cell to its effect in another, as a power of two.
-    ///
-    /// A packet takes the link and switch delays. A credit is sent off as its packet starts to
-    /// leave, for when that has left and the link delay has passed.
-    fn window(&self, delays: &[Time]) -> Time {
-        let Self { fabric, settings, .. } = *self;
-        let bytes = self.smallest_packet();
-        let fastest = settings.rate.or(fabric.ports().map(|port| fabric.rate(port)).max());
-        let lead = fastest
-            .map_or(settings.switch_delay, |rate| rate.time_for(bytes).min(settings.switch_delay));
-        let cable =
-            fabric.trunks().map(|port| delays[port.index()]).min().unwrap_or(settings.link_delay);
-        Time(1 << (cable + lead).0.ilog2().min(31))
-    }
-}
+use crate::{PathChoice, PortCounters, Setup, Steering, Totals, Windows, threads};
 
 /// A run.
 pub struct Simulation<'a, S = Windows> {
@@ -129,10 +47,8 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
         let spare = settings.any_of_vls.unwrap_or(0).max(own);
         let mut lanes = (0..15).filter(|&vl| used >> vl & 1 == 1 || vl < spare);
         let vls = lanes.clone().next_back().unwrap_or(0) + 1;
-        if let Some(vl) = settings
-            .arbitration
-            .as_ref()
-            .and_then(|tables| lanes.find(|&vl| !tables.serves(Vl(vl as u8))))
+        if let Some(tables) = &settings.arbitration
+            && let Some(vl) = lanes.find(|&vl| !tables.serves(Vl(vl as u8)))
         {
             return Err(Diagnostic::error(
                 "sim::arbitration",
@@ -142,12 +58,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
         }
         let mut delays = vec![settings.link_delay; fabric.ports().len()];
         for &(port, delay) in &settings.cable_delays {
-            fabric
-                .port(port)
-                .peer
-                .into_iter()
-                .chain([port])
-                .for_each(|end| delays[end.index()] = delay);
+            for end in fabric.port(port).peer.into_iter().chain([port]) {
+                delays[end.index()] = delay;
+            }
         }
         let layout = Layout::new(fabric, settings.threads);
         let window = setup.window(&delays);
@@ -156,12 +69,14 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
             .collect();
 
         let place = |host| layout.places[fabric.endpoint(host).port.index()];
-        fabric
-            .hosts()
-            .for_each(|host| shards[usize::from(place(host).shard)].add_host(host, place(host)));
+        for host in fabric.hosts() {
+            shards[usize::from(place(host).shard)].add_host(host, place(host));
+        }
         let mut flow = 0;
         for (job, number) in jobs.iter().zip(0..) {
-            shards.iter_mut().for_each(|shard| shard.programs.first_flows.push(flow));
+            for shard in &mut shards {
+                shard.programs.first_flows.push(flow);
+            }
             for (nth, (host, share)) in job.senders().into_iter().enumerate() {
                 let shard = &mut shards[usize::from(place(host).shard)];
                 match &job.work {
@@ -176,7 +91,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
                 flow += 1;
             }
         }
-        shards.iter_mut().for_each(|shard| shard.totals = Totals::new(flow as usize));
+        for shard in &mut shards {
+            shard.totals = Totals::new(flow as usize);
+        }
         Ok(Self { setup, layout, shards, vls, window, now: Time(0), widths: Vec::new() })
     }
 
@@ -188,7 +105,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
     /// Runs on to this time.
     pub fn run(&mut self, until: Time) {
         if until > self.now {
-            self.shards.iter_mut().for_each(|shard| shard.open(until));
+            for shard in &mut self.shards {
+                shard.open(until);
+            }
             match &mut self.shards[..] {
                 [only] => only.run(until),
                 shards => threads::run(shards, self.now, until, self.window),
@@ -203,8 +122,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
     pub(crate) fn run_in_steps(&mut self, until: Time, steps: u64) {
         let from = self.now;
         let steps = if matches!(self.setup.settings.paths, PathChoice::Drb(_)) { steps } else { 1 };
-        (1..=steps)
-            .for_each(|step| self.run(until - Time((until - from).0 / steps * (steps - step))));
+        for step in 1..=steps {
+            self.run(until - Time((until - from).0 / steps * (steps - step)));
+        }
     }
 
     /// Forgets the rates and latencies so far.
@@ -218,7 +138,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
     /// All that has been counted.
     pub fn totals(&self) -> Totals {
         let mut totals = self.shards[0].totals.clone();
-        self.shards[1..].iter().for_each(|shard| totals.add(&shard.totals));
+        for shard in &self.shards[1..] {
+            totals.add(&shard.totals);
+        }
         totals
     }
 
@@ -229,23 +151,12 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
             for (port, id) in shard.ports.iter().zip(ids) {
                 let mut since = port.busy_until;
                 if port.role == Role::Injects && shard.transport.is_none() {
-                    let queues = &shard.hosts.queues[port.far as usize * shard.hosts.queues_each..]
-                        [..shard.hosts.queues_each];
-                    since = since.max(
-                        queues
-                            .iter()
-                            .filter_map(|streams| Some(streams.peek()?.created))
-                            .min()
-                            .unwrap_or(since),
-                    );
+                    since = since.max(shard.hosts.oldest(port.far as usize).unwrap_or(since));
                 }
                 // A packet that has asked several ports is waiting for none until one takes it.
                 let is_open = shard.adaptive.is_some() && port.role != Role::Injects;
-                let going_on = if port.waiting == 0 || is_open {
-                    0
-                } else {
-                    self.now.0.saturating_sub(since.0)
-                };
+                let is_stalled = port.waiting != 0 && !is_open;
+                let going_on = if is_stalled { self.now.0.saturating_sub(since.0) } else { 0 };
                 counters[id.index()] =
                     PortCounters { xmit_data: port.words, stalled: Time(port.stalled + going_on) };
             }
@@ -255,11 +166,8 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
 
     /// The mean number of open paths, over the pairs of hosts that have talked. Only DRB has any.
     pub fn open_paths(&self) -> Option<f64> {
-        let widths = self
-            .shards
-            .iter()
-            .flat_map(|shard| &shard.transport)
-            .flat_map(|transport| transport.widths(self.now));
+        let transports = self.shards.iter().flat_map(|shard| &shard.transport);
+        let widths = transports.flat_map(|transport| transport.widths(self.now));
         let (sum, count) = widths.fold((0, 0), |(sum, count), width| (sum + width, count + 1));
         matches!(self.setup.settings.paths, PathChoice::Drb(_))
             .then(|| sum.max(1) as f64 / f64::from(count.max(1)))
@@ -267,12 +175,8 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
 
     /// By job: when its last rank finished, if it is a program and all have.
     pub fn finished(&self) -> Vec<Option<Time>> {
-        let mut times: Vec<_> = self
-            .setup
-            .jobs
-            .iter()
-            .map(|job| matches!(job.work, Work::Program(_)).then_some(job.start))
-            .collect();
+        let start = |job: &Job| matches!(job.work, Work::Program(_)).then_some(job.start);
+        let mut times: Vec<_> = self.setup.jobs.iter().map(start).collect();
         for (&(job, _), process) in self.shards.iter().flat_map(|shard| &shard.programs.processes) {
             times[usize::from(job)] =
                 times[usize::from(job)].zip(process.finished).map(|(a, b)| a.max(b));

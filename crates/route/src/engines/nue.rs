@@ -2,8 +2,8 @@
 
 use hopweave_model::{Diagnostic, Lfts, Routing, SwitchId};
 
+use crate::acyclic::{Acyclic, centres, dealt_out};
 use crate::loads::Loads;
-use crate::mesh::{Mesh, centres, dealt_out};
 use crate::plane::{Plane, Senders};
 use crate::{Request, RoutingEngine};
 
@@ -19,13 +19,11 @@ impl RoutingEngine for Nue {
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
         let senders = Senders::new(request.fabric, &request.classes);
         let vls = request.vls.unwrap_or(1).clamp(1, 15);
-        let roots = roots(request).into_iter();
-        super::least_loaded(
-            request,
-            roots.map(|root| {
-                nue(request, &senders, vls, root).map(|(mesh, lfts)| mesh.finish(lfts))
-            }),
-        )
+        let attempt = |root| {
+            let (acyclic, lfts) = nue(request, &senders, vls, root)?;
+            Ok(acyclic.finish(lfts))
+        };
+        super::least_loaded(request, roots(request).into_iter().map(attempt))
     }
 }
 
@@ -40,24 +38,19 @@ pub(crate) fn nue<'a>(
     senders: &Senders,
     vls: usize,
     root: SwitchId,
-) -> Result<(Mesh<'a>, Lfts), Diagnostic> {
+) -> Result<(Acyclic<'a>, Lfts), Diagnostic> {
     let Request { fabric, graph, .. } = request;
     let mut lfts = request.last_hops()?;
-    let mut mesh = Mesh::on_spanning_trees(request, vls, root, &mut lfts);
+    let mut acyclic = Acyclic::on_spanning_trees(request, vls, root, &mut lfts);
     let mut loads = Loads::new(fabric, graph);
     for plane in Plane::all(request, senders, dealt_out(request).into_iter()) {
         loads = Loads::new(fabric, graph);
         for target in &plane.targets {
             plane.set_tolls(graph, target, &lfts, &mut loads);
-            mesh.replace(
-                target,
-                lfts.column_mut(target.address),
-                senders.to(target),
-                &mut loads,
-                false,
-            );
+            let column = lfts.column_mut(target.address);
+            acyclic.replace(target, column, senders.to(target), &mut loads, false);
         }
     }
-    mesh.route_others(request, &mut lfts, &mut loads);
-    Ok((mesh, lfts))
+    acyclic.route_others(request, &mut lfts, &mut loads);
+    Ok((acyclic, lfts))
 }

@@ -3,11 +3,11 @@
 
 use hopweave_model::{Diagnostic, Lfts, Routing};
 
+use crate::climb::shave;
 use crate::column::trace;
 use crate::layers::layered;
 use crate::loads::Loads;
 use crate::permitted::{Permitted, Ways};
-use crate::weave::shave;
 use crate::{Request, RoutingEngine};
 
 /// Each destination takes the shortest paths that carry the fewest routes so far. Nothing in it
@@ -141,8 +141,8 @@ fn shortest(request: &Request, kind: Trees) -> Result<Lfts, Diagnostic> {
                             best = (total, hop.link);
                         }
                     }
-                    (cost[switch.index()], column[switch.index()]) =
-                        (best.0, graph.link(best.1).number);
+                    cost[switch.index()] = best.0;
+                    column[switch.index()] = graph.link(best.1).number;
                 }
                 routes(column, &mut tree);
                 loads.add(&tree);

@@ -3,57 +3,22 @@
 use hopweave_model::{Diagnostic, Lfts, PathSls, Routing, Sl, SwitchId};
 use rayon::prelude::*;
 
-use super::balance::{Pass, balance};
+use super::polish::Polisher;
+use super::repair;
 use super::tailor::{Freedom, tailor};
-use super::{climb, repair};
+use crate::acyclic::{Acyclic, centres, dealt_out};
+use crate::balance::balance;
+use crate::climb::climb;
 use crate::engines::{Dor, Dragonfly, MinHop, nue, roots};
 use crate::layers::layered;
 use crate::loads::Loads;
-use crate::mesh::{Mesh, centres, dealt_out};
 use crate::permitted::Permitted;
 use crate::plane::{Plane, Senders, add_loads, base_loads};
 use crate::{Request, RoutingEngine};
 
-/// Hops in one pass, summed over the roots that are tried.
+/// Hops in one pass, summed over the roots that are tried. The root matters most on a small fabric,
+/// which gets up to eight; a large one gets one, since each start is balanced in full.
 const WORK: usize = 2_000_000;
-
-/// Passes over one plane of a mesh.
-pub(super) struct Polisher<'a, 'b> {
-    pub request: &'a Request<'a>,
-    pub mesh: &'b mut Mesh<'a>,
-    pub plane: &'b Plane<'b>,
-}
-
-impl<'a> Pass for Polisher<'a, '_> {
-    type Saved = Mesh<'a>;
-
-    fn pass(&mut self, lfts: &mut Lfts, loads: &mut Loads, _: usize) -> usize {
-        self.mesh.layers.iter_mut().for_each(|turns| turns.forget_refusals());
-        let mut moved = 0;
-        for target in &self.plane.targets {
-            self.plane.set_tolls(&self.request.graph, target, lfts, loads);
-            let column = lfts.column_mut(target.address);
-            let senders = self.plane.senders(target);
-            let regrown = self.mesh.regrow(target, column, senders, loads);
-            moved += usize::from(self.mesh.nudge(target, column, senders, loads) || regrown);
-        }
-        moved
-    }
-
-    fn work(&self) -> u64 {
-        self.mesh.work + self.mesh.layers.iter().map(|turns| turns.work).sum::<u64>()
-    }
-
-    fn save(&self) -> Mesh<'a> {
-        self.mesh.clone()
-    }
-
-    fn restore(&mut self, saved: &Mesh<'a>) {
-        let work = self.work();
-        *self.mesh = saved.clone();
-        self.mesh.work += work - self.work();
-    }
-}
 
 /// A way to a first safe routing.
 enum Start {
@@ -69,29 +34,29 @@ enum Start {
     Minimal,
 }
 
-/// A safe routing, and the mesh that can change it further, unless its SLs depend on the source.
+/// A safe routing, and the dependency graphs within which it can change, unless its SLs depend on
+/// the source.
 struct Candidate<'a> {
     routing: Routing,
-    mesh: Option<Mesh<'a>>,
+    acyclic: Option<Acyclic<'a>>,
     loads: Loads,
 }
 
 impl Candidate<'_> {
     /// Lower is better. Flows that meet more often slow each other, whatever the top load is.
+    /// Collisions grow as the square of load, so their root weighs both alike.
     fn score(&self) -> f64 {
         f64::from(self.loads.max()) * self.loads.collisions.max(1.0).sqrt()
     }
 }
 
-/// A mesh for tables on one VL. Returns `None` unless they are free of credit loops.
-fn adopted<'a>(request: &'a Request, lfts: &mut Lfts) -> Option<Mesh<'a>> {
-    let mut mesh = Mesh::new(request, 1);
-    request
-        .targets()
-        .iter()
-        .flatten()
-        .all(|target| mesh.adopt(target, lfts.column_mut(target.address)))
-        .then_some(mesh)
+/// The dependency graph of tables on one VL. Returns `None` unless they are free of credit loops.
+fn adopted<'a>(request: &'a Request, lfts: &mut Lfts) -> Option<Acyclic<'a>> {
+    let mut acyclic = Acyclic::new(request, 1);
+    let targets = request.targets().concat();
+    let is_safe =
+        targets.iter().all(|target| acyclic.adopt(target, lfts.column_mut(target.address)));
+    is_safe.then_some(acyclic)
 }
 
 fn begin<'a>(
@@ -101,29 +66,26 @@ fn begin<'a>(
     shares: usize,
 ) -> Option<Candidate<'a>> {
     let graph = &request.graph;
-    let finished = |routing: Routing| Candidate {
-        loads: base_loads(request, senders, &routing.lfts),
-        routing,
-        mesh: None,
+    let finished = |routing: Routing| {
+        let loads = base_loads(request, senders, &routing.lfts);
+        Candidate { routing, acyclic: None, loads }
     };
+    let in_layers = |lfts| layered(request, lfts, false).ok().map(finished);
     let climbed = |permitted: &Permitted| {
         let mut lfts = crate::engines::within(request, permitted).ok()?;
         climb(request, senders, permitted, &request.targets().concat(), &mut lfts);
         Some(lfts)
     };
-    let (mesh, mut lfts) = match start {
+    let (acyclic, mut lfts) = match start {
         Start::Nue(vls, root) => {
-            nue(request, senders, vls, root).map(|(mesh, lfts)| (Some(mesh), lfts)).ok()?
+            let (acyclic, lfts) = nue(request, senders, vls, root).ok()?;
+            (Some(acyclic), lfts)
         }
         Start::UpDown(nth) => {
             (None, climbed(&Permitted::rooted(graph, *centres(graph).get(nth / 2)?, nth % 2 == 0))?)
         }
         Start::Given(lfts) => (None, lfts),
-        Start::Minimal => {
-            return layered(request, climbed(&Permitted::minimal(graph))?, false)
-                .ok()
-                .map(finished);
-        }
+        Start::Minimal => return in_layers(climbed(&Permitted::minimal(graph))?),
         Start::Engine(engine) => {
             let routing = engine.route(request).ok()?;
             if routing.sl2vl.as_shared().is_none() {
@@ -131,28 +93,24 @@ fn begin<'a>(
             }
             let mut lfts = routing.lfts.clone();
             match adopted(request, &mut lfts) {
-                Some(mesh) => (Some(mesh), lfts),
-                None => return layered(request, routing.lfts, false).ok().map(finished),
+                Some(acyclic) => (Some(acyclic), lfts),
+                None => return in_layers(routing.lfts),
             }
         }
     };
-    let mut mesh = mesh.or_else(|| adopted(request, &mut lfts))?;
+    let mut acyclic = acyclic.or_else(|| adopted(request, &mut lfts))?;
     let planes = Plane::all(request, senders, dealt_out(request).into_iter());
     let mut loads = Loads::new(request.fabric, graph);
     for plane in &planes {
         loads = Loads::new(request.fabric, graph);
         add_loads(graph, plane.targets.iter().copied(), senders, &lfts, &mut loads);
-        mesh.work = 0;
-        balance(
-            &mut Polisher { request, mesh: &mut mesh, plane },
-            &mut lfts,
-            &mut loads,
-            1.05,
-            shares * planes.len(),
-        );
+        acyclic.work = 0;
+        let mut polisher = Polisher { request, acyclic: &mut acyclic, plane };
+        // Flows may meet 5% more often: more than on a tree, as the top load is further from ideal.
+        balance(&mut polisher, &mut lfts, &mut loads, 1.05, shares * planes.len());
     }
-    mesh.route_others(request, &mut lfts, &mut loads);
-    Some(Candidate { mesh: Some(mesh.clone()), ..finished(mesh.finish(lfts)) })
+    acyclic.route_others(request, &mut lfts, &mut loads);
+    Some(Candidate { acyclic: Some(acyclic.clone()), ..finished(acyclic.finish(lfts)) })
 }
 
 /// `on_tree` holds tables that go up and then down, where the fabric is something like a tree.
@@ -161,10 +119,9 @@ pub(super) fn weave(
     senders: &Senders,
     on_tree: Option<Lfts>,
 ) -> Result<Routing, Diagnostic> {
+    // VL 15 carries no data.
     let vls = request.vls.unwrap_or(1).clamp(1, 15);
-    let mut own = request.clone();
-    own.vls = Some(vls);
-    let request = &own;
+    let request = &Request { vls: Some(vls), ..request.clone() };
     request.last_hops()?;
     let tries = request.passes_within(WORK).min(8);
     let first_load = |root| {
@@ -178,10 +135,8 @@ pub(super) fn weave(
         ranked.sort_unstable();
         roots = ranked.into_iter().take(tries).map(|(_, root)| root).collect();
     }
-    let mut starts: Vec<_> = (0..tries)
-        .map(Start::UpDown)
-        .chain(roots.iter().map(|&root| Start::Nue(vls, root)))
-        .collect();
+    let mut starts: Vec<_> = (0..tries).map(Start::UpDown).collect();
+    starts.extend(roots.iter().map(|&root| Start::Nue(vls, root)));
     starts.extend(on_tree.map(Start::Given));
     starts.extend([Start::Engine(&Dor), Start::Engine(&MinHop)]);
     if vls > 1 {
@@ -189,29 +144,30 @@ pub(super) fn weave(
     }
     let candidates: Vec<_> =
         starts.into_par_iter().map(|start| begin(request, senders, start, 2 * tries)).collect();
-    // Several VLs are a burden to install, so they must pay.
+    // Several VLs are a burden to install, so they must gain more than a near tie: 2%.
     let is_plain = |candidate: &Candidate| {
         candidate.routing.sls == PathSls::Constant(Sl(0))
             && candidate.routing.sl2vl.as_shared().is_some()
     };
-    // Nor can every start be bent to given traffic.
-    let is_stiff = |candidate: &Candidate| candidate.mesh.is_none() && !request.traffic.is_empty();
+    // Nor can every start be bent to given traffic. One that cannot must be a quarter better, which
+    // is as much balance as bending may give up.
+    let is_stiff =
+        |candidate: &Candidate| candidate.acyclic.is_none() && !request.traffic.is_empty();
     let score = |c: &Candidate| {
         c.score() * if is_plain(c) { 1.0 } else { 1.02 } * if is_stiff(c) { 1.25 } else { 1.0 }
     };
     let usable = candidates.into_iter().flatten();
-    let Candidate { mut routing, mut mesh, .. } =
+    let Candidate { mut routing, mut acyclic, .. } =
         usable.min_by(|a, b| score(a).total_cmp(&score(b))).expect("Nue suits every fabric");
 
-    if let Some((repaired, lfts)) = request
-        .previous
-        .and_then(|previous| repair::on_mesh(request, senders, previous, &routing.lfts))
+    if let Some(previous) = request.previous
+        && let Some((repaired, lfts)) = repair::off_tree(request, senders, previous, &routing.lfts)
     {
-        (routing, mesh) = (lfts.into(), Some(repaired));
+        routing = lfts.into();
+        acyclic = Some(repaired);
     }
-    if let Some(Mesh { layers, layer_of, .. }) = mesh {
-        let places = layers.into_iter().map(|turns| turns.into_places()).collect();
-        tailor(request, &Freedom::Order(places, layer_of), &mut routing.lfts);
+    if let Some(acyclic) = acyclic {
+        tailor(request, &Freedom::from(acyclic), &mut routing.lfts);
     }
     Ok(routing)
 }

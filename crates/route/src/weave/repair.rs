@@ -3,23 +3,26 @@
 //! Entries that must change do so first. Others then move only off links above a ceiling, and each
 //! pays a toll, which falls until the top load is close to that of fresh tables.
 
-use hopweave_model::{Classes, Lfts};
+use hopweave_model::Lfts;
 
-use super::balance::Pass;
-use super::climb::Climber;
-use super::general::Polisher;
+use super::polish::Polisher;
 use crate::Request;
+use crate::acyclic::{Acyclic, dealt_out};
+use crate::balance::Pass;
+use crate::climb::{Climber, group};
 use crate::loads::Loads;
-use crate::mesh::{Mesh, dealt_out};
-use crate::permitted::{Permitted, Ways};
-use crate::plane::{Plane, Senders, add_loads, base_loads};
+use crate::permitted::Ways;
+use crate::plane::{Plane, Senders, add_loads};
 use crate::tree::Tree;
 
 /// How far the top load may stay above that of fresh tables. Off a tree the old entries fix most of
 /// the dependency graph, and fresh tables would need a drain, so more is allowed if need be.
+/// Less slack changes more entries. docs/routing.md promises both figures.
 const SLACKS: [f32; 2] = [1.05, 1.15];
 
 /// The tolls for one changed entry, in turn, as multiples of the ceiling for each host moved.
+/// They start high, so that the changes that gain most come first, and about halve. Most come
+/// twice, since one move makes room for another. The last makes a change nearly free.
 const TOLLS: [f32; 12] = [8.0, 8.0, 4.0, 2.0, 1.0, 1.0, 0.5, 0.5, 0.2, 0.2, 0.05, 0.05];
 
 /// Presses each plane down to its ceiling. `pass` reroutes a plane once. Returns whether all got
@@ -33,7 +36,7 @@ fn press<'a>(
     mut pass: impl FnMut(&Plane, &mut Lfts, &mut Loads, usize),
 ) -> bool {
     let Request { fabric, graph, .. } = request;
-    planes.into_iter().all(|mut plane| {
+    for mut plane in planes {
         let loads_of = |lfts: &Lfts| {
             let mut loads = Loads::new(fabric, graph);
             add_loads(graph, plane.targets.iter().copied(), plane.senders, lfts, &mut loads);
@@ -41,16 +44,23 @@ fn press<'a>(
         };
         let mut loads = loads_of(lfts);
         let ceiling = slack * loads_of(fresh).max();
-        TOLLS.iter().enumerate().any(|(turn, toll)| {
-            // Aiming lower leaves room for the last routes that must go somewhere.
+        for (turn, toll) in TOLLS.iter().enumerate() {
+            // Aiming lower leaves room for the last routes that must go somewhere: by 1%, and by 2%
+            // more in each of the last five turns, when the other choice is fresh tables.
             loads.ceiling = ceiling * (0.99 - 0.02 * turn.saturating_sub(6) as f32);
             plane.previous = Some((previous, toll * group(request) * ceiling));
             if turn == 0 || loads.max() > ceiling {
                 pass(&plane, lfts, &mut loads, turn);
             }
-            loads.max() <= ceiling
-        })
-    })
+            if loads.max() <= ceiling {
+                break;
+            }
+        }
+        if loads.max() > ceiling {
+            return false;
+        }
+    }
+    true
 }
 
 /// Takes each entry of `previous` that is a permitted hop.
@@ -85,34 +95,28 @@ pub(super) fn on_tree(
     let pass = |plane: &Plane, lfts: &mut Lfts, loads: &mut Loads, turn| {
         _ = Climber::new(graph, &tree.permitted, plane).pass(lfts, loads, turn)
     };
-    if press(request, planes, [previous, &fresh], SLACKS[0], &mut lfts, pass) {
-        lfts
-    } else {
-        fresh
-    }
+    let is_close = press(request, planes, [previous, &fresh], SLACKS[0], &mut lfts, pass);
+    if is_close { lfts } else { fresh }
 }
 
 /// Returns `None` if the old tables leave no safe way to some switch, or cannot be brought close to
 /// `fresh`.
-pub(super) fn on_mesh<'a>(
+pub(super) fn off_tree<'a>(
     request: &'a Request,
     senders: &Senders,
     previous: &Lfts,
     fresh: &Lfts,
-) -> Option<(Mesh<'a>, Lfts)> {
+) -> Option<(Acyclic<'a>, Lfts)> {
     let graph = &request.graph;
     let mut lfts = previous.clone();
-    let mut mesh = Mesh::new(request, 1);
-    let others = request
-        .targets()
-        .into_iter()
-        .flatten()
-        .filter(|target| !request.fabric.is_host(target.endpoint));
+    let mut acyclic = Acyclic::new(request, 1);
+    let mut others = request.targets().concat();
+    others.retain(|target| !request.fabric.is_host(target.endpoint));
     let mut loads = Loads::new(request.fabric, graph);
     let mut broken = Vec::new();
     for target in dealt_out(request).into_iter().chain(others) {
         lfts.set(target.switch, target.address, fresh.get(target.switch, target.address));
-        if mesh.adopt(&target, lfts.column_mut(target.address)) {
+        if acyclic.adopt(&target, lfts.column_mut(target.address)) {
             add_loads(graph, std::iter::once(target), senders, &lfts, &mut loads);
         } else {
             broken.push(target);
@@ -120,47 +124,17 @@ pub(super) fn on_mesh<'a>(
     }
     for target in broken {
         let column = lfts.column_mut(target.address);
-        mesh.replace(&target, column, senders.to(&target), &mut loads, true).then_some(())?;
+        if !acyclic.replace(&target, column, senders.to(&target), &mut loads, true) {
+            return None;
+        }
     }
     SLACKS.into_iter().find_map(|slack| {
-        let mut mesh = mesh.clone();
+        let mut acyclic = acyclic.clone();
         let mut lfts = lfts.clone();
         let planes = Plane::all(request, senders, dealt_out(request).into_iter());
         let pass = |plane: &Plane, lfts: &mut Lfts, loads: &mut Loads, turn| {
-            _ = Polisher { request, mesh: &mut mesh, plane }.pass(lfts, loads, turn)
+            _ = Polisher { request, acyclic: &mut acyclic, plane }.pass(lfts, loads, turn)
         };
-        press(request, planes, [previous, fresh], slack, &mut lfts, pass).then_some((mesh, lfts))
+        press(request, planes, [previous, fresh], slack, &mut lfts, pass).then_some((acyclic, lfts))
     })
-}
-
-/// Takes a tenth off the top load, up to `rounds` times, where few changed entries can do that.
-pub(crate) fn shave(request: &Request, permitted: &Permitted, lfts: &mut Lfts, rounds: usize) {
-    let senders = Senders::new(request.fabric, &Classes::default());
-    let mut loads = base_loads(request, &senders, lfts);
-    let hosts = request
-        .targets()
-        .into_iter()
-        .flatten()
-        .filter(|t| t.offset == 0 && request.fabric.is_host(t.endpoint));
-    let targets: Vec<_> = hosts.collect();
-    for round in 0..rounds {
-        let top = loads.max();
-        let before = lfts.clone();
-        let plane = Plane {
-            targets: targets.clone(),
-            senders: &senders,
-            previous: Some((&before, top * group(request))),
-        };
-        loads.ceiling = 0.9 * top;
-        Climber::new(&request.graph, permitted, &plane).pass(lfts, &mut loads, round);
-        if loads.max() >= top {
-            *lfts = before;
-            return;
-        }
-    }
-}
-
-/// The routes that one changed entry of a leaf moves.
-fn group(request: &Request) -> f32 {
-    request.graph.switches().map(|switch| request.graph.hosts(switch)).max().unwrap_or(1) as f32
 }

@@ -1,19 +1,22 @@
 //! One pass within fixed permitted hops: each destination's routes come out, and go back the
 //! cheapest way.
 
-use hopweave_model::{Graph, Lfts, LinkId, SwitchId};
+use hopweave_model::{Classes, Graph, Lfts, LinkId, SwitchId};
 
-use super::balance::Pass;
+use crate::Request;
+use crate::balance::{Pass, balance};
 use crate::column::trace;
 use crate::loads::Loads;
 use crate::permitted::{Hop, Permitted, Ways};
-use crate::plane::Plane;
+use crate::plane::{Plane, Senders, add_loads, base_loads};
+use crate::request::Target;
 
-/// Differences below this part of a cost are rounding.
+/// Differences below this part of a cost are rounding: it is about 80 times an `f32`'s precision. A
+/// move for less would undo d-mod-k's pattern, on which collectives rely, and gain nothing.
 const ROUNDING: f32 = 1e-5;
 
 /// Reroutes destinations within the permitted hops.
-pub(super) struct Climber<'a> {
+pub(crate) struct Climber<'a> {
     graph: &'a Graph,
     permitted: &'a Permitted,
     plane: &'a Plane<'a>,
@@ -101,10 +104,13 @@ impl<'a> Climber<'a> {
         for &hop in self.ways.from(switch) {
             let cost = price(hop);
             if cost < to_beat {
-                (best, least, to_beat) = (hop, cost, cost);
+                best = hop;
+                least = cost;
+                to_beat = cost;
             }
         }
-        (self.choice[switch.index()], self.cost[switch.index()]) = (best, least);
+        self.choice[switch.index()] = best;
+        self.cost[switch.index()] = least;
     }
 
     /// Brings a switch's cost up to date. Costs only rise as routes are added, so a choice whose
@@ -139,14 +145,12 @@ impl Pass for Climber<'_> {
             for target in group {
                 self.senders = self.plane.senders(target);
                 sources.clear();
-                sources.extend(
-                    self.ways.order.iter().filter(|switch| self.senders[switch.index()] > 0),
-                );
-                let Some(usual) = sources.iter().map(|s: &SwitchId| self.senders[s.index()]).max()
-                else {
-                    continue;
-                };
+                let senders = self.senders;
+                sources.extend(self.ways.order.iter().filter(|s| senders[s.index()] > 0));
+                let usual = sources.iter().map(|s: &SwitchId| senders[s.index()]).max();
+                let Some(usual) = usual else { continue };
                 // The first to choose get the best links, so the lead changes.
+                // The primes only scatter it over destinations and passes.
                 let lead = (target.address.index() * 7919 + turn * 13) % sources.len();
                 sources.rotate_left(lead);
                 self.plane.set_tolls(self.graph, target, lfts, loads);
@@ -164,4 +168,48 @@ impl Pass for Climber<'_> {
     fn save(&self) {}
 
     fn restore(&mut self, (): &()) {}
+}
+
+/// Balances tables that keep to the permitted hops. The LIDs of one switch are listed together.
+pub(crate) fn climb(
+    request: &Request,
+    senders: &Senders,
+    permitted: &Permitted,
+    targets: &[Target],
+    lfts: &mut Lfts,
+) {
+    let planes = Plane::all(request, senders, targets.iter().copied());
+    for plane in &planes {
+        let mut climber = Climber::new(&request.graph, permitted, plane);
+        let mut loads = Loads::new(request.fabric, &request.graph);
+        add_loads(&request.graph, plane.targets.iter().copied(), senders, lfts, &mut loads);
+        // Flows may meet 1.5% more often. On a tree, a flatter top load soon slows real traffic.
+        balance(&mut climber, lfts, &mut loads, 1.015, planes.len());
+    }
+}
+
+/// Takes a tenth off the top load, up to `rounds` times, where few changed entries can do that.
+pub(crate) fn shave(request: &Request, permitted: &Permitted, lfts: &mut Lfts, rounds: usize) {
+    let senders = Senders::new(request.fabric, &Classes::default());
+    let mut loads = base_loads(request, &senders, lfts);
+    let mut targets = request.targets().concat();
+    targets.retain(|target| target.offset == 0 && request.fabric.is_host(target.endpoint));
+    for round in 0..rounds {
+        let top = loads.max();
+        let before = lfts.clone();
+        let previous = Some((&before, top * group(request)));
+        let plane = Plane { targets: targets.clone(), senders: &senders, previous };
+        // A lower ceiling would ease more links in a round, and change more entries.
+        loads.ceiling = 0.9 * top;
+        Climber::new(&request.graph, permitted, &plane).pass(lfts, &mut loads, round);
+        if loads.max() >= top {
+            *lfts = before;
+            return;
+        }
+    }
+}
+
+/// The routes that one changed entry of a leaf moves.
+pub(crate) fn group(request: &Request) -> f32 {
+    request.graph.switches().map(|switch| request.graph.hosts(switch)).max().unwrap_or(1) as f32
 }
