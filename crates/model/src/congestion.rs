@@ -102,7 +102,7 @@ impl CongestionControl {
     }
 
     /// A table whose pauses rise with the square of the index, to this many packet times.
-    fn quadratic(last: usize) -> Vec<(u8, u16)> {
+    pub fn quadratic(last: usize) -> Vec<(u8, u16)> {
         let top = (MAX_ENTRIES - 1).pow(2);
         (0..MAX_ENTRIES)
             .map(|index| (3, ((8 * last * index * index + top / 2) / top) as u16))
