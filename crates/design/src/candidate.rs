@@ -33,54 +33,54 @@ pub struct Bounds {
 /// A design.
 #[derive(Clone, Debug, Serialize)]
 pub struct Candidate {
-    /// The name of its generator.
+    /// The name of the design's family of generators.
     pub family: &'static str,
-    /// As every command takes it for a fabric.
+    /// The generator, as every command takes it for a fabric.
     pub generator: String,
     /// The ports for hosts, which may be more than were asked for.
     pub hosts: usize,
-    /// How many.
+    /// The number of switches.
     pub switches: u64,
-    /// Those of hosts included.
+    /// The number of cables, the hosts' included.
     pub cables: u64,
-    /// Of switches and cables.
+    /// The price of switches and cables.
     pub cost: f64,
-    /// Of those.
+    /// The power of switches and cables.
     pub watts: f64,
     /// Uniform traffic, as a part of line rate, by the best model that has run.
     pub throughput: f64,
-    /// That model: `bounds`, `flow` or `packet`.
+    /// The model that gave the throughput: `bounds`, `flow` or `packet`.
     pub model: &'static str,
     /// The cost for each host that was asked for, over the throughput.
     pub cost_per_throughput: f64,
     /// At 1 uniform traffic crosses the middle at line rate, and at 2 all hosts can send across
     /// it.
     pub bisection: f64,
-    /// The most that one switch uses.
+    /// The most ports that one switch uses.
     pub ports: usize,
-    /// How many.
+    /// The number of cabinets.
     pub cabinets: usize,
-    /// In metres, before it is rounded up.
+    /// The longest cable in metres, before it is rounded up.
     pub longest_cable: f64,
-    /// How many.
+    /// The number of optical cables.
     pub optical_cables: u64,
-    /// What its shortest routes need.
+    /// The LIDs that shortest routes need.
     pub lids: usize,
-    /// See `lids`.
+    /// The SLs that shortest routes need.
     pub sls: usize,
-    /// See `lids`.
+    /// The VLs that shortest routes need.
     pub vls: usize,
-    /// Of what it needs more than one InfiniBand subnet has.
+    /// The resources of which the design needs more than one InfiniBand subnet has.
     pub beyond_infiniband: Vec<String>,
-    /// By its cuts.
+    /// The throughput that the cuts allow.
     pub bounds: Bounds,
-    /// With real routes.
+    /// The throughput on real routes.
     pub flow: Option<FlowRating>,
-    /// By simulation.
+    /// The throughput in simulation.
     pub packet: Option<PacketRating>,
     /// The bill of materials.
     pub parts: Vec<Purchase>,
-    /// What it is built from.
+    /// The family and its parameters.
     #[serde(skip)]
     pub blueprint: Blueprint,
     /// Which of the blueprint's layouts is the cheapest.
@@ -88,7 +88,7 @@ pub struct Candidate {
     layout: usize,
 }
 
-/// Of what a blueprint needs more than one subnet has.
+/// The resources of which a blueprint needs more than one subnet has.
 pub(crate) fn beyond_infiniband(blueprint: &Blueprint) -> Vec<String> {
     let lids = blueprint.hosts() + blueprint.switches().iter().map(|kind| kind.0).sum::<usize>();
     let (sls, vls) = blueprint.lanes();
@@ -220,8 +220,9 @@ impl Candidate {
     /// Takes the throughput of a better model.
     pub(crate) fn rate(&mut self, model: &'static str, throughput: f64) {
         let throughput = throughput.max(1e-9);
-        (self.cost_per_throughput, self.throughput, self.model) =
-            (self.cost_per_throughput * self.throughput / throughput, throughput, model);
+        self.cost_per_throughput = self.cost_per_throughput * self.throughput / throughput;
+        self.throughput = throughput;
+        self.model = model;
     }
 
     /// The rate of the shift that suits its family worst, by the best model that has run.

@@ -75,13 +75,13 @@ pub struct Purchase {
     pub kind: &'static str,
     /// As in the catalogue.
     pub name: String,
-    /// Its ports, or its length in metres.
+    /// A switch's ports, or a cable's length in metres.
     pub size: f64,
-    /// How many.
+    /// The number bought.
     pub count: u64,
-    /// Of one.
+    /// The price of one.
     pub price: f64,
-    /// Of one.
+    /// The power of one.
     pub watts: f64,
 }
 
@@ -181,7 +181,7 @@ impl Catalogue {
         self.items.iter().all(|item| item.kind != ItemKind::Switch || item.watts != [0.0; 2])
     }
 
-    /// The same with optical cables this many times as dear.
+    /// The catalogue with optical cables this many times as dear.
     pub fn with_optics_times(mut self, factor: f64) -> Self {
         self.items
             .iter_mut()
@@ -214,12 +214,12 @@ impl Catalogue {
         }
     }
 
-    /// For this many ports in use. One that is priced by the port has `paid` of them.
+    /// The switch for this many ports in use. One that is priced by the port has `paid` of them.
     pub(crate) fn switch(&self, used: usize, paid: usize, count: u64) -> Purchase {
         self.cheapest(true, used as f64, paid as f64, count)
     }
 
-    /// For this many decimetres. One that is priced by the metre comes in whole metres.
+    /// The cable for this many decimetres. One that is priced by the metre comes in whole metres.
     pub(crate) fn cable(&self, dm: u32, count: u64) -> Purchase {
         self.cheapest(false, f64::from(dm) / 10.0, dm.div_ceil(10).into(), count)
     }

@@ -46,7 +46,11 @@ pub fn largest_fabrics(radices: &[usize]) -> Topic {
                 .chain(others)
         {
             rows.extend(blueprint.map(|blueprint| {
-                json!({ "radix": radix, "network": name, "hosts": blueprint.hosts(), "generator": blueprint.generator(), "beyond_infiniband": beyond_infiniband(&blueprint).join("; ") })
+                json!({
+                    "radix": radix, "network": name, "hosts": blueprint.hosts(),
+                    "generator": blueprint.generator(),
+                    "beyond_infiniband": beyond_infiniband(&blueprint).join("; "),
+                })
             }));
         }
     }

@@ -33,11 +33,11 @@ const ROUTED: usize = 5_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Depth {
-    /// By their cuts.
+    /// Designs are judged by their cuts.
     Bounds,
     /// The short list is routed too.
     Flow,
-    /// And simulated.
+    /// The short list is routed and simulated.
     Packet,
 }
 
@@ -46,29 +46,29 @@ pub enum Depth {
 pub struct Brief {
     /// Host ports, before the room to grow.
     pub hosts: usize,
-    /// The part of that which must be spare.
+    /// The part of the host ports that must be spare.
     pub grow: f64,
-    /// Of a fat tree.
+    /// The adapters in each server of a fat tree.
     pub rails: usize,
     /// The families to search.
     pub families: Vec<&'static str>,
-    /// The most of a torus or HyperX.
+    /// The most dimensions of a torus or HyperX.
     pub dimensions: usize,
-    /// The least. Without one, the short list has 1 and the front has any.
+    /// The least bisection. Without one, the short list has 1 and the front has any.
     pub bisection: Option<f64>,
     /// The most cost.
     pub budget: Option<f64>,
     /// The most watts.
     pub watts: Option<f64>,
-    /// The most metres.
+    /// The longest cable allowed, in metres.
     pub longest_cable: Option<f64>,
-    /// The most.
+    /// The most VLs that routes may need.
     pub vls: usize,
     /// The part of the cables between switches to fail.
     pub failed: f64,
-    /// By default it goes by the size.
+    /// How far designs are judged. By default that goes by the size.
     pub model: Option<Depth>,
-    /// For the failures and the traffic.
+    /// The seed of the failures and the traffic.
     pub seed: u64,
     /// The parts and the floor.
     #[serde(flatten)]
@@ -82,7 +82,7 @@ pub struct Unfit {
     pub family: &'static str,
     /// The constraints that its nearest design breaks.
     pub reason: String,
-    /// That design, if the family has any.
+    /// The nearest design, if the family has any.
     pub nearest: Option<Candidate>,
 }
 
@@ -95,8 +95,7 @@ pub struct Designs {
     pub brief: Brief,
     /// The best of each family, the least cost for each unit of throughput first.
     pub candidates: Vec<Candidate>,
-    /// Those that no other beats in both cost and the bound on uniform traffic, the cheapest
-    /// first.
+    /// The designs that no other beats in both cost and uniform bound, the cheapest first.
     pub front: Vec<Candidate>,
     /// The other families.
     pub unfit: Vec<Unfit>,
@@ -279,7 +278,7 @@ impl Brief {
             }
     }
 
-    /// Of a family's best few, the one that its real routes serve best.
+    /// The design among a family's best few that its real routes serve best.
     fn judged(&self, mut designs: Vec<Candidate>, depth: Depth) -> Result<Candidate, Diagnostic> {
         designs.truncate(if depth == Depth::Bounds { 1 } else { (6_000 / self.hosts).clamp(1, 5) });
         designs

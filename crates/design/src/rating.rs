@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use hopweave_experiment::{Network, Scenario, peak_load, simulate};
+use hopweave_experiment::{Adaptive, Network, Scenario, Traffic, peak_load};
 use hopweave_flow::{EvenSplit, Forwarding, permutation_rate, rates};
 use hopweave_load::{Loaded, RouteOptions, Site, engine_named};
 use hopweave_model::{Diagnostic, Fabric, Graph};
-use hopweave_route::Weave;
+use hopweave_route::{RoutingEngine, Weave};
 use hopweave_topo::Blueprint;
-use hopweave_traffic::Pattern;
+use hopweave_traffic::{Algorithm, Pattern};
 use hopweave_verify::check;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -37,23 +37,23 @@ pub struct FlowRating {
     pub loss: Option<f64>,
 }
 
-/// The same on static tables, and with the best routing.
+/// One figure on static tables, and with the best routing.
 #[derive(Clone, Debug, Serialize)]
 pub struct Contest {
-    /// On the tables of the flow model.
+    /// The figure on the tables of the flow model.
     pub fixed: f64,
-    /// With the best.
+    /// The figure with the best routing.
     pub best: f64,
-    /// The best one's `adaptive`.
+    /// The adaptivity of the best routing.
     pub adaptive: &'static str,
 }
 
-/// By the packet engine, with its default switches.
+/// What the packet engine measures, with its default switches.
 #[derive(Clone, Debug, Serialize)]
 pub struct PacketRating {
     /// The peak of accepted load.
     pub uniform: Contest,
-    /// The same for the shift.
+    /// The peak under the worst shift.
     pub adversarial: Contest,
     /// The time of an all-reduce of 64 KiB by recursive doubling.
     pub all_reduce_ns: Contest,
@@ -64,8 +64,8 @@ fn spread_rate(fabric: &Fabric, seed: u64) -> Option<f64> {
 }
 
 impl Candidate {
-    /// Routes it by its family's engine, or by weave where that cannot keep within `vls`. `failed`
-    /// is a part of its trunks.
+    /// Routes the design by its family's engine, or by weave where that cannot keep within `vls`.
+    /// `failed` is a part of its trunks.
     pub fn route(&mut self, vls: usize, failed: f64, seed: u64) -> Result<(), Diagnostic> {
         let subnet = Loaded::whole(Path::new(&self.generator), &Site { seed, ..Site::default() })?;
         let fabric = &subnet.fabric;
@@ -113,50 +113,44 @@ impl Candidate {
         Ok(())
     }
 
-    /// Simulates one that has been routed. Adaptivity that needs more LIDs or VLs than there are is
-    /// left out.
+    /// Simulates a design that has been routed. Adaptivity that needs more LIDs or VLs than there
+    /// are is left out.
     pub fn simulate(&mut self, vls: usize, seed: u64) -> Result<(), Diagnostic> {
         let Some(FlowRating { engine, .. }) = &self.flow else { return Ok(()) };
-        let adaptive: &[_] = match self.blueprint {
-            Blueprint::Switch { .. } => &[],
-            Blueprint::FatTree { .. } => &[("partial", "lmc=3")],
-            Blueprint::Torus { .. } => &[("full", "lmc=3")],
-            Blueprint::Dragonfly { .. } => &[("ugal", ""), ("valiant", "")],
-            _ => &[("full", "lmc=3"), ("ugal", "")],
+        let modes: &[_] = match self.blueprint {
+            Blueprint::Switch { .. } => &[Adaptive::None],
+            Blueprint::FatTree { .. } => &[Adaptive::None, Adaptive::Partial],
+            Blueprint::Torus { .. } => &[Adaptive::None, Adaptive::Full],
+            Blueprint::Dragonfly { .. } => &[Adaptive::None, Adaptive::Ugal, Adaptive::Valiant],
+            _ => &[Adaptive::None, Adaptive::Full, Adaptive::Ugal],
         };
-        let base =
-            Scenario::default().with(&format!("fabric={} seed={seed} vls={vls}", self.generator));
-        let fixed = format!("engine={engine}");
-        let run = |(mode, keys): (&'static str, &str)| {
-            // Weave would take every VL that it is offered.
-            let scenario = base.with(&format!(
-                "adaptive={mode} {keys} {}",
-                if keys.ends_with("weave") { "vls=1" } else { "" }
-            ));
-            let network = match Network::new(&scenario).or_else(|error| {
-                if mode == "none" { Err(error) } else { Network::new(&scenario.with("lmc=1")) }
-            }) {
-                Err(_) if mode != "none" => return Ok(None),
-                network => network?,
+        let engine = engine_named(engine)?;
+        let base = Scenario::default().fabric(self.generator.clone().into()).seed(seed).vls(vls);
+        let run = |&mode: &Adaptive| {
+            let scenario = match mode {
+                // Weave would take every VL that it is offered.
+                Adaptive::None if engine.name() == Weave.name() => base.engine(engine).vls(1),
+                Adaptive::None => base.engine(engine),
+                Adaptive::Partial | Adaptive::Full => base.lmc(3),
+                _ => base.clone(),
             };
-            let peak = |traffic: &str| peak_load(&scenario.with(traffic), &network, 4);
-            let application = simulate(
-                &scenario.with("traffic=all-reduce-doubling message=64KiB"),
-                &network,
-                1,
-                &|_| {},
-            )?;
-            let figures = [
-                peak("traffic=uniform")?,
-                peak(&format!("traffic=shift:{}", self.blueprint.cuts().shift))?,
-                -application.completion_ns.unwrap_or(f64::MAX),
-            ];
-            Ok::<_, Diagnostic>(Some((mode, figures)))
+            let scenario = scenario.adaptive(mode);
+            let network = match Network::new(&scenario) {
+                Ok(network) => network,
+                Err(error) if mode == Adaptive::None => return Err(error),
+                Err(_) if let Ok(network) = Network::new(&scenario.lmc(1)) => network,
+                Err(_) => return Ok(None),
+            };
+            let peak = |pattern| peak_load(&scenario.pattern(pattern), &network, 4);
+            let all_reduce = scenario.traffic(Traffic::Application(Algorithm::RecursiveDoubling));
+            let time = network.run(&all_reduce.message(64 << 10))?.completion_ns;
+            let shift = Pattern::Shift(Some(self.blueprint.cuts().shift));
+            // The time is negated, so that the highest of each figure is the best.
+            let figures = [peak(Pattern::Uniform)?, peak(shift)?, -time.unwrap_or(f64::MAX)];
+            Ok(Some((mode.name(), figures)))
         };
-        let all = Vec::from_iter([("none", &*fixed)].into_iter().chain(adaptive.iter().copied()));
-        let runs = Vec::from_iter(
-            all.into_par_iter().map(run).collect::<Result<Vec<_>, _>>()?.into_iter().flatten(),
-        );
+        let runs: Vec<_> = modes.par_iter().map(run).collect::<Result<_, Diagnostic>>()?;
+        let runs: Vec<_> = runs.into_iter().flatten().collect();
         let [uniform, adversarial, all_reduce_ns] = [0, 1, 2].map(|at| {
             let (adaptive, best) = runs
                 .iter()

@@ -15,28 +15,36 @@ fn whole(value: f64) -> u64 {
 }
 
 impl Designs {
-    /// For the terminal and the page.
+    /// The report for the terminal and the page.
     pub fn report(&self) -> Report {
         let best = &self.candidates[0];
         let brief = &self.brief;
         let catalogue = &self.brief.pricing.catalogue;
         let ranking = rows(&self.candidates, |design| {
             Some(json!({
-                "family": design.family, "cost": whole(design.cost), "throughput": design.throughput, "adversarial": design.adversarial(), "cost_per_throughput": whole(design.cost_per_throughput), "model": design.model,
+                "family": design.family, "cost": whole(design.cost),
+                "throughput": design.throughput, "adversarial": design.adversarial(),
+                "cost_per_throughput": whole(design.cost_per_throughput), "model": design.model,
                 "generator": design.generator,
             }))
         });
         let hardware = rows(&self.candidates, |design| {
             Some(json!({
-                "family": design.family, "hosts": design.hosts, "switches": design.switches, "ports": design.ports, "cables": design.cables, "optical": design.optical_cables,
-                "longest,_m": design.longest_cable.to_string(), "cabinets": design.cabinets, "kW": catalogue.has_watts().then(|| format!("{:.1}", design.watts / 1000.0)), "bisection": design.bisection, "SLs": design.sls, "VLs": design.vls,
+                "family": design.family, "hosts": design.hosts, "switches": design.switches,
+                "ports": design.ports, "cables": design.cables, "optical": design.optical_cables,
+                "longest,_m": design.longest_cable.to_string(), "cabinets": design.cabinets,
+                "kW": catalogue.has_watts().then(|| format!("{:.1}", design.watts / 1000.0)),
+                "bisection": design.bisection, "SLs": design.sls, "VLs": design.vls,
             }))
         });
         let routed = rows(&self.candidates, |design| {
             let flow = design.flow.as_ref()?;
             Some(json!({
-                "family": design.family, "engine": flow.engine, "uniform": flow.uniform, "permutation": flow.permutation, "adversarial": flow.adversarial, "failed_cables": flow.failed_cables,
-                "loss": flow.loss.map(|loss| format!("{:.1}%", 100.0 * loss)), "stock_OpenSM": if flow.is_plain { "loads them" } else { "needs the plugin" },
+                "family": design.family, "engine": flow.engine, "uniform": flow.uniform,
+                "permutation": flow.permutation, "adversarial": flow.adversarial,
+                "failed_cables": flow.failed_cables,
+                "loss": flow.loss.map(|loss| format!("{:.1}%", 100.0 * loss)),
+                "stock_OpenSM": if flow.is_plain { "loads them" } else { "needs the plugin" },
             }))
         });
         let simulated = rows(&self.candidates, |design| {
@@ -44,16 +52,19 @@ impl Designs {
             let both = |Contest { fixed, best, adaptive }: &Contest, unit: f64| {
                 format!("{:.2}; {:.2} ({adaptive})", fixed / unit, best / unit)
             };
-            Some(
-                json!({ "family": design.family, "uniform": both(&packet.uniform, 1.0), "adversarial": both(&packet.adversarial, 1.0), "all-reduce,_us": both(&packet.all_reduce_ns, 1e3) }),
-            )
+            Some(json!({
+                "family": design.family, "uniform": both(&packet.uniform, 1.0),
+                "adversarial": both(&packet.adversarial, 1.0),
+                "all-reduce,_us": both(&packet.all_reduce_ns, 1e3),
+            }))
         });
         let mut steps = self.front.clone();
         steps.dedup_by(|next, kept| next.bounds.uniform < (1.05 * kept.bounds.uniform).min(1.0));
         let front = rows(&steps, |design| {
-            Some(
-                json!({ "cost": whole(design.cost), "uniform_bound": design.bounds.uniform, "adversarial_bound": design.bounds.adversarial, "generator": design.generator }),
-            )
+            Some(json!({
+                "cost": whole(design.cost), "uniform_bound": design.bounds.uniform,
+                "adversarial_bound": design.bounds.adversarial, "generator": design.generator,
+            }))
         });
         let curve = |front: &Vec<Candidate>| {
             Some(Series {
@@ -74,9 +85,16 @@ impl Designs {
             categories: Vec::new(),
             series: self.fronts.iter().filter_map(curve).collect(),
         };
-        let unfit = self.unfit.iter().map(|unfit| json!({ "family": unfit.family, "why": unfit.reason, "nearest": unfit.nearest.as_ref().map(|design| &design.generator) }));
+        let unfit = self.unfit.iter().map(|unfit| {
+            let nearest = unfit.nearest.as_ref().map(|design| &design.generator);
+            json!({ "family": unfit.family, "why": unfit.reason, "nearest": nearest })
+        });
         let parts = best.parts.iter().map(|part| {
-            json!({ "part": part.name, "size": format!("{} {}", part.size, if part.kind == "switch" { "ports" } else { "m" }), "count": part.count, "each": format!("{:.2}", part.price), "sum": whole(part.count as f64 * part.price) })
+            let unit = if part.kind == "switch" { "ports" } else { "m" };
+            json!({
+                "part": part.name, "size": format!("{} {unit}", part.size), "count": part.count,
+                "each": format!("{:.2}", part.price), "sum": whole(part.count as f64 * part.price),
+            })
         });
         let prices = format!(
             "Prices are {}from {}{}. They cover switches and cables, those of hosts included, and \

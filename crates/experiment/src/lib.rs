@@ -8,9 +8,9 @@ mod simulate;
 mod sweep;
 
 pub use loads::{Loads, by_flows, of_run};
-pub use scenario::{Experiment, KEYS, Key, Scenario, Section};
+pub use scenario::*;
 pub use simulate::{
-    Custom, FlowRate, Network, OrderReport, SimReport, USUAL_VLS, jobs_of, mtu_of, peak_load,
+    Custom, FlowRate, Network, OrderReport, RunOutcome, SimReport, USUAL_VLS, jobs_of, peak_load,
     settings_of, simulate, simulate_with,
 };
 pub use sweep::{Results, Slurm, Sweep, run_task};

@@ -6,9 +6,10 @@ use hopweave_traffic::{Job, Offer, Targets, Work};
 
 use crate::{Network, SimReport};
 
-/// In the flow model, a sender that draws its receivers has this many, in a job of more hosts than
-/// this.
+/// The receivers that a sender draws in the flow model.
 const DRAWS: usize = 32;
+
+/// Uniform traffic among up to this many hosts has a flow for every pair.
 const EXACT: usize = 700;
 
 /// By port: the parts of the time in which it sends, and in which it waits.
@@ -32,33 +33,21 @@ pub fn by_flows(jobs: &[(String, Job)], network: &Network) -> Result<Loads, Diag
     let mut offers = Vec::new();
     for (_, job) in jobs {
         let Work::Offer(Offer { targets, load, .. }) = &job.work else {
-            return Err(Diagnostic::error(
-                "lab::model",
-                "the flow model runs no application",
-                "use --model packet",
-            ));
+            let message = "the flow model runs no application";
+            return Err(Diagnostic::error("lab::model", message, "use --model packet"));
         };
         match targets {
             Targets::Flows(own) => flows.extend_from_slice(own),
-            // Among few hosts, uniform traffic is exact.
-            Targets::Drawn(lottery) if job.ranks.len() <= EXACT && lottery.is_even() => flows
-                .extend(
-                    job.pairs()
-                        .filter(|(from, to)| from != to)
-                        .map(|(from, to)| Flow::new(from, to)),
-                ),
+            Targets::Drawn(lottery) if job.ranks.len() <= EXACT && lottery.is_even() => {
+                let pairs = job.pairs().filter(|(from, to)| from != to);
+                flows.extend(pairs.map(|(from, to)| Flow::new(from, to)));
+            }
             Targets::Drawn(lottery) => {
                 let mut random = Random::new(network.subnet.seed, "lab", flows.len());
-                let senders = job
-                    .ranks
-                    .iter()
-                    .enumerate()
-                    .flat_map(|sender| std::iter::repeat_n(sender, DRAWS));
-                flows.extend(
-                    senders.map(|(rank, &host)| {
-                        Flow::new(host, lottery.draw(rank, host, &mut random))
-                    }),
-                );
+                for (rank, &host) in job.ranks.iter().enumerate() {
+                    let draw = |_| Flow::new(host, lottery.draw(rank, host, &mut random));
+                    flows.extend((0..DRAWS).map(draw));
+                }
             }
         }
         offers.resize(flows.len(), *load);
@@ -71,15 +60,15 @@ pub fn by_flows(jobs: &[(String, Job)], network: &Network) -> Result<Loads, Diag
         path.clear();
         _ = lfts.walk(fabric, flow.source, flow.destination.into(), &mut path);
         let offered = offers[nth] * rates.demands[nth];
-        path.iter().for_each(|&port| {
-            busy[port.index()] += rates.gbps[nth].min(offered) / fabric.rate(port).gbps()
-        });
-        if let Some(bottleneck) =
-            rates.bottlenecks[nth].filter(|_| rates.gbps[nth] < 0.99 * offered)
+        for &port in &path {
+            busy[port.index()] += rates.gbps[nth].min(offered) / fabric.rate(port).gbps();
+        }
+        if let Some(bottleneck) = rates.bottlenecks[nth]
+            && rates.gbps[nth] < 0.99 * offered
         {
-            path.iter()
-                .take_while(|&&port| port != bottleneck)
-                .for_each(|port| waits[port.index()] = true);
+            for port in path.iter().take_while(|&&port| port != bottleneck) {
+                waits[port.index()] = true;
+            }
         }
     }
     Ok(busy

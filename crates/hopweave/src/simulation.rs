@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use hopweave_experiment::Custom;
+use hopweave_experiment::{Custom, KEYS, Scenario, Section};
+pub use hopweave_experiment::{FlowRate, RunOutcome};
 use hopweave_load::Loaded;
 use hopweave_sim::Throttles;
 
@@ -13,15 +14,18 @@ use crate::{Diagnostic, Flow, PacketRouter, Routing, SlPolicy, Throttle};
 pub struct Simulation<'a> {
     subnet: &'a Loaded,
     routing: &'a Routing,
+    scenario: Scenario,
     custom: Custom,
+    /// The first key that was refused, for [`Self::run`] to return.
+    error: Option<Diagnostic>,
 }
 
 /// What a packet simulation measured.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Run {
-    /// `steady`, `saturated`, `finished` or `deadlock`.
-    pub outcome: &'static str,
+    /// How the run ended.
+    pub outcome: RunOutcome,
     /// What was delivered, as a fraction of the senders' link rates, headers included.
     pub accepted_load: f64,
     /// From a packet's creation to the arrival of its last byte. It is NaN if none arrived. In a
@@ -31,8 +35,14 @@ pub struct Run {
     pub latency_ci95_ns: f64,
     /// The 99th percentile, or NaN.
     pub p99_latency_ns: f64,
-    /// The same load for each flow in the order given, or for each sender.
+    /// The accepted load of each flow in the order given, or of each sender.
     pub rates: Vec<f64>,
+    /// The same flows with their hosts, SLs and latencies.
+    pub flows: Vec<FlowRate>,
+    /// When the last application finished, if all did.
+    pub completion_ns: Option<f64>,
+    /// The part of the packets that a later one of their flow overtook, where that is counted.
+    pub arrived_out_of_order: Option<f64>,
     /// Packets that met a port which leads nowhere, or a VL that is not there. A `steady` run may
     /// have some.
     pub dropped: u64,
@@ -44,14 +54,33 @@ pub struct Run {
 
 impl<'a> Simulation<'a> {
     pub(crate) fn new(subnet: &'a Loaded, routing: &'a Routing, engine: &str) -> Self {
-        Self { subnet, routing, custom: Custom { engine: engine.into(), ..Custom::default() } }
+        let mut scenario = Scenario::default().fabric(subnet.name.clone().into()).seed(subnet.seed);
+        scenario.written.quote("fabric", &subnet.name);
+        scenario.written.quote("seed", subnet.seed);
+        let custom = Custom { engine: engine.into(), ..Custom::default() };
+        Self { subnet, routing, scenario, custom, error: None }
     }
 
     /// Sets a flag of `hopweave sim`, such as `load`, `traffic`, `switch` or `duration`. Of those
     /// for routing, only `vls` can be set. `seed` draws other traffic on the same fabric and
     /// tables.
     pub fn set(mut self, key: &str, value: impl ToString) -> Self {
-        self.custom.keys.push((key.into(), value.to_string()));
+        let refuse = |message, help| Err(Diagnostic::error("scenario::value", message, help));
+        let outcome = match KEYS.iter().find(|known| known.name == key) {
+            None => {
+                let help = "give a flag of hopweave sim without its dashes, such as load";
+                refuse(format!("there is no key {key}"), help)
+            }
+            Some(known)
+                if matches!(known.section, Section::Common | Section::Routing)
+                    && !["vls", "seed", "threads"].contains(&key) =>
+            {
+                let help = "the network and its routes are given; for an SL policy, call sl_policy";
+                refuse(format!("{key} cannot be set here"), help)
+            }
+            Some(known) => self.scenario.set(known, &value.to_string()),
+        };
+        self.error = self.error.or(outcome.err());
         self
     }
 
@@ -80,12 +109,24 @@ impl<'a> Simulation<'a> {
         make: impl Fn() -> T + Send + Sync + 'static,
     ) -> Self {
         self.custom.throttles = Some(Throttles(Arc::new(move || Box::new(make()))));
+        if self.scenario.congestion_control.is_none() {
+            self.scenario.congestion_control = Some(true);
+            self.scenario.written.quote("congestion-control", "on");
+        }
         self
     }
 
-    /// Runs it.
+    /// Runs the simulation. Switches adapt if the routes are adaptive, as in `hopweave sim --plan`.
     pub fn run(self) -> Result<Run, Diagnostic> {
-        let report = self.custom.simulate(self.subnet, self.routing.clone())?;
+        let job = &self.scenario.job;
+        if let Some(error) = self.error {
+            return Err(error);
+        } else if self.custom.flows.is_some() && (job.traffic.is_some() || job.hosts.is_some()) {
+            let key = if job.traffic.is_some() { "traffic" } else { "hosts" };
+            let message = format!("both the flows and {key} give the traffic");
+            return Err(Diagnostic::error("scenario::value", message, "keep one"));
+        }
+        let report = self.custom.simulate(&self.scenario, self.subnet, self.routing.clone())?;
         let mut json = serde_json::json!(report);
         json["warnings"] = serde_json::json!(report.warnings);
         Ok(Run {
@@ -95,6 +136,9 @@ impl<'a> Simulation<'a> {
             latency_ci95_ns: report.latency_ns.ci95.unwrap_or(f64::NAN),
             p99_latency_ns: report.latency_ns.p99.unwrap_or(f64::NAN),
             rates: report.flows.iter().map(|flow| flow.rate).collect(),
+            flows: report.flows,
+            completion_ns: report.completion_ns,
+            arrived_out_of_order: report.arrived_out_of_order,
             dropped: report.dropped,
             json: json.to_string(),
             warnings: report.warnings,

@@ -1,6 +1,7 @@
 //! A model of a fabric for a pilot to fly. Queues fill in microseconds and a loop acts in seconds,
 //! so each interval has the loads of a steady run under the tables, settings and jobs of its time.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hopweave_control::{Cabling, Load, Plant, Sample};
@@ -22,7 +23,7 @@ pub struct ModelOptions {
     pub noise: f64,
     /// Whether ports count their waits.
     pub shows_waits: bool,
-    /// In seconds. The `start` and `stop` of jobs are on this clock.
+    /// The seconds between samples. The `start` and `stop` of jobs are on this clock.
     pub interval: f64,
     /// The samples after which it stops.
     pub samples: usize,
@@ -52,17 +53,17 @@ impl Default for ModelOptions {
 /// The truth of one interval, which no pilot sees.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Truth {
-    /// In seconds.
+    /// The time in seconds.
     pub time: f64,
     /// What is delivered, as a part of the links of the hosts that receive.
     pub rate: f64,
-    /// The same for each job, and 0 for one that does not run.
+    /// The rate of each job, and 0 for one that does not run.
     pub job_rates: Vec<f64>,
-    /// Of the applications.
+    /// When the last application finished.
     pub completion_ns: Option<f64>,
 }
 
-/// See the module.
+/// A fabric whose counters come from the flow model or the packet engine.
 pub struct ModelPlant {
     /// One for each sample so far.
     pub truths: Vec<Truth>,
@@ -86,7 +87,8 @@ fn set_running(job: &mut Job, runs: bool) {
     job.start = Time(0);
     match &mut job.work {
         Work::Offer(offer) => {
-            (offer.stop, offer.load) = (None, if runs { offer.load } else { 0.0 })
+            offer.stop = None;
+            offer.load = if runs { offer.load } else { 0.0 };
         }
         Work::Program(_) if !runs => *job = Job::even(job.ranks.clone(), None, 0.0),
         Work::Program(_) => {}
@@ -99,32 +101,25 @@ impl ModelPlant {
         scenario.validate()?;
         let network = Network::new(&scenario)?;
         let fabric = network.subnet.fabric.clone();
-        let keys = scenario.view();
         if !network.routing.is_plain() {
-            return Err(
-                keys.refuse("engine", "a pilot works on one VL: use weave, nue, updn or ftree")
-            );
+            let help = "a pilot works on one VL: use weave, nue, updn or ftree";
+            return Err(scenario.refuse("engine", help));
         } else if !options.by_packets && (options.slow_sl.is_some() || options.retunes_cc) {
-            return Err(Diagnostic::error(
-                "pilot::model",
-                "the flow model has neither lanes nor congestion control",
-                "give --model packet",
-            ));
+            let message = "the flow model has neither lanes nor congestion control";
+            return Err(Diagnostic::error("pilot::model", message, "give --model packet"));
         }
         let jobs = jobs_of(&scenario, &fabric)?;
         let tables = Arc::new(network.routing.lfts.clone());
-        let congestion = options
-            .retunes_cc
-            .then(|| hopweave_experiment::settings_of(&scenario, &network))
-            .transpose()?
-            .map(|settings| settings.congestion);
-        let marking_rate = congestion
-            .map(|settings| {
-                settings.map(|settings| settings.marking_rate).ok_or_else(|| {
-                    keys.refuse("congestion-control", "set it to on, to have it retuned")
-                })
-            })
-            .transpose()?;
+        let mut marking_rate = None;
+        if options.retunes_cc {
+            let Some(control) = hopweave_experiment::settings_of(&scenario, &network)?.congestion
+            else {
+                return Err(
+                    scenario.refuse("congestion-control", "set it to on, to have it retuned")
+                );
+            };
+            marking_rate = Some(control.marking_rate);
+        }
         let avoid = cables_named(&fabric, &options.avoid)?.concat();
         let random = Random::new(network.subnet.seed, "counters", 0);
         let cabling = Cabling { subnet: network.subnet.subnet.clone(), avoid }.into();
@@ -147,18 +142,12 @@ impl ModelPlant {
 
     fn run(&mut self, running: Vec<bool>) -> Result<(Vec<bool>, Loads, Truth), Diagnostic> {
         let fabric = &self.cabling.fabric;
-        let mut jobs = self.jobs.clone();
-        jobs.iter_mut().zip(&running).for_each(|((_, job), &runs)| set_running(job, runs));
-        let pairs_of = |job: usize| {
-            std::collections::BTreeSet::from_iter(
-                running[job]
-                    .then(|| self.jobs[job].1.pairs())
-                    .into_iter()
-                    .flatten()
-                    .filter(|(from, to)| from != to),
-            )
-        };
-        let pairs = Vec::from_iter((0..jobs.len()).map(pairs_of));
+        let mut active = Vec::new();
+        let mut pairs = vec![BTreeSet::new(); self.jobs.len()];
+        for (number, (name, job)) in self.jobs.iter().enumerate().filter(|job| running[job.0]) {
+            pairs[number].extend(job.pairs().filter(|(from, to)| from != to));
+            active.push((name.clone(), job.clone()));
+        }
         if self.is_oracle {
             let traffic =
                 Vec::from_iter(pairs.iter().flatten().map(|&(from, to)| Flow::new(from, to)));
@@ -180,32 +169,21 @@ impl ModelPlant {
                     });
                 }
             }
-            settings
-                .congestion
-                .iter_mut()
-                .zip(self.qos.marking_rate)
-                .for_each(|(congestion, rate)| congestion.marking_rate = rate);
+            if let (Some(control), Some(rate)) = (&mut settings.congestion, self.qos.marking_rate) {
+                control.marking_rate = rate;
+            }
             Ok(())
         };
-        let (loads, completion_ns) = match self.options.by_packets {
-            _ if !running.contains(&true) => (vec![[0.0; 2]; fabric.ports().len()], None),
-            true => simulate_with(&self.scenario, &self.network, 1, &|_| {}, &adjust)
-                .map(|run| (of_run(&run, fabric), run.completion_ns))?,
-            false => (
-                by_flows(
-                    &Vec::from_iter(
-                        jobs.into_iter()
-                            .zip(&running)
-                            .filter(|(_, runs)| **runs)
-                            .map(|(job, _)| job),
-                    ),
-                    &self.network,
-                )?,
-                None,
-            ),
+        let (loads, completion_ns) = if active.is_empty() {
+            (vec![[0.0; 2]; fabric.ports().len()], None)
+        } else if self.options.by_packets {
+            let run = simulate_with(&self.scenario, &self.network, 1, &|_| {}, &adjust)?;
+            (of_run(&run, fabric), run.completion_ns)
+        } else {
+            (by_flows(&active, &self.network)?, None)
         };
         let rate = |pairs: &mut dyn Iterator<Item = &(EndpointId, EndpointId)>| {
-            let ports = std::collections::BTreeSet::from_iter(
+            let ports = BTreeSet::from_iter(
                 pairs.filter_map(|pair| fabric.port(fabric.endpoint(pair.1).port).peer),
             );
             let sum = |of: &dyn Fn(usize) -> f64| {
@@ -223,8 +201,11 @@ impl ModelPlant {
     }
 
     fn install(&mut self, tables: Arc<Lfts>, qos: Qos, is_held: bool) {
-        (self.network.routing.lfts, self.steady) = ((*tables).clone(), None);
-        (self.tables[1], self.qos, self.is_held) = (tables, qos, is_held);
+        self.network.routing.lfts = (*tables).clone();
+        self.tables[1] = tables;
+        self.qos = qos;
+        self.is_held = is_held;
+        self.steady = None;
     }
 }
 
@@ -235,26 +216,21 @@ impl Plant for ModelPlant {
         }
         let time = self.truths.len() as f64 * self.options.interval;
         let has_come = |moment: Time| moment.as_ns() <= 1e9 * time;
-        let runs = |(_, job): &(String, Job)| {
-            has_come(job.start)
-                && !matches!(job.work, Work::Offer(Offer { stop: Some(stop), .. }) if has_come(stop))
+        let runs = |(_, job): &(String, Job)| match job.work {
+            Work::Offer(Offer { stop: Some(stop), .. }) if has_come(stop) => false,
+            _ => has_come(job.start),
         };
         let running = Vec::from_iter(self.jobs.iter().map(runs));
-        let steady = self
-            .steady
-            .take()
-            .filter(|steady| steady.0 == running)
-            .map_or_else(|| self.run(running), Ok)?;
+        let steady = match self.steady.take() {
+            Some(steady) if steady.0 == running => steady,
+            _ => self.run(running)?,
+        };
         let (running, loads, truth) = self.steady.insert(steady);
         self.truths.push(Truth { time, ..truth.clone() });
         // The sum of three uniform numbers is normal enough.
         let mut noisy = |part: f64| {
-            (part
-                * (1.0
-                    + 2.0
-                        * self.options.noise
-                        * ((0..3).map(|_| self.random.unit()).sum::<f64>() - 1.5)))
-                .max(0.0) as f32
+            let deviation = (0..3).map(|_| self.random.unit()).sum::<f64>() - 1.5;
+            (part * (1.0 + 2.0 * self.options.noise * deviation)).max(0.0) as f32
         };
         let loads = loads
             .iter()

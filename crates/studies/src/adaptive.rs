@@ -1,96 +1,99 @@
 //! The levels of adaptivity, and the ways to restore order.
 
-use hopweave_experiment::{Network, Scenario, SimReport, peak_load};
+use hopweave_experiment::{
+    Adaptive, EscapeMode, Network, Order, OrderReport, PathMode, Scenario, SimReport, peak_load,
+};
 use hopweave_model::Diagnostic;
 use hopweave_report::{Chart, Progress, Series};
-use hopweave_sim::Estimate;
-use hopweave_tune::Sizing;
+use hopweave_route::{Dfsssp, Ftree, UpDn, Weave};
+use hopweave_sim::{Estimate, Resend, Window};
+use hopweave_traffic::Pattern;
+use hopweave_tune::{Limit, Sizing};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::{Report, Runs, Topic, chart};
+use crate::{Report, Runs, StudyOptions, Topic, chart, us};
+
+/// A name, and what it changes in a scenario.
+type Level = (&'static str, fn(&Scenario) -> Scenario);
 
 /// The first is the baseline.
-const LEVELS: [(&str, &str); 7] = [
-    ("updn", "engine=updn"),
-    ("dfsssp", "engine=dfsssp"),
-    ("weave", "engine=weave"),
-    ("source", "engine=updn lmc=2 paths=random"),
-    ("partial", "engine=updn adaptive=partial"),
-    ("full,_plain", "engine=updn adaptive=full escape=plain"),
-    ("full", "engine=updn adaptive=full"),
+const LEVELS: [Level; 7] = [
+    ("updn", |base| base.engine(&UpDn)),
+    ("dfsssp", |base| base.engine(&Dfsssp)),
+    ("weave", |base| base.engine(&Weave)),
+    ("source", |base| base.engine(&UpDn).lmc(2).paths(PathMode::Random)),
+    ("partial", |base| base.engine(&UpDn).adaptive(Adaptive::Partial)),
+    ("full,_plain", |base| base.engine(&UpDn).adaptive(Adaptive::Full).escape(EscapeMode::Plain)),
+    ("full", |base| base.engine(&UpDn).adaptive(Adaptive::Full)),
 ];
 
 /// Long messages on a tree are where adaptivity pays and disorder is worst.
-const DEMANDING: &str = "fabric=tree:k=4,n=3 engine=ftree traffic=permutation message=64KiB";
-
-fn irregular(switches: usize, degree: usize) -> String {
-    format!("random:switches={switches},degree={degree},hosts=4")
+fn demanding(options: StudyOptions) -> Scenario {
+    let tree = options.on("tree:k=4,n=3").engine(&Ftree).warmup(us(100)).duration(us(300));
+    tree.pattern(Pattern::Permutation).message(64 << 10)
 }
 
-fn peak(keys: &str, is_quick: bool) -> Result<f64, Diagnostic> {
-    let scenario = Scenario::default().with(keys);
-    peak_load(&scenario, &Network::new(&scenario)?, if is_quick { 5 } else { 7 })
+fn irregular(options: StudyOptions, switches: usize, degree: usize) -> Scenario {
+    options.on(&format!("random:switches={switches},degree={degree},hosts=4"))
 }
 
-/// Each level's peak, as a mean over fabrics that differ in their seed.
-fn levels(
-    fabric: &str,
-    more: &str,
-    seeds: u64,
-    is_quick: bool,
-) -> Result<[Vec<f64>; 7], Diagnostic> {
-    let of = |(_, keys): &(&str, &str)| {
-        (1..=seeds)
-            .into_par_iter()
-            .map(|seed| peak(&format!("fabric={fabric} {more} {keys} seed={seed}"), is_quick))
-            .collect()
+/// Full adaptivity on an irregular fabric, with messages of 16 KiB at a load of 0.2.
+fn light_load(options: StudyOptions, switches: usize) -> Scenario {
+    let fabric = irregular(options, switches, 4).engine(&UpDn).adaptive(Adaptive::Full);
+    fabric.message(16 << 10).load(0.2).warmup(us(100))
+}
+
+fn peak(scenario: &Scenario, options: StudyOptions) -> Result<f64, Diagnostic> {
+    peak_load(scenario, &Network::new(scenario)?, options.pick(5, 7))
+}
+
+/// Each level's peaks, on fabrics that differ in their seed.
+fn levels(base: &Scenario, seeds: u64, options: StudyOptions) -> Result<Vec<Vec<f64>>, Diagnostic> {
+    let peaks = |(_, level): &Level| {
+        (0..seeds).into_par_iter().map(|step| peak(&level(base).reseeded(step), options)).collect()
     };
-    let peaks: Vec<Vec<f64>> =
-        LEVELS.par_iter().with_max_len(1).map(of).collect::<Result<_, Diagnostic>>()?;
-    Ok(peaks.try_into().expect("there is one for each level"))
+    LEVELS.par_iter().with_max_len(1).map(peaks).collect()
 }
 
-fn level_row(mut row: Value, peaks: &[Vec<f64>; 7]) -> Value {
+fn level_row(mut row: Value, peaks: &[Vec<f64>]) -> Value {
     let mean = |samples: &[f64]| Estimate::of(samples).expect("there is a seed");
     LEVELS.iter().zip(peaks).for_each(|((name, _), own)| row[name] = mean(own).mean.into());
     let ratio = |level: usize| {
         mean(&Vec::from_iter(peaks[level].iter().zip(&peaks[0]).map(|(own, base)| own / base)))
     };
-    (row["partial_gain"], row["full_over_updn"], row["full_over_updn_ci95"]) =
-        ((ratio(4).mean - 1.0).into(), ratio(6).mean.into(), ratio(6).ci95.into());
+    row["partial_gain"] = (ratio(4).mean - 1.0).into();
+    row["full_over_updn"] = ratio(6).mean.into();
+    row["full_over_updn_ci95"] = ratio(6).ci95.into();
     row
 }
 
-fn irregular_topic(is_quick: bool, progress: Progress) -> Result<Topic, Diagnostic> {
+fn irregular_topic(options: StudyOptions, progress: Progress) -> Result<Topic, Diagnostic> {
     let cases: &[_] =
-        if is_quick { &[(8, 4), (64, 4)] } else { &[(8, 4), (16, 4), (32, 4), (64, 4), (64, 6)] };
+        options.pick(&[(8, 4), (64, 4)], &[(8, 4), (16, 4), (32, 4), (64, 4), (64, 6)]);
     let mut rows = Vec::new();
     for &(switches, degree) in cases {
         progress(&format!("{switches} switches of degree {degree}"));
-        let peaks = levels(
-            &irregular(switches, degree),
-            if is_quick { "warmup=100us duration=200us" } else { "" },
-            if is_quick { 1 } else { 3 },
-            is_quick,
-        )?;
+        let base = irregular(options, switches, degree);
+        let base = options.pick(base.warmup(us(100)).duration(us(200)), base);
+        let peaks = levels(&base, options.pick(1, 3), options)?;
         let mut row = level_row(json!({ "switches": switches, "degree": degree }), &peaks);
         row["published"] =
             ((switches, degree) == (64, 4)).then_some("up to +66%; up to 3.9").into();
         rows.push(row);
     }
     let loads = [0.02, 0.05, 0.08, 0.11, 0.14, 0.17, 0.2, 0.23, 0.26, 0.3, 0.4, 0.6];
-    let loads = &Vec::from_iter(loads.into_iter().step_by(if is_quick { 4 } else { 1 }));
-    let all = LEVELS.iter().flat_map(|(_, keys)| {
-        loads.iter().map(move |load| format!("fabric={} {keys} load={load}", irregular(64, 4)))
-    });
+    let loads = &Vec::from_iter(loads.into_iter().step_by(options.pick(4, 1)));
+    let large = &irregular(options, 64, 4);
+    let all =
+        LEVELS.iter().flat_map(|(_, level)| loads.iter().map(|&load| level(large).load(load)));
     let labels = LEVELS.map(|(name, _)| name.replace('_', " "));
     let curves = chart(
         "levels".into(),
         ["offered load, on 64 switches of degree 4", "accepted load"],
         &labels.each_ref().map(String::as_str),
         loads,
-        &Runs::each(&Vec::from_iter(all), 1)?,
+        &Runs::each(all, 1)?,
         |run| Some(run.accepted_load),
     );
     let text = "The peak of accepted load under uniform traffic, with four hosts on each switch \
@@ -105,96 +108,74 @@ fn irregular_topic(is_quick: bool, progress: Progress) -> Result<Topic, Diagnost
     Ok(Topic::new("irregular", "Irregular fabrics", text, rows, vec![curves]))
 }
 
-fn regular_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
+fn regular_topic(options: StudyOptions) -> Result<Topic, Diagnostic> {
     let tree = "tree:k=4,n=3";
     let dragonfly = "dragonfly:p=2,a=4,h=2";
     let torus = "torus:dims=8x8,hosts=1";
     let cases = [
-        (tree, "permutation"),
-        (dragonfly, "next-group"),
-        (tree, "uniform"),
-        (dragonfly, "uniform"),
-        (torus, "uniform"),
-        (torus, "transpose"),
+        (tree, "permutation", Pattern::Permutation),
+        (dragonfly, "next-group", Pattern::NextGroup),
+        (tree, "uniform", Pattern::Uniform),
+        (dragonfly, "uniform", Pattern::Uniform),
+        (torus, "uniform", Pattern::Uniform),
+        (torus, "transpose", Pattern::Transpose),
     ];
-    let row = |&(fabric, traffic): &(&str, &str)| {
-        let more = format!("traffic={traffic} warmup=150us duration=300us");
-        let mut row = level_row(
-            json!({ "fabric": fabric, "traffic": traffic }),
-            &levels(fabric, &more, 1, is_quick)?,
-        );
-        let own = |keys: &str, suits: bool| {
-            suits.then(|| peak(&format!("fabric={fabric} {more} {keys}"), is_quick)).transpose()
-        };
-        for (name, keys, suits) in [
-            ("full_on_dor", "adaptive=full", fabric == torus),
-            ("valiant", "adaptive=valiant", fabric == dragonfly),
-            ("ugal", "adaptive=ugal", fabric == dragonfly),
+    let mut rows = Vec::new();
+    for &(fabric, traffic, pattern) in &cases[..options.pick(2, 6)] {
+        let base = options.on(fabric).pattern(pattern).warmup(us(150)).duration(us(300));
+        let peaks = levels(&base, 1, options)?;
+        let mut row = level_row(json!({ "fabric": fabric, "traffic": traffic }), &peaks);
+        for (name, mode, suits) in [
+            ("full_on_dor", Adaptive::Full, fabric == torus),
+            ("valiant", Adaptive::Valiant, fabric == dragonfly),
+            ("ugal", Adaptive::Ugal, fabric == dragonfly),
         ] {
-            row[name] = own(keys, suits)?.into();
+            row[name] =
+                if suits { peak(&base.adaptive(mode), options)?.into() } else { Value::Null };
         }
-        Ok(row)
-    };
+        rows.push(row);
+    }
     let text = "The same peaks on regular fabrics. A dragonfly whose groups each send to the next \
                 has one shortest way between them, so only detours help: those of Valiant and \
                 UGAL, or those that an up/down escape path happens to take. Valiant, UGAL and \
                 full adaptivity run on no stock switch as they are modelled here.";
-    Ok(Topic::new(
-        "regular",
-        "A fat tree, a dragonfly and a torus",
-        text,
-        cases
-            .iter()
-            .take(if is_quick { 2 } else { 6 })
-            .map(row)
-            .collect::<Result<_, Diagnostic>>()?,
-        Vec::new(),
-    ))
+    Ok(Topic::new("regular", "A fat tree, a dragonfly and a torus", text, rows, Vec::new()))
 }
 
-/// Its name, its title, its values, and the keys for one.
-type Axis<'a> = (&'a str, &'a str, &'a [f64], &'a dyn Fn(f64) -> String);
+/// An axis's name, its title, its values, and the scenario at one of them.
+type Axis<'a> = (&'a str, &'a str, &'a [f64], &'a dyn Fn(f64) -> Scenario);
 
-fn disorder_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
-    let usual = format!(
-        "fabric={} engine=updn adaptive=full message=16KiB load=0.2 warmup=100us duration={}us",
-        irregular(32, 4),
-        if is_quick { 200 } else { 1000 }
-    );
+fn disorder_topic(options: StudyOptions) -> Result<Topic, Diagnostic> {
+    let sized = |switches| light_load(options, switches).duration(us(options.pick(200, 1000)));
+    let usual = sized(32);
     let axes: [Axis; 5] = [
-        ("load", "offered load", &[0.02, 0.1, 0.2, 0.3, 0.5], &|load| format!("load={load}")),
-        ("size", "switches", &[8.0, 16.0, 32.0, 64.0], &|count| {
-            format!("fabric={}", irregular(count as usize, 4))
-        }),
-        ("packet", "MTU (B)", &[512.0, 1024.0, 2048.0, 4096.0], &|mtu| format!("mtu={mtu}B")),
-        ("buffer", "buffer (KiB)", &[16.0, 32.0, 64.0, 128.0], &|size| format!("buffer={size}KiB")),
-        ("options", "entries for each host", &[2.0, 4.0, 8.0], &|count| {
-            format!("lmc={}", count.log2())
-        }),
+        ("load", "offered load", &[0.02, 0.1, 0.2, 0.3, 0.5], &|load| usual.load(load)),
+        ("size", "switches", &[8.0, 16.0, 32.0, 64.0], &|count| sized(count as usize)),
+        ("packet", "MTU (B)", &[512.0, 1024.0, 2048.0, 4096.0], &|mtu| usual.mtu(mtu as u32)),
+        ("buffer", "buffer (KiB)", &[16.0, 32.0, 64.0, 128.0], &|n| usual.buffer(1024 * n as u32)),
+        ("options", "entries for each host", &[2.0, 4.0, 8.0], &|n| usual.lmc(n.log2() as u8)),
     ];
     let mut rows = Vec::new();
     let mut charts = Vec::new();
-    for (name, title, values, keys) in axes {
-        let runs = Runs::each(
-            &Vec::from_iter(values.iter().map(|&value| format!("{usual} {}", keys(value)))),
-            if is_quick { 1 } else { 3 },
-        )?;
+    for (name, title, values, at) in axes {
+        let runs = Runs::each(values.iter().copied().map(at), options.pick(1, 3))?;
         let places = |run: &SimReport| {
             run.order.as_ref().map_or([0.0; 2], |order| {
                 [order.mean_places.unwrap_or(0.0), order.max_places.into()]
             })
         };
         rows.extend(values.iter().zip(&runs).map(|(value, runs)| {
-            json!({ "varied": title, "value": value.to_string(), "accepted_load": runs.mean(|run| run.accepted_load), "out_of_order": runs.mean(|run| run.arrived_out_of_order.unwrap_or(0.0)), "mean_places": runs.mean(|run| places(run)[0]), "most_places": runs.mean(|run| places(run)[1]) })
+            json!({
+                "varied": title, "value": value.to_string(),
+                "accepted_load": runs.mean(|run| run.accepted_load),
+                "out_of_order": runs.mean(|run| run.arrived_out_of_order.unwrap_or(0.0)),
+                "mean_places": runs.mean(|run| places(run)[0]),
+                "most_places": runs.mean(|run| places(run)[1]),
+            })
         }));
-        charts.push(chart(
-            format!("disorder_by_{name}"),
-            [title, "packets out of order (%)"],
-            &[""],
-            values,
-            &runs,
-            |run| Some(100.0 * run.arrived_out_of_order?),
-        ));
+        let titles = [title, "packets out of order (%)"];
+        let percent = |run: &SimReport| Some(100.0 * run.arrived_out_of_order?);
+        charts.push(chart(format!("disorder_by_{name}"), titles, &[""], values, &runs, percent));
     }
     let text = "Full adaptivity on 32 switches of degree 4, with messages of 16 KiB at a load of \
                 0.2, and one thing varied at a time. A packet is out of order if a later one of \
@@ -204,52 +185,48 @@ fn disorder_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
     Ok(Topic::new("disorder", "Disorder", text, rows, charts))
 }
 
-fn schemes_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
-    let sized = |keys: &str, sizes: &[u32]| {
-        Vec::from_iter(
-            sizes
-                .iter()
-                .step_by(if is_quick { 2 } else { 1 })
-                .map(|size| format!("adaptive=full order=buffer {keys}={size}")),
-        )
+fn schemes_topic(options: StudyOptions) -> Result<Topic, Diagnostic> {
+    let fixed = demanding(options);
+    let adaptive = fixed.adaptive(Adaptive::Full);
+    let buffer = adaptive.order(Order::Buffer);
+    let one = |scenario| vec![(None, scenario)];
+    let sized = |sizes: &[u32], at: &dyn Fn(u32) -> Scenario| {
+        Vec::from_iter(sizes.iter().step_by(options.pick(2, 1)).map(|&size| (Some(size), at(size))))
     };
-    let sizes = &[0, 1, 2, 4, 8, 16, 32];
-    let one = |keys: &str| vec![keys.to_owned()];
+    let pools = |base: &Scenario| sized(&[0, 1, 2, 4, 8, 16, 32], &|size| base.reorder_pool(size));
     let schemes = [
-        ("unbounded buffer", one("adaptive=full order=buffer")),
-        ("no adaptivity", one("order=none")),
-        ("go-back-N", one("adaptive=full order=go-back-n")),
-        ("hybrid, a quarter marked", one("adaptive=full order=hybrid")),
-        ("DRB, unbounded buffer", one("lmc=2 paths=drb order=buffer")),
-        ("slots for each source, NACK", sized("reorder-slots", &[2, 8])),
-        ("shared, NACK", sized("reorder-pool", sizes)),
-        ("shared, NACK, limited", sized("reinject=1 reorder-pool", sizes)),
-        ("shared, timeout", sized("resend=timeout reorder-pool", sizes)),
-        ("variable window", sized("window=variable reorder-pool", sizes)),
-        ("fixed window", sized("window", &[1, 2, 4, 8, 16, 32])),
+        ("unbounded buffer", one(buffer.clone())),
+        ("no adaptivity", one(fixed.order(Order::None))),
+        ("go-back-N", one(adaptive.order(Order::GoBackN))),
+        ("hybrid, a quarter marked", one(adaptive.order(Order::Hybrid))),
+        ("DRB, unbounded buffer", one(fixed.lmc(2).paths(PathMode::Drb).order(Order::Buffer))),
+        ("slots for each source, NACK", sized(&[2, 8], &|size| buffer.reorder_slots(size))),
+        ("shared, NACK", pools(&buffer)),
+        ("shared, NACK, limited", pools(&buffer.reinject(1))),
+        ("shared, timeout", pools(&buffer.resend(Resend::Timeout))),
+        ("variable window", pools(&buffer.window(Window::Variable))),
+        ("fixed window", sized(&[1, 2, 4, 8, 16, 32], &|size| buffer.window(Window::Fixed(size)))),
     ];
     let mut rows = Vec::new();
     let mut series = Vec::new();
     let mut best = None;
     for (name, all) in schemes {
-        let all_runs = Runs::each(
-            &Vec::from_iter(
-                all.iter().map(|keys| format!("{DEMANDING} warmup=100us duration=300us {keys}")),
-            ),
-            if is_quick { 1 } else { 3 },
-        )?;
+        let (sizes, scenarios): (Vec<_>, Vec<_>) = all.into_iter().unzip();
         let mut points = Vec::new();
-        for (keys, runs) in all.iter().zip(all_runs) {
+        for (size, runs) in sizes.into_iter().zip(Runs::each(scenarios, options.pick(1, 3))?) {
             let load = runs.estimate(|run| run.accepted_load);
             let orders = Vec::from_iter(runs.0.iter().flat_map(|run| run.order.clone()));
             let peak = orders.iter().map(|order| order.peak_bytes).max();
-            let mean = |of: fn(&hopweave_experiment::OrderReport) -> f64| {
+            let mean = |of: fn(&OrderReport) -> f64| {
                 orders.iter().map(of).sum::<f64>() / orders.len() as f64
             };
             points.push((peak.unwrap_or(0) as f64 / 1024.0, load.mean, load.ci95.unwrap_or(0.0)));
             rows.push(json!({
-                "scheme": name, "size": keys.rsplit('=').next().and_then(|size| size.parse::<u32>().ok()), "goodput": load.mean, "kept": load.mean / *best.get_or_insert(load.mean),
-                "wait_ns": mean(|order| order.wait_ns), "discarded": mean(|order| order.discarded), "duplicates": mean(|order| order.duplicates), "peak_bytes": peak, "reserved_bytes": orders[0].reserved_bytes,
+                "scheme": name, "size": size, "goodput": load.mean,
+                "kept": load.mean / *best.get_or_insert(load.mean),
+                "wait_ns": mean(|order| order.wait_ns), "discarded": mean(|order| order.discarded),
+                "duplicates": mean(|order| order.duplicates), "peak_bytes": peak,
+                "reserved_bytes": orders[0].reserved_bytes,
             }));
         }
         series.extend((points.len() > 2).then(|| Series { label: name.into(), points }));
@@ -268,29 +245,28 @@ fn schemes_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
     Ok(Topic::new("schemes", "Throughput against memory", text, rows, vec![plot]))
 }
 
-fn sizing_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
-    let uniform = format!("fabric={} engine=updn message=16KiB load=0.2", irregular(64, 4));
-    let cases = [
-        ("shared, NACK", "", "reorder-pool"),
-        ("variable window", "window=variable", "reorder-pool"),
-        ("shared, timeout", "resend=timeout", "reorder-pool"),
-        ("fixed window", "", "window"),
+fn sizing_topic(options: StudyOptions) -> Result<Topic, Diagnostic> {
+    let workloads = [
+        ("the permutation on the tree", demanding(options).adaptive(Adaptive::Full)),
+        ("uniform at 0.2 on 64 switches", light_load(options, 64).duration(us(300))),
     ];
     let mut rows = Vec::new();
-    for (traffic, keys) in
-        [("the permutation on the tree", DEMANDING), ("uniform at 0.2 on 64 switches", &uniform)]
-            .into_iter()
-            .take(if is_quick { 1 } else { 2 })
-    {
-        let scenario =
-            Scenario::default().with(&format!("{keys} adaptive=full warmup=100us duration=300us"));
-        let network = Network::new(&scenario)?;
-        for (name, more, vary) in cases.into_iter().take(if is_quick { 2 } else { 4 }) {
-            let found = Sizing::search(&scenario.with(more), &network, (vary, 0.95), &|_| {})?;
+    for (traffic, base) in &workloads[..options.pick(1, 2)] {
+        let network = Network::new(base)?;
+        let cases = [
+            ("shared, NACK", base, Limit::Pool),
+            ("variable window", &base.window(Window::Variable), Limit::Pool),
+            ("shared, timeout", &base.resend(Resend::Timeout), Limit::Pool),
+            ("fixed window", base, Limit::Window),
+        ];
+        for &(name, scenario, limit) in &cases[..options.pick(2, 4)] {
+            let found = Sizing::search(scenario, &network, limit, 0.95, &|_| {})?;
             let least = found.smallest.as_ref();
             rows.push(json!({
-                "traffic": traffic, "scheme": name, "packets": least.map(|least| least.size), "kept": least.map(|least| least.kept),
-                "bytes_for_each_host": least.map(|least| least.reserved_bytes), "unbounded_peak_bytes": found.unbounded.peak_bytes,
+                "traffic": traffic, "scheme": name, "packets": least.map(|least| least.size),
+                "kept": least.map(|least| least.kept),
+                "bytes_for_each_host": least.map(|least| least.reserved_bytes),
+                "unbounded_peak_bytes": found.unbounded.peak_bytes,
             }));
         }
     }
@@ -304,9 +280,9 @@ fn sizing_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
     ))
 }
 
-pub(crate) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
-    let mut topics = vec![irregular_topic(is_quick, progress)?];
-    let rest: [(_, fn(bool) -> _); 4] = [
+pub(crate) fn run(options: StudyOptions, progress: Progress) -> Result<Report, Diagnostic> {
+    let mut topics = vec![irregular_topic(options, progress)?];
+    let rest: [(_, fn(StudyOptions) -> _); 4] = [
         ("regular fabrics", regular_topic),
         ("disorder", disorder_topic),
         ("ways to restore order", schemes_topic),
@@ -314,7 +290,7 @@ pub(crate) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
     ];
     for (stage, topic) in rest {
         progress(stage);
-        topics.push(topic(is_quick)?);
+        topics.push(topic(options)?);
     }
     let large =
         topics[0].rows.iter().find(|row| row["published"].is_string()).expect("both lists have it");

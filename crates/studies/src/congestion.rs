@@ -1,28 +1,45 @@
 //! Congestion control against distributed routing balancing.
 
-use hopweave_experiment::{Network, Scenario, SimReport};
+use hopweave_experiment::{Hosts, JobSpec, Network, PathMode, RunOutcome, Scenario, SimReport};
 use hopweave_flow::{Forwarding, rates};
 use hopweave_model::Diagnostic;
 use hopweave_report::{Chart, Progress, Series};
+use hopweave_route::Ftree;
 use hopweave_traffic::Pattern;
 use hopweave_tune::{Objective, TunedCongestion};
 use serde_json::{Value, json};
 
-use crate::lanes::{two_switches, victim};
-use crate::{Report, Runs, Topic, chart};
+use crate::lanes::{incast, two_switches, victim};
+use crate::{Report, Runs, StudyOptions, Topic, chart, us};
 
-const MODES: [&str; 4] = ["no control", "tuned CC", "DRB", "both"];
+/// What senders do about congestion.
+#[derive(Clone, Copy, PartialEq)]
+enum Control {
+    None,
+    Throttle,
+    Drb,
+    Both,
+}
+
+const CONTROLS: [Control; 4] = [Control::None, Control::Throttle, Control::Drb, Control::Both];
+const LABELS: [&str; 4] = ["no control", "tuned CC", "DRB", "both"];
 const TREE: &str = "tree:k=4,n=3";
 
-/// Those on which DRB is reported to win come first.
-const PATTERNS: [&str; 7] =
-    ["shuffle", "bit-reversal", "transpose", "permutation", "shift:21", "bit-complement", HOT];
+/// A name with its pattern. Without one, two hosts each receive from seven greedy senders, and the
+/// other hosts send uniform traffic at the load.
+type Workload = (&'static str, Option<Pattern>);
 
-/// Two hosts each receive from seven greedy senders, and the other hosts send uniform traffic at
-/// the load.
-const HOT: &str = "hot-endpoint";
-const HOT_JOBS: &str = "|hosts=random:48 traffic=uniform |hosts=random:8 traffic=incast load=1 \
-                        |hosts=random:8 traffic=incast load=1";
+/// The three patterns on which DRB is reported to win come first.
+const WORKLOADS: [Workload; 7] = [
+    ("shuffle", Some(Pattern::Shuffle)),
+    ("bit-reversal", Some(Pattern::BitReversal)),
+    ("transpose", Some(Pattern::Transpose)),
+    ("permutation", Some(Pattern::Permutation)),
+    ("shift:21", Some(Pattern::Shift(Some(21)))),
+    ("bit-complement", Some(Pattern::BitComplement)),
+    ("hot-endpoint", None),
+];
+const TRANSPOSE: Workload = WORKLOADS[2];
 
 fn accepted(run: &SimReport) -> f64 {
     run.jobs[0].accepted_load
@@ -33,58 +50,50 @@ fn latency(run: &SimReport) -> f64 {
 }
 
 /// A fabric and a pattern, with the settings of congestion control for them.
+#[derive(Clone)]
 struct Case {
-    keys: String,
-    jobs: &'static str,
-    tuned: String,
-    is_quick: bool,
+    base: Scenario,
+    tuned: TunedCongestion,
+    options: StudyOptions,
+}
+
+/// Congestion control takes much longer to settle than the rest.
+fn timed(scenario: &Scenario, throttles: bool, options: StudyOptions) -> Scenario {
+    if throttles && !options.is_quick {
+        scenario.warmup(us(1000)).duration(us(600))
+    } else {
+        scenario.warmup(us(150)).duration(us(150))
+    }
 }
 
 impl Case {
-    /// Tunes for throughput, which is what it is judged by.
-    fn tuned(fabric: &str, traffic: &str, is_quick: bool) -> Result<Self, Diagnostic> {
-        let keys = format!("fabric={fabric} engine=ftree lmc=2 traffic={traffic}");
-        let jobs = if traffic == HOT { HOT_JOBS } else { "" };
-        let scenario =
-            Scenario::default().with(&format!("{keys} {} {jobs}", Self::window(true, is_quick)));
-        let tuned = TunedCongestion::search(
-            &scenario,
-            &Network::new(&scenario)?,
-            Objective::Throughput,
-            &|_| {},
-        )?
-        .keys();
-        Ok(Self { keys, jobs, tuned, is_quick })
+    /// Tunes for throughput, which is what the case is judged by.
+    fn tuned(pattern: Option<Pattern>, options: StudyOptions) -> Result<Self, Diagnostic> {
+        let tree = options.on(TREE).engine(&Ftree).lmc(2);
+        let uniform = JobSpec::default().hosts(Hosts::Random(48));
+        let base = match pattern {
+            Some(pattern) => tree.pattern(pattern),
+            None => tree.with_jobs([uniform, incast(8).load(1.0), incast(8).load(1.0)]),
+        };
+        let scenario = timed(&base, true, options);
+        let network = Network::new(&scenario)?;
+        let tuned = TunedCongestion::search(&scenario, &network, Objective::Throughput, &|_| {})?;
+        Ok(Self { base, tuned, options })
     }
 
-    /// Congestion control takes much longer to settle than the rest.
-    fn window(throttles: bool, is_quick: bool) -> &'static str {
-        if throttles && !is_quick {
-            "warmup=1ms duration=600us"
-        } else {
-            "warmup=150us duration=150us"
+    fn under(&self, control: Control) -> Scenario {
+        let throttles = matches!(control, Control::Throttle | Control::Both);
+        let mut scenario = timed(&self.base, throttles, self.options);
+        if matches!(control, Control::Drb | Control::Both) {
+            scenario.paths = Some(PathMode::Drb);
         }
+        if throttles { self.tuned.applied_to(&scenario) } else { scenario }
     }
 
-    fn mode(&self, mode: usize, more: &str) -> String {
-        let [pace, paths] = [(mode % 2 == 1, &*self.tuned), (mode >= 2, "paths=drb")]
-            .map(|(is_on, keys)| if is_on { keys } else { "" });
-        format!(
-            "{} {pace} {paths} {} {more} {}",
-            self.keys,
-            Self::window(mode % 2 == 1, self.is_quick),
-            self.jobs
-        )
-    }
-
-    /// Every mode at every load.
+    /// Every control at every load.
     fn curves(&self, loads: &[f64], seeds: u64) -> Result<Vec<Runs>, Diagnostic> {
-        Runs::each(
-            &Vec::from_iter((0..4).flat_map(|mode| {
-                loads.iter().map(move |load| self.mode(mode, &format!("load={load}")))
-            })),
-            seeds,
-        )
+        let curve = |control| loads.iter().map(move |&load| self.under(control).load(load));
+        Runs::each(CONTROLS.into_iter().flat_map(curve), seeds)
     }
 }
 
@@ -92,86 +101,74 @@ fn throughput_row(fabric: &str, traffic: &str, modes: [&Runs; 4]) -> Value {
     let mut row = json!({ "fabric": fabric, "traffic": traffic });
     for (key, runs) in ["no_control", "tuned_cc", "drb", "both"].into_iter().zip(modes) {
         let load = runs.estimate(accepted);
-        (row[key], row[format!("{key}_ci95")]) = (load.mean.into(), load.ci95.into());
+        row[key] = load.mean.into();
+        row[format!("{key}_ci95")] = load.ci95.into();
     }
     let gain = modes[2].gain(modes[1], accepted);
-    (row["drb_over_cc_gain"], row["drb_over_cc_gain_ci95"]) = (gain.mean.into(), gain.ci95.into());
+    row["drb_over_cc_gain"] = gain.mean.into();
+    row["drb_over_cc_gain_ci95"] = gain.ci95.into();
     row
 }
 
 /// The mean max-min rate with each flow split evenly over its four paths, where flows are the same
 /// for every seed.
-fn max_min(case: &Case, traffic: &str) -> Result<Option<f64>, Diagnostic> {
-    let network = Network::new(&Scenario::default().with(&case.keys))?;
-    let flows = Pattern::parse(traffic)
-        .filter(|_| traffic != "permutation")
-        .and_then(|pattern| pattern.flows(&network.subnet.fabric, 1).ok()?);
-    Ok(flows
-        .and_then(|flows| {
-            rates(&network.subnet.fabric, Forwarding::EveryLid(&network.routing.lfts), &flows)
-        })
-        .map(|rates| rates.mean()))
+fn max_min(case: &Case, pattern: Option<Pattern>) -> Result<Option<f64>, Diagnostic> {
+    let Some(pattern) = pattern.filter(|&own| own != Pattern::Permutation) else { return Ok(None) };
+    let Network { subnet, routing, .. } = Network::new(&case.base)?;
+    let flows = pattern.flows(&subnet.fabric, case.options.seed)?.unwrap_or_default();
+    Ok(rates(&subnet.fabric, Forwarding::EveryLid(&routing.lfts), &flows).map(|rates| rates.mean()))
 }
 
-fn two_switch_topic() -> Result<Topic, Diagnostic> {
-    let row = |(name, keys): (&str, &str)| {
-        let runs = Runs::new(
-            &format!(
-                "{} buffer=64KiB warmup=5ms duration=10ms {keys}",
-                two_switches((3, 2, 2), 12)
-            ),
-            3,
-        )?;
+fn two_switch_topic(options: StudyOptions) -> Result<Topic, Diagnostic> {
+    let off = two_switches(options, (3, 2, 2), 12).warmup(us(5000)).duration(us(10_000));
+    let on = off.congestion_control(true);
+    let mut rows = Vec::new();
+    for (name, scenario) in [
+        ("none", &off),
+        ("CC, defaults", &on),
+        ("CC, timer of 2 us", &on.cc_ccti_timer(2)),
+        ("CC, marking rate 2048", &on.cc_marking_rate(2048)),
+    ] {
+        let runs = Runs::new(scenario, 3)?;
         let pair = |first: usize| {
             runs.mean(|run| (run.flows[first].rate + run.flows[first + 1].rate) / 2.0)
         };
-        Ok(
-            json!({ "control": name, "victim": runs.mean(victim), "remote_contributor": pair(0), "local_contributor": pair(2) }),
-        )
-    };
-    let modes = [
-        ("none", ""),
-        ("CC, defaults", "congestion-control=on"),
-        ("CC, timer of 2 us", "congestion-control=on cc-ccti-timer=2"),
-        ("CC, marking rate 2048", "congestion-control=on cc-marking-rate=2048"),
-    ];
+        rows.push(json!({
+            "control": name, "victim": runs.mean(victim),
+            "remote_contributor": pair(0), "local_contributor": pair(2),
+        }));
+    }
     let text = "Two remote and two local senders overload one host, and a victim shares the \
                 trunk, which has twice a host's rate. The ideal is 1 for the victim and 1/4 for \
                 each contributor. With a timer that outruns the marks, congestion control does \
                 little.";
-    Ok(Topic {
-        name: "two_switches",
-        title: "Congestion control frees a victim".into(),
-        text: text.into(),
-        rows: modes.into_iter().map(row).collect::<Result<_, Diagnostic>>()?,
-        ..Topic::default()
-    })
+    Ok(Topic::new("two_switches", "Congestion control frees a victim", text, rows, Vec::new()))
 }
 
 fn burst_topic(transpose: &Case) -> Result<Topic, Diagnostic> {
+    let [plain, throttled, drb, both] = CONTROLS.map(|control| transpose.under(control));
     let modes = [
-        ("no control", 0, ""),
-        ("tuned CC", 1, ""),
-        ("round-robin", 0, "paths=round-robin"),
-        ("random", 0, "paths=random"),
-        ("DRB", 2, ""),
-        ("PR-DRB", 2, "paths=pr-drb"),
-        ("both", 3, ""),
+        ("no control", &plain),
+        ("tuned CC", &throttled),
+        ("round-robin", &plain.paths(PathMode::RoundRobin)),
+        ("random", &plain.paths(PathMode::Random)),
+        ("DRB", &drb),
+        ("PR-DRB", &plain.paths(PathMode::PrDrb)),
+        ("both", &both),
     ];
-    let bursts = format!(
-        "load=0.15 burst=30us warmup=1ms duration={}ms",
-        if transpose.is_quick { 1 } else { 6 }
-    );
-    let runs = Runs::each(
-        &modes.map(|(_, mode, keys)| transpose.mode(mode, &format!("{keys} {bursts}"))),
-        3,
-    )?;
-    let rows = modes.iter().zip(&runs).map(|((name, ..), runs)| {
+    let duration = us(transpose.options.pick(1000, 6000));
+    let bursty =
+        |mode: &Scenario| mode.load(0.15).burst(us(30)).warmup(us(1000)).duration(duration);
+    let runs = Runs::each(modes.map(|(_, mode)| bursty(mode)), 3)?;
+    let rows = modes.iter().zip(&runs).map(|((name, _), runs)| {
         let mean = runs.estimate(latency);
-        let disorder = runs.mean(|run| run.arrived_out_of_order.unwrap_or(0.0));
-        json!({ "control": name, "latency_ns": mean.mean, "latency_ns_ci95": mean.ci95, "p99_ns": runs.mean(|run| run.latency_ns.p99.unwrap_or(0.0)), "out_of_order": disorder })
+        json!({
+            "control": name, "latency_ns": mean.mean, "latency_ns_ci95": mean.ci95,
+            "p99_ns": runs.mean(|run| run.latency_ns.p99.unwrap_or(0.0)),
+            "out_of_order": runs.mean(|run| run.arrived_out_of_order.unwrap_or(0.0)),
+        })
     });
-    let run = Runs::new(&transpose.mode(2, "warmup=0 duration=400us load=0.5 stop=60us"), 1)?;
+    let run = Runs::new(&drb.warmup(us(0)).duration(us(400)).load(0.5).stop(us(60)), 1)?;
     let points = run.0[0]
         .open_paths_over_time
         .iter()
@@ -187,97 +184,82 @@ fn burst_topic(transpose: &Case) -> Result<Topic, Diagnostic> {
                 average. Blind spreading over all four paths is the control: it needs no \
                 feedback, and reorders even when nothing is congested. The plot shows one burst \
                 of 60 us, after which the paths close again.";
-    Ok(Topic {
-        name: "bursts",
-        title: "Bursts".into(),
-        text: text.into(),
-        rows: rows.collect(),
-        charts,
-    })
+    Ok(Topic::new("bursts", "Bursts", text, rows.collect(), charts))
 }
 
-pub(crate) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
-    let (patterns, loads): (&[&str], &[f64]) = if is_quick {
-        (&["transpose"], &[0.2, 1.0])
-    } else {
-        (&PATTERNS, &[0.05, 0.15, 0.22, 0.3, 0.45, 0.6, 0.8, 1.0])
+/// Tuned congestion control beside DRB, at this load.
+fn latency_row(case: &Case, traffic: &str, load: f64) -> Result<Value, Diagnostic> {
+    let pair =
+        Runs::each([Control::Throttle, Control::Drb].map(|own| case.under(own).load(load)), 3)?;
+    let cc = pair[0].estimate(latency);
+    let drb = pair[1].estimate(latency);
+    let change = pair[1].gain(&pair[0], latency);
+    Ok(json!({
+        "traffic": traffic, "load": load, "tuned_cc_ns": cc.mean, "tuned_cc_ns_ci95": cc.ci95,
+        "drb_ns": drb.mean, "drb_ns_ci95": drb.ci95, "drb_over_cc": 1.0 + change.mean,
+        "drb_over_cc_ci95": change.ci95, "published": "below 0.5",
+    }))
+}
+
+pub(crate) fn run(options: StudyOptions, progress: Progress) -> Result<Report, Diagnostic> {
+    let workloads: &[_] = options.pick(&[TRANSPOSE], &WORKLOADS);
+    let loads: &[f64] = options.pick(&[0.2, 1.0], &[0.05, 0.15, 0.22, 0.3, 0.45, 0.6, 0.8, 1.0]);
+    let throughput = |name, across: &str, loads: &[f64], runs: &[Runs]| {
+        chart(name, [across, "accepted load"], &LABELS, loads, runs, |run| Some(accepted(run)))
     };
     let mut cases = Vec::new();
     let mut rows = Vec::new();
     let mut delays = Vec::new();
     let mut charts = Vec::new();
     let mut larger = Vec::new();
-    for &traffic in patterns {
+    for &workload @ (traffic, pattern) in workloads {
         progress(&format!("{traffic} on 64 hosts"));
-        let case = Case::tuned(TREE, traffic, is_quick)?;
+        let case = Case::tuned(pattern, options)?;
         let runs = case.curves(loads, 3)?;
         let name = traffic.split(':').next().unwrap_or_default();
         let full = [1, 2, 3, 4].map(|mode| &runs[mode * loads.len() - 1]);
         let mut row = throughput_row(TREE, traffic, full);
-        row["max-min_on_4_paths"] = max_min(&case, traffic)?.into();
+        row["max-min_on_4_paths"] = max_min(&case, pattern)?.into();
         rows.push(row);
-        if PATTERNS[..3].contains(&traffic) {
+        if WORKLOADS[..3].contains(&workload) {
             let load =
                 0.95 * full[0].mean(|run| run.slowest_flow.as_ref().map_or(0.0, |flow| flow.rate));
-            let pair = Runs::each(&[1, 2].map(|mode| case.mode(mode, &format!("load={load}"))), 3)?;
-            let cc = pair[0].estimate(latency);
-            let drb = pair[1].estimate(latency);
-            let change = pair[1].gain(&pair[0], latency);
-            delays.push(json!({ "traffic": traffic, "load": load, "tuned_cc_ns": cc.mean, "tuned_cc_ns_ci95": cc.ci95, "drb_ns": drb.mean, "drb_ns_ci95": drb.ci95, "drb_over_cc": 1.0 + change.mean, "drb_over_cc_ci95": change.ci95, "published": "below 0.5" }));
+            delays.push(latency_row(&case, traffic, load)?);
         }
         let across = format!("offered load, {traffic}");
-        charts.push(chart(
-            format!("{name}_throughput"),
-            [&across, "accepted load"],
-            &MODES,
-            loads,
-            &runs,
-            |run| Some(accepted(run)),
-        ));
-        charts.push(chart(
-            format!("{name}_latency"),
-            [&across, "mean latency (ns)"],
-            &MODES,
-            loads,
-            &runs,
-            |run| {
-                (run.outcome == "steady"
-                    || (traffic == HOT && accepted(run) > 0.95 * run.jobs[0].offered_load?))
-                    .then(|| latency(run))
-            },
-        ));
+        charts.push(throughput(format!("{name}_throughput"), &across, loads, &runs));
+        // Hot endpoints saturate every run, so there the uniform job alone decides.
+        let if_carried = |run: &SimReport| {
+            let is_carried = run.outcome == RunOutcome::Steady
+                || (pattern.is_none() && accepted(run) > 0.95 * run.jobs[0].offered_load?);
+            is_carried.then(|| latency(run))
+        };
+        let titles = [&across, "mean latency (ns)"];
+        charts.push(chart(format!("{name}_latency"), titles, &LABELS, loads, &runs, if_carried));
         cases.push((traffic, case));
     }
-    let worn = "tree:k=4,n=3,lost-links=12";
-    let large = "fat-tree:radix=16,levels=3";
-    let fabrics =
-        [(worn, 7), ("tree:k=4,n=4", 6), (large, 3), (&*format!("{large},lost-links=100"), 3)]
-            .map(|(fabric, count)| (fabric.to_owned(), count));
+    // Each with the number of workloads that it takes, and of seeds.
+    let fabrics = [
+        ("tree:k=4,n=3,lost-links=12", 7, 2),
+        ("tree:k=4,n=4", 6, 2),
+        ("fat-tree:radix=16,levels=3", 3, 1),
+        ("fat-tree:radix=16,levels=3,lost-links=100", 3, 1),
+    ];
     let mut more_charts = Vec::new();
-    for (fabric, count) in fabrics.iter().take(if is_quick { 1 } else { 4 }) {
-        for (traffic, small) in cases.iter().take(*count) {
+    for &(fabric, count, seeds) in &fabrics[..options.pick(1, 4)] {
+        for (traffic, small) in cases.iter().take(count) {
             progress(&format!("{traffic} on {fabric}"));
-            let case = Case {
-                keys: small.keys.replace(TREE, fabric),
-                jobs: small.jobs,
-                tuned: small.tuned.clone(),
-                is_quick,
-            };
-            let loads: &[f64] =
-                if *traffic == "transpose" && !is_quick { &[0.1, 0.3, 1.0] } else { &[1.0] };
-            let runs = case.curves(loads, if *count == 3 { 1 } else { 2 })?;
-            larger.push(throughput_row(
-                fabric,
-                traffic,
-                [1, 2, 3, 4].map(|mode| &runs[mode * loads.len() - 1]),
-            ));
-            let name = format!("fabric_{}", more_charts.len() + 1);
-            let across = format!("offered load, {traffic} on {fabric}");
-            more_charts.extend((loads.len() > 1).then(|| {
-                chart(name, [&across, "accepted load"], &MODES, loads, &runs, |run| {
-                    Some(accepted(run))
-                })
-            }));
+            let case = Case { base: small.base.fabric(fabric.into()), ..small.clone() };
+            let is_plotted = *traffic == TRANSPOSE.0 && !options.is_quick;
+            let loads: &[f64] = if is_plotted { &[0.1, 0.3, 1.0] } else { &[1.0] };
+            let runs = case.curves(loads, seeds)?;
+            let full = [1, 2, 3, 4].map(|mode| &runs[mode * loads.len() - 1]);
+            larger.push(throughput_row(fabric, traffic, full));
+            if is_plotted {
+                let name = format!("fabric_{}", more_charts.len() + 1);
+                let across = format!("offered load, {traffic} on {fabric}");
+                more_charts.push(throughput(name, &across, loads, &runs));
+            }
         }
     }
     progress("bursts, and two switches");
@@ -293,11 +275,8 @@ pub(crate) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
         "Where routes collide, DRB carries {least:.0}% to {most:.0}% more than tuned congestion \
          control. The published range is 38% to 81%."
     );
-    let transpose = cases
-        .iter()
-        .find(|(traffic, _)| *traffic == "transpose")
-        .map(|(_, case)| case)
-        .expect("both lists have it");
+    let (_, transpose) =
+        cases.iter().find(|case| case.0 == TRANSPOSE.0).expect("both lists have it");
     let topics = vec![
         Topic::new(
             "throughput",
@@ -330,7 +309,7 @@ pub(crate) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnost
             more_charts,
         ),
         burst_topic(transpose)?,
-        two_switch_topic()?,
+        two_switch_topic(options)?,
     ];
     Ok(Report::new(headline, topics))
 }

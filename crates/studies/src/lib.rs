@@ -8,27 +8,72 @@ mod lanes;
 mod pilot;
 mod topology;
 
-use hopweave_experiment::{Network, Scenario, SimReport, simulate};
-use hopweave_model::Diagnostic;
+use hopweave_experiment::{Network, Scenario, SimReport};
+use hopweave_model::{Diagnostic, Time};
 use hopweave_report::{Chart, Progress, Report, Series, Topic};
 use hopweave_sim::Estimate;
 use rayon::prelude::*;
 
-/// Runs a study. The flag asks for a small, rough version.
-type Run = fn(bool, Progress) -> Result<Report, Diagnostic>;
+/// How a study is run.
+#[derive(Clone, Copy, Debug)]
+pub struct StudyOptions {
+    /// Asks for a small, rough version.
+    pub is_quick: bool,
+    /// The first seed. Where a study takes several, the others follow it.
+    pub seed: u64,
+}
 
-/// Each study's name, what it asks, and the function that runs it.
-pub const STUDIES: &[(&str, &str, Run)] = &[
-    ("lanes", "What do service levels gain the victims of congestion?", lanes::run),
-    ("congestion", "Should a sender slow down, or spread over more paths?", congestion::run),
-    ("pilot", "What does a loop gain that has only counters to go on?", pilot::run),
-    ("adaptive", "What does adaptive routing gain, and what does order then cost?", adaptive::run),
-    ("topology", "Is a concentrated torus cheaper and faster than a dragonfly?", topology::run),
-    ("all", "All five, in one report", all),
+impl StudyOptions {
+    /// A run on this generated fabric, with the study's seed.
+    fn on(self, generator: &str) -> Scenario {
+        Scenario::default().fabric(generator.into()).seed(self.seed)
+    }
+
+    fn pick<T>(self, quick: T, full: T) -> T {
+        if self.is_quick { quick } else { full }
+    }
+}
+
+/// A built-in experiment.
+pub struct Study {
+    /// The name on the command line.
+    pub name: &'static str,
+    /// What the study asks.
+    pub question: &'static str,
+    /// Runs the study.
+    pub run: Run,
+}
+
+type Run = fn(StudyOptions, Progress) -> Result<Report, Diagnostic>;
+
+const fn study(name: &'static str, question: &'static str, run: Run) -> Study {
+    Study { name, question, run }
+}
+
+/// Every study.
+pub const STUDIES: &[Study] = &[
+    study("lanes", "What do service levels gain the victims of congestion?", lanes::run),
+    study("congestion", "Should a sender slow down, or spread over more paths?", congestion::run),
+    study("pilot", "What does a loop gain that has only counters to go on?", pilot::run),
+    study(
+        "adaptive",
+        "What does adaptive routing gain, and what does order then cost?",
+        adaptive::run,
+    ),
+    study(
+        "topology",
+        "Is a concentrated torus cheaper and faster than a dragonfly?",
+        topology::run,
+    ),
+    study("all", "All five, in one report", all),
 ];
 
+const fn us(count: u64) -> Time {
+    Time::ns(1000 * count)
+}
+
 /// Each study's headline beside what was published, and then all their topics.
-fn all(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
+fn all(options: StudyOptions, progress: Progress) -> Result<Report, Diagnostic> {
     let published = [
         "Cebrián et al. (2013): a gain of 290% for some traffic, on hardware.",
         "Mex Uc (2008): 38% to 81% more throughput than congestion control, and under half the \
@@ -41,15 +86,10 @@ fn all(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
     ];
     let mut summary = Vec::new();
     let mut topics = Vec::new();
-    for (&(name, question, run), published) in STUDIES.iter().zip(published) {
-        let mut report = run(is_quick, &|stage| progress(&format!("{name}: {stage}")))?;
-        summary.push(Topic::new(
-            name,
-            question,
-            &format!("Ours: {} Published: {published}", report.headline),
-            Vec::new(),
-            Vec::new(),
-        ));
+    for (&Study { name, question, run }, published) in STUDIES.iter().zip(published) {
+        let mut report = run(options, &|stage| progress(&format!("{name}: {stage}")))?;
+        let text = format!("Ours: {} Published: {published}", report.headline);
+        summary.push(Topic::new(name, question, &text, Vec::new(), Vec::new()));
         for topic in &mut report.topics {
             topic.title = format!("{name}: {}", topic.title);
             topic.charts.iter_mut().for_each(|chart| chart.name = format!("{name}_{}", chart.name));
@@ -63,17 +103,15 @@ fn all(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
 struct Runs(Vec<SimReport>);
 
 impl Runs {
-    /// `keys` are as for [`Scenario::with`]. The fabric and its routing stay the same for every
-    /// seed.
-    fn new(keys: &str, seeds: u64) -> Result<Self, Diagnostic> {
-        let scenario = Scenario::default().with(keys);
-        let network = Network::new(&scenario)?;
-        let run = |seed| simulate(&scenario.with(&format!("seed={seed}")), &network, 1, &|_| {});
-        (1..=seeds).into_par_iter().map(run).collect::<Result<_, _>>().map(Self)
+    /// The fabric and its routing stay the same for every seed.
+    fn new(scenario: &Scenario, seeds: u64) -> Result<Self, Diagnostic> {
+        let network = Network::new(scenario)?;
+        let run = |step| network.run(&scenario.reseeded(step));
+        (0..seeds).into_par_iter().map(run).collect::<Result<_, _>>().map(Self)
     }
 
-    fn each(all: &[String], seeds: u64) -> Result<Vec<Self>, Diagnostic> {
-        all.par_iter().with_max_len(1).map(|keys| Self::new(keys, seeds)).collect()
+    fn each(all: impl IntoIterator<Item = Scenario>, seeds: u64) -> Result<Vec<Self>, Diagnostic> {
+        Vec::from_iter(all).par_iter().with_max_len(1).map(|one| Self::new(one, seeds)).collect()
     }
 
     fn estimate(&self, of: impl Fn(&SimReport) -> f64) -> Estimate {
@@ -86,10 +124,8 @@ impl Runs {
 
     /// By what part a figure is above that of other runs, seed by seed.
     fn gain(&self, other: &Self, of: impl Fn(&SimReport) -> f64) -> Estimate {
-        Estimate::of(&Vec::from_iter(
-            self.0.iter().zip(&other.0).map(|(own, other)| of(own) / of(other) - 1.0),
-        ))
-        .expect("there is a seed")
+        let gains = self.0.iter().zip(&other.0).map(|(own, other)| of(own) / of(other) - 1.0);
+        Estimate::of(&Vec::from_iter(gains)).expect("there is a seed")
     }
 }
 

@@ -3,19 +3,22 @@
 use std::fmt::Write;
 
 use hopweave_control::{Action, Decision, Pilot, Plant, Rules, fly};
-use hopweave_experiment::Scenario;
-use hopweave_model::{Diagnostic, Random, Sl};
+use hopweave_experiment::{Hosts, JobSpec, Scenario, Traffic};
+use hopweave_model::{Diagnostic, Random, Sl, Time};
 use hopweave_operate::{ModelOptions, ModelPlant, Truth};
 use hopweave_report::{Chart, Progress, Series};
+use hopweave_route::{Ftree, policy_named};
+use hopweave_traffic::{Algorithm, Pattern};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::{Report, Topic};
+use crate::lanes::flows;
+use crate::{Report, StudyOptions, Topic, us};
 
 /// Eight leaves and four spines of 8 ports, at 32 Gb/s.
-const SMALL: &str = "fabric=fat-tree:radix=8,levels=2,link=QDR engine=ftree";
-const MIDDLE: &str = "fabric=fat-tree:radix=8,levels=3 engine=ftree";
-const LARGE: &str = "fabric=fat-tree:radix=36,levels=2 engine=ftree";
+const SMALL: &str = "fat-tree:radix=8,levels=2,link=QDR";
+const MIDDLE: &str = "fat-tree:radix=8,levels=3";
+const LARGE: &str = "fat-tree:radix=36,levels=2";
 
 const CONTROLS: [&str; 3] = ["no control", "pilot", "oracle"];
 
@@ -26,23 +29,20 @@ struct Flight {
 }
 
 impl Flight {
-    /// The oracle has tables for the true flows, and the keys of `ideal`.
-    fn new(keys: &str, ideal: &str, options: &ModelOptions) -> Result<Self, Diagnostic> {
-        let scenario = Scenario::default().with(keys);
+    /// The oracle runs `ideal`, or without one has tables for the true flows.
+    fn new(
+        scenario: &Scenario,
+        ideal: Option<&Scenario>,
+        options: &ModelOptions,
+    ) -> Result<Self, Diagnostic> {
         let mut decisions = Vec::new();
         let passive = ModelOptions { slow_sl: None, retunes_cc: false, ..options.clone() };
-        let [mut idle, mut flown, mut oracle] = [
-            ModelPlant::new(scenario.clone(), passive.clone())?,
-            ModelPlant::new(scenario.clone(), options.clone())?,
-            ModelPlant::new(scenario.with(ideal), passive)?,
-        ];
-        oracle.is_oracle = ideal.is_empty();
-        fly(
-            &mut Pilot::new(Rules { has_slow_lane: options.slow_sl.is_some(), ..Rules::default() }),
-            &mut flown,
-            &mut decisions,
-            true,
-        )?;
+        let mut idle = ModelPlant::new(scenario.clone(), passive.clone())?;
+        let mut flown = ModelPlant::new(scenario.clone(), options.clone())?;
+        let mut oracle = ModelPlant::new(ideal.unwrap_or(scenario).clone(), passive)?;
+        oracle.is_oracle = ideal.is_none();
+        let rules = Rules { has_slow_lane: options.slow_sl.is_some(), ..Rules::default() };
+        fly(&mut Pilot::new(rules), &mut flown, &mut decisions, true)?;
         while idle.observe()?.and(oracle.observe()?).is_some() {}
         Ok(Self { truths: [idle.truths, flown.truths, oracle.truths], decisions })
     }
@@ -62,7 +62,10 @@ impl Flight {
     }
 
     fn row(&self, case: &str, [idle, flown, oracle]: [f64; 3]) -> Value {
-        json!({ "case": case, "no_control": idle, "pilot": flown, "oracle": oracle, "pilot_gain": flown / idle - 1.0, "changes": self.changes() })
+        json!({
+            "case": case, "no_control": idle, "pilot": flown, "oracle": oracle,
+            "pilot_gain": flown / idle - 1.0, "changes": self.changes(),
+        })
     }
 
     fn chart(&self, name: &str, title: &str, of: impl Fn(&Truth) -> f64) -> Chart {
@@ -79,33 +82,33 @@ impl Flight {
     }
 }
 
-fn all(
-    cases: &[(&str, String)],
-    ideal: &str,
-    options: &ModelOptions,
-) -> Result<Vec<Flight>, Diagnostic> {
-    cases.par_iter().with_max_len(1).map(|(_, keys)| Flight::new(keys, ideal, options)).collect()
+fn all(cases: &[(&str, Scenario)], model: ModelOptions) -> Result<Vec<Flight>, Diagnostic> {
+    cases.par_iter().with_max_len(1).map(|(_, case)| Flight::new(case, None, &model)).collect()
 }
 
-fn permutations(is_quick: bool) -> Result<Topic, Diagnostic> {
-    let fabrics = [
-        ("32 hosts, QDR, 8 ports", SMALL),
-        ("128 hosts, 3 levels", MIDDLE),
-        ("648 hosts, 2 levels", LARGE),
-        ("a torus of 64 hosts", "fabric=torus:dims=4x4,hosts=4,trunk=2"),
+/// A job that runs between these seconds.
+fn during(start: usize, stop: usize) -> JobSpec {
+    let seconds = |count| Time::ns(1_000_000_000 * count as u64);
+    JobSpec::default().start(seconds(start)).stop(seconds(stop))
+}
+
+fn permutation(options: StudyOptions, tree: &str) -> Scenario {
+    options.on(tree).engine(&Ftree).pattern(Pattern::Permutation)
+}
+
+fn permutations(options: StudyOptions) -> Result<Topic, Diagnostic> {
+    let mut cases = vec![
+        ("32 hosts, QDR, 8 ports", permutation(options, SMALL)),
+        ("128 hosts, 3 levels", permutation(options, MIDDLE)),
     ];
-    let cases = Vec::from_iter(
-        fabrics
-            .iter()
-            .filter(|case| !is_quick || case.1 != LARGE)
-            .map(|(name, fabric)| (*name, format!("{fabric} traffic=permutation"))),
-    );
-    let flights = all(
-        &cases,
-        "",
-        &ModelOptions { shows_waits: false, samples: 72, ..ModelOptions::default() },
-    )?;
-    let row = |((name, _), flight): (&(&str, String), &Flight)| {
+    if !options.is_quick {
+        cases.push(("648 hosts, 2 levels", permutation(options, LARGE)));
+    }
+    let torus = options.on("torus:dims=4x4,hosts=4,trunk=2");
+    cases.push(("a torus of 64 hosts", torus.pattern(Pattern::Permutation)));
+    let model = ModelOptions { shows_waits: false, samples: 72, ..ModelOptions::default() };
+    let flights = all(&cases, model)?;
+    let row = |((name, _), flight): (&(&str, Scenario), &Flight)| {
         let mut row = flight.row(name, flight.ends(|truth| truth.rate));
         row["pilot_at_its_worst"] =
             flight.truths[1].iter().map(|truth| truth.rate).fold(1.0, f64::min).into();
@@ -116,53 +119,40 @@ fn permutations(is_quick: bool) -> Result<Topic, Diagnostic> {
                 rounds. The first fabric is built of the same kind of switches as CELLIA, the \
                 cluster for which such a loop was proposed; that proposal gives no figures.";
     let chart = flights[flights.len() - 2].chart("permutation", "mean rate", |truth| truth.rate);
-    Ok(Topic::new(
-        "permutations",
-        "An unknown permutation",
-        text,
-        cases.iter().zip(&flights).map(row).collect(),
-        vec![chart],
-    ))
+    let rows = cases.iter().zip(&flights).map(row).collect();
+    Ok(Topic::new("permutations", "An unknown permutation", text, rows, vec![chart]))
 }
 
 /// Jobs of 32 scattered hosts in four slots, each replaced after this many seconds, the slots out
 /// of step.
-fn churn(lasts: usize, end: usize) -> String {
-    let mut keys = MIDDLE.to_owned();
-    let mut hosts = Vec::from_iter(1..=128);
-    Random::new(1, "slots", 0).shuffle(&mut hosts);
-    for (slot, hosts) in hosts.chunks(32).enumerate() {
-        let names = hosts.iter().map(|host| format!("{host:03}")).collect::<Vec<_>>().join(",");
+fn churn(lasts: usize, end: usize, seed: u64) -> Vec<JobSpec> {
+    let mut jobs = Vec::new();
+    let mut names = Vec::from_iter((1..=128).map(|host| format!("node{host:03}")));
+    Random::new(seed, "slots", 0).shuffle(&mut names);
+    for (slot, names) in names.chunks(32).enumerate() {
+        let hosts = Hosts::Named(names.join(","));
         for stop in (lasts - slot * lasts / 4..end + lasts).step_by(lasts) {
-            _ = write!(
-                keys,
-                " |traffic=permutation hosts=node[{names}] start={}s stop={stop}s",
-                stop.saturating_sub(lasts)
-            );
+            jobs.push(during(stop.saturating_sub(lasts), stop).hosts(hosts.clone()));
         }
     }
-    keys
+    jobs
 }
 
-fn changing(is_quick: bool) -> Result<Topic, Diagnostic> {
-    let end = if is_quick { 300 } else { 1800 };
-    let whole = |lasts: usize| {
-        (0..end).step_by(lasts).fold(MIDDLE.to_owned(), |keys, start| {
-            format!(
-                "{keys} |traffic=permutation hosts=node[001-128] start={start}s stop={}s",
-                start + lasts
-            )
-        })
-    };
+fn changing(options: StudyOptions) -> Result<Topic, Diagnostic> {
+    let end = options.pick(300, 1800);
+    let tree = permutation(options, MIDDLE);
+    let slots = |lasts| tree.with_jobs(churn(lasts, end, options.seed));
+    let whole = |lasts| tree.with_jobs((0..end).step_by(lasts).map(|at| during(at, at + lasts)));
+    let shift = permutation(options, SMALL).pattern(Pattern::Shift(None));
     let cases = [
-        ("a job of 32 hosts is replaced every 150 s", churn(600, end)),
-        ("a job is replaced every 30 s", churn(120, end)),
+        ("a job of 32 hosts is replaced every 150 s", slots(600)),
+        ("a job is replaced every 30 s", slots(120)),
         ("all traffic changes every 30 s", whole(30)),
         ("all changes every 12 s", whole(12)),
         ("all changes every 5 s", whole(5)),
-        ("a shift, which needs nothing", format!("{SMALL} traffic=shift")),
+        ("a shift, which needs nothing", shift),
     ];
-    let flights = all(&cases, "", &ModelOptions { samples: end, ..ModelOptions::default() })?;
+    let flights = all(&cases, ModelOptions { samples: end, ..ModelOptions::default() })?;
     let text = format!(
         "The mean rate over {end} samples of a second, on the flow model. A round takes six. The \
          pilot knows which hosts each job has, and not its flows. Traffic that does not outlast a \
@@ -173,40 +163,28 @@ fn changing(is_quick: bool) -> Result<Topic, Diagnostic> {
         .zip(&flights)
         .map(|((name, _), flight)| flight.row(name, flight.means(|truth| truth.rate)))
         .collect();
-    Ok(Topic::new(
-        "jobs",
-        "Jobs that come and go",
-        &text,
-        rows,
-        vec![flights[0].chart("jobs", "mean rate", |truth| truth.rate)],
-    ))
+    let chart = flights[0].chart("jobs", "mean rate", |truth| truth.rate);
+    Ok(Topic::new("jobs", "Jobs that come and go", &text, rows, vec![chart]))
 }
 
-fn hot_spots() -> Result<Topic, Diagnostic> {
-    let incast = |hot: u32, others: [u32; 2], times: &str| {
-        format!(
-            "|traffic=node01>node{hot:02},node02>node{hot:02},node{:02}>node{hot:02},node{:\
-             02}>node{hot:02} {times}",
-            others[0], others[1]
-        )
-    };
-    let jobs = format!(
-        "|traffic=node06>node12 {} {}",
-        incast(7, [8, 9], "start=10s stop=100s"),
-        incast(10, [8, 11], "start=100s stop=190s")
-    );
+fn hot_spots(options: StudyOptions) -> Result<Topic, Diagnostic> {
+    let jobs = [
+        JobSpec::default().traffic(flows([(6, 12)])),
+        during(10, 100).traffic(flows([1, 2, 8, 9].map(|sender| (sender, 7)))),
+        during(100, 190).traffic(flows([1, 2, 8, 11].map(|sender| (sender, 10)))),
+    ];
+    let on = |fabric| options.on(fabric).buffer(64 << 10).with_jobs(jobs.clone());
     let packets = ModelOptions { by_packets: true, samples: 240, ..ModelOptions::default() };
-    let lane = Flight::new(
-        &format!("fabric=mesh:dims=2,hosts=6 buffer=64KiB duration=1ms {jobs}"),
-        "sl-policy=least-conflict vls=3",
-        &ModelOptions { slow_sl: Some(Sl(1)), ..packets.clone() },
-    )?;
-    let keys = format!(
-        "fabric=mesh:dims=2,hosts=6,trunk-link=HDR buffer=64KiB congestion-control=on \
-         cc-marking-rate=2047 warmup=3ms duration=2ms {jobs}"
-    );
-    let marking =
-        Flight::new(&keys, "cc-marking-rate=1", &ModelOptions { retunes_cc: true, ..packets })?;
+
+    let one_lane = on("mesh:dims=2,hosts=6").duration(us(1000));
+    let own_lanes = one_lane.sl_policy(policy_named("least-conflict")?).vls(3);
+    let model = ModelOptions { slow_sl: Some(Sl(1)), ..packets.clone() };
+    let lane = Flight::new(&one_lane, Some(&own_lanes), &model)?;
+
+    let fast_trunk = on("mesh:dims=2,hosts=6,trunk-link=HDR").warmup(us(3000)).duration(us(2000));
+    let gentle = fast_trunk.congestion_control(true).cc_marking_rate(2047);
+    let model = ModelOptions { retunes_cc: true, ..packets };
+    let marking = Flight::new(&gentle, Some(&gentle.cc_marking_rate(1)), &model)?;
     let victim = |truth: &Truth| truth.job_rates[0];
     let text = "The rate of a victim that shares a trunk with two of the four senders to a hot \
                 host, on the packet model. The hot spot starts at 10 s, moves at 100 s and ends \
@@ -218,16 +196,11 @@ fn hot_spots() -> Result<Topic, Diagnostic> {
         lane.row("a slow lane", lane.means(victim)),
         marking.row("retuned congestion control", marking.means(victim)),
     ];
-    Ok(Topic::new(
-        "hot_spot",
-        "A moving hot spot",
-        text,
-        rows,
-        vec![
-            lane.chart("slow_lane", "the victim's rate", victim),
-            marking.chart("marking", "the victim's rate", victim),
-        ],
-    ))
+    let charts = vec![
+        lane.chart("slow_lane", "the victim's rate", victim),
+        marking.chart("marking", "the victim's rate", victim),
+    ];
+    Ok(Topic::new("hot_spot", "A moving hot spot", text, rows, charts))
 }
 
 /// Each rank sends to two fixed partners in turn, and computes between.
@@ -249,7 +222,7 @@ fn trace() -> String {
     text
 }
 
-fn applications(is_quick: bool) -> Result<Topic, Diagnostic> {
+fn applications(options: StudyOptions) -> Result<Topic, Diagnostic> {
     let unwritable = |error: std::io::Error| {
         Diagnostic::error(
             "study::temporary",
@@ -259,48 +232,44 @@ fn applications(is_quick: bool) -> Result<Topic, Diagnostic> {
     };
     let file = tempfile::Builder::new().suffix(".goal").tempfile().map_err(unwritable)?;
     std::fs::write(&file, trace()).map_err(unwritable)?;
-    let path = file.path().display();
-    let size = if is_quick { 1 } else { 4 };
-    let case = |name, keys: &str| (name, format!("{SMALL} hosts=random:32 {keys}"));
+    let size: u64 = options.pick(1, 4);
+    let base = permutation(options, SMALL).hosts(Hosts::Random(32));
+    let case =
+        |algorithm, bytes: u64| base.traffic(Traffic::Application(algorithm)).message(bytes * size);
     let cases = [
-        case("ring all-reduce", &format!("traffic=all-reduce-ring message={}MiB", 2 * size)),
-        case("all-to-all", &format!("traffic=all-to-all message={}KiB", 64 * size)),
-        case("halo exchange", &format!("traffic=halo message={}KiB iterations=2", 256 * size)),
-        case("a GOAL trace of pairwise exchanges", &format!("traffic={path}")),
+        ("ring all-reduce", case(Algorithm::RingAllReduce, 2 << 20)),
+        ("all-to-all", case(Algorithm::AllToAll, 64 << 10)),
+        ("halo exchange", case(Algorithm::Halo(Vec::new()), 256 << 10).iterations(2)),
+        ("a GOAL trace of pairwise exchanges", base.traffic(Traffic::File(file.path().into()))),
     ];
-    let flights = all(
-        &cases,
-        "",
-        &ModelOptions { by_packets: true, samples: 96, ..ModelOptions::default() },
-    )?;
-    let row = |((name, _), flight): (&(&str, String), &Flight)| {
+    let model = ModelOptions { by_packets: true, samples: 96, ..ModelOptions::default() };
+    let flights = all(&cases, model)?;
+    let row = |((name, _), flight): (&(&str, Scenario), &Flight)| {
         let [idle, flown, oracle] =
             flight.ends(|truth| truth.completion_ns.unwrap_or(f64::NAN) / 1000.0);
-        json!({ "case": name, "no_control_us": idle, "pilot_us": flown, "oracle_us": oracle, "pilot_gain": idle / flown - 1.0, "changes": flight.changes() })
+        json!({
+            "case": name, "no_control_us": idle, "pilot_us": flown, "oracle_us": oracle,
+            "pilot_gain": idle / flown - 1.0, "changes": flight.changes(),
+        })
     };
     let text = "The time of one run on 32 QDR hosts in random order, on the packet model, after \
                 the application has repeated for 16 rounds. Counters give only the mean over its \
                 phases. So the pilot helps where the same flows collide throughout, and sees \
                 nothing to mend where collisions pass from link to link. The oracle knows the \
                 pairs, and not their phases.";
-    Ok(Topic::new(
-        "applications",
-        "Applications",
-        text,
-        cases.iter().zip(&flights).map(row).collect(),
-        Vec::new(),
-    ))
+    let rows = cases.iter().zip(&flights).map(row).collect();
+    Ok(Topic::new("applications", "Applications", text, rows, Vec::new()))
 }
 
-pub(crate) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
+pub(crate) fn run(options: StudyOptions, progress: Progress) -> Result<Report, Diagnostic> {
     progress("permutations");
-    let mut topics = vec![permutations(is_quick)?];
+    let mut topics = vec![permutations(options)?];
     progress("jobs that come and go");
-    topics.push(changing(is_quick)?);
+    topics.push(changing(options)?);
     progress("a moving hot spot");
-    topics.push(hot_spots()?);
+    topics.push(hot_spots(options)?);
     progress("applications");
-    topics.push(applications(is_quick)?);
+    topics.push(applications(options)?);
     let [idle, flown, oracle] = ["no_control", "pilot", "oracle"]
         .map(|key| topics[0].rows[1][key].as_f64().unwrap_or_default());
     let rows = topics

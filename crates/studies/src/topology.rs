@@ -4,13 +4,14 @@
 use std::path::Path;
 
 use hopweave_design::{CATALOGUES, Candidate, Catalogue, Pricing, largest_fabrics, promising};
+use hopweave_experiment::Adaptive;
 use hopweave_model::Diagnostic;
 use hopweave_report::{Chart, Progress, Series};
 use hopweave_topo::{Blueprint, Need, balanced_dragonflies};
 use rayon::prelude::*;
 use serde_json::json;
 
-use crate::{Report, Runs, Topic};
+use crate::{Report, Runs, StudyOptions, Topic, us};
 
 /// What a comparison rests on.
 #[derive(Clone, Copy)]
@@ -197,7 +198,8 @@ fn crossover_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
     Ok(Topic::new("crossover", "The crossover", text, rows, charts))
 }
 
-fn performance_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
+fn performance_topic(options: StudyOptions) -> Result<Topic, Diagnostic> {
+    let StudyOptions { is_quick, seed } = options;
     let sizes: &[usize] = if is_quick { &[256] } else { &[256, 1000, 4000, 10_000, 30_000] };
     let mut designs = Vec::new();
     for &hosts in sizes {
@@ -209,15 +211,19 @@ fn performance_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
     }
     let row = |mut design: Candidate| {
         if design.hosts < 15_000 {
-            design.route(8, 0.0, 1)?;
+            design.route(8, 0.0, seed)?;
         }
         if design.hosts < 1500 {
-            design.simulate(8, 1)?;
+            design.simulate(8, seed)?;
         }
         let packet = design.packet.as_ref();
         Ok(json!({
-            "design": design.blueprint.generator(), "hosts": design.hosts, "cost_for_each_host": per_host(&design), "bound": design.bounds.uniform, "static_routes": design.flow.as_ref().map(|flow| flow.uniform),
-            "simulated": packet.map(|packet| packet.uniform.best), "adversarial_bound": design.bounds.adversarial, "adversarial_simulated": packet.map(|packet| packet.adversarial.best),
+            "design": design.blueprint.generator(), "hosts": design.hosts,
+            "cost_for_each_host": per_host(&design), "bound": design.bounds.uniform,
+            "static_routes": design.flow.as_ref().map(|flow| flow.uniform),
+            "simulated": packet.map(|packet| packet.uniform.best),
+            "adversarial_bound": design.bounds.adversarial,
+            "adversarial_simulated": packet.map(|packet| packet.adversarial.best),
             "all-reduce,_us": packet.map(|packet| packet.all_reduce_ns.best / 1e3),
         }))
     };
@@ -236,20 +242,16 @@ fn performance_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
     ))
 }
 
-fn relation_topic() -> Result<Topic, Diagnostic> {
+fn relation_topic(options: StudyOptions) -> Result<Topic, Diagnostic> {
     let row = |trunk: usize| {
         let torus = Blueprint::Torus { dims: vec![(8, trunk); 2], hosts: 2 };
-        let runs = Runs::new(
-            &format!(
-                "fabric={} adaptive=full lmc=3 buffer=128KiB load={} warmup=200us duration=200us",
-                torus.generator(),
-                0.5 * trunk as f64
-            ),
-            1,
-        )?;
-        Ok(
-            json!({ "design": torus.generator(), "bound": torus.cuts().uniform, "accepted_load": runs.mean(|run| run.accepted_load) }),
-        )
+        let fabric = options.on(&torus.generator()).adaptive(Adaptive::Full).lmc(3);
+        let loaded = fabric.buffer(128 << 10).load(0.5 * trunk as f64);
+        let runs = Runs::new(&loaded.warmup(us(200)).duration(us(200)), 1)?;
+        Ok(json!({
+            "design": torus.generator(), "bound": torus.cuts().uniform,
+            "accepted_load": runs.mean(|run| run.accepted_load),
+        }))
     };
     let text = "A torus that just meets the relation, and one with half its trunks, each offered \
                 its bound under full adaptivity with deep buffers.";
@@ -262,13 +264,13 @@ fn relation_topic() -> Result<Topic, Diagnostic> {
     ))
 }
 
-pub(crate) fn run(is_quick: bool, progress: Progress) -> Result<Report, Diagnostic> {
+pub(crate) fn run(options: StudyOptions, progress: Progress) -> Result<Report, Diagnostic> {
     progress("costs");
-    let mut topics = vec![largest_fabrics(&[36, 48, 64]), cost_topic(is_quick)?];
+    let mut topics = vec![largest_fabrics(&[36, 48, 64]), cost_topic(options.is_quick)?];
     progress("the crossover");
-    topics.push(crossover_topic(is_quick)?);
+    topics.push(crossover_topic(options.is_quick)?);
     progress("performance");
-    topics.extend([performance_topic(is_quick)?, relation_topic()?]);
+    topics.extend([performance_topic(options)?, relation_topic(options)?]);
     let cases = |holds: bool| {
         let rows = topics[2].rows.iter().filter(|row| (row["claim"] != "fails") == holds);
         Vec::from_iter(rows.map(|row| {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hopweave_experiment::{Network, Scenario, SimReport, simulate};
+use hopweave_experiment::{Network, Scenario, SimReport, Victims};
 use hopweave_formats::congestion_options;
-use hopweave_model::Diagnostic;
+use hopweave_model::{CongestionControl, Diagnostic, Time, VictimMask};
 use hopweave_report::{Chart, Progress, Series};
 use hopweave_sim::Estimate;
 use rayon::prelude::*;
@@ -63,13 +63,13 @@ pub struct TunedCongestion {
     pub objective: Objective,
     /// The best value of each key of a scenario that was searched.
     pub settings: BTreeMap<&'static str, String>,
-    /// Without congestion control.
+    /// The scores without congestion control.
     pub off: Scores,
-    /// With its defaults.
+    /// The scores with its defaults.
     pub defaults: Scores,
-    /// With the best settings.
+    /// The scores with the best settings.
     pub tuned: Scores,
-    /// Whether those beat `off` by more than chance and by more than 1%.
+    /// Whether the best settings beat `off` by more than chance and by more than 1%.
     pub helps: bool,
     /// Simulations run.
     pub runs: usize,
@@ -80,159 +80,189 @@ pub struct TunedCongestion {
     /// What the user should know.
     #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
+    #[serde(skip)]
+    best: Vec<Setting>,
 }
 
-fn keys_of(settings: &BTreeMap<&str, String>) -> String {
-    settings.iter().map(|(key, value)| format!(" {key}={value}")).collect()
+/// One value of one key that the search varies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Setting {
+    /// A quadratic table that ends at a pause of this many packets.
+    Table(usize),
+    Timer(u16),
+    MarkingRate(u16),
+    Threshold(u8),
+    Increase(u8),
+    HostsAreVictims(bool),
+}
+
+impl Setting {
+    /// The key and the value, as a user would write them.
+    fn written(self) -> (&'static str, String) {
+        match self {
+            Self::Table(last) => ("cc-cct", format!("quadratic:{last}")),
+            Self::Timer(timer) => ("cc-ccti-timer", timer.to_string()),
+            Self::MarkingRate(rate) => ("cc-marking-rate", rate.to_string()),
+            Self::Threshold(threshold) => ("cc-threshold", threshold.to_string()),
+            Self::Increase(step) => ("cc-ccti-increase", step.to_string()),
+            Self::HostsAreVictims(are) => {
+                ("cc-victim-mask", if are { "hosts" } else { "none" }.into())
+            }
+        }
+    }
+}
+
+fn with_settings(scenario: &Scenario, settings: &[Setting]) -> Scenario {
+    settings.iter().fold(scenario.congestion_control(true), |scenario, setting| match *setting {
+        Setting::Table(last) => scenario.cc_cct(CongestionControl::quadratic(last)),
+        Setting::Timer(timer) => scenario.cc_ccti_timer(timer),
+        Setting::MarkingRate(rate) => scenario.cc_marking_rate(rate),
+        Setting::Threshold(threshold) => scenario.cc_threshold(threshold),
+        Setting::Increase(step) => scenario.cc_ccti_increase(step),
+        Setting::HostsAreVictims(true) => scenario.cc_victim_mask(Victims::Hosts),
+        Setting::HostsAreVictims(false) => {
+            scenario.cc_victim_mask(Victims::Mask(VictimMask::default()))
+        }
+    })
+}
+
+/// For each key that the scenario leaves open: the value to start from, and those to try.
+fn axes(scenario: &Scenario, timer: u16) -> (Vec<Setting>, Vec<Vec<Setting>>) {
+    use Setting::*;
+    let scaled =
+        |sixteenths: u32| Timer((u32::from(timer) * sixteenths / 16).clamp(1, 0xFFFF) as u16);
+    let mut timers = [1, 4, 8, 16, 32, 64].map(scaled).to_vec();
+    timers.dedup();
+    let masks = vec![HostsAreVictims(false), HostsAreVictims(true)];
+    let all = [
+        (scenario.cc_cct.is_none(), Table(10), [2, 4, 10, 32, 128].map(Table).into()),
+        (scenario.cc_ccti_timer.is_none(), Timer(timer), timers),
+        (
+            scenario.cc_marking_rate.is_none(),
+            MarkingRate(1),
+            [0, 1, 4, 16, 64].map(MarkingRate).into(),
+        ),
+        (scenario.cc_threshold.is_none(), Threshold(8), [1, 4, 8, 12, 15].map(Threshold).into()),
+        (scenario.cc_ccti_increase.is_none(), Increase(1), [1, 2, 4, 8].map(Increase).into()),
+        (scenario.cc_victim_mask.is_none(), masks[0], masks),
+    ];
+    all.into_iter()
+        .filter_map(|(is_open, start, values)| is_open.then_some((start, values)))
+        .unzip()
+}
+
+/// The scores over three fresh seeds, and the options of OpenSM that gave them.
+fn confirm(
+    scenario: &Scenario,
+    network: &Network,
+    objective: Objective,
+) -> Result<(Scores, String), Diagnostic> {
+    let runs = (1..=3_u64).into_par_iter().map(|step| network.run(&scenario.reseeded(step)));
+    let runs: Vec<_> = runs.collect::<Result<_, _>>()?;
+    let estimate = |of: &dyn Fn(&SimReport) -> f64| {
+        Estimate::of(&Vec::from_iter(runs.iter().map(of))).expect("there are runs")
+    };
+    let score = estimate(&|run| objective.of(run));
+    let scores = Scores {
+        score: score.mean,
+        score_ci95: score.ci95.unwrap_or(0.0),
+        accepted_load: estimate(&|run| run.accepted_load).mean,
+        slowest_rate: estimate(&|run| run.slowest_flow.as_ref().map_or(0.0, |flow| flow.rate)).mean,
+        latency_ns: estimate(&|run| run.latency_ns.mean.unwrap_or(0.0)).mean,
+    };
+    Ok((scores, runs[0].congestion.as_ref().map(congestion_options).unwrap_or_default()))
 }
 
 impl TunedCongestion {
-    /// Improves one setting at a time until none gains. Those that the scenario sets stay as they
-    /// are.
+    /// Improves one setting at a time until none gains. Keys that the scenario sets stay fixed.
     pub fn search(
         scenario: &Scenario,
         network: &Network,
         objective: Objective,
         progress: Progress,
     ) -> Result<Self, Diagnostic> {
-        let mut base = scenario.with("congestion-control=on");
-        let first = simulate(&base, network, 1, &|_| {})?;
+        let mut base = scenario.congestion_control(true);
+        let first = network.run(&base)?;
         if first.completion_ns.is_none() {
-            base = base
-                .with(&format!("warmup={}ns duration={}ns", first.warmup_ns, first.duration_ns));
+            // The default duration rests on the settings, and every run must have the same.
+            let time = |ns: f64| Time((1000.0 * ns).round() as u64);
+            base = base.warmup(time(first.warmup_ns)).duration(time(first.duration_ns));
         }
-        let run = |keys: &str| simulate(&base.with(keys), network, 1, &|_| {});
-        let usual = first.congestion.as_ref().expect("it is on");
-        let timer = u32::from(usual.reactions[0].timer).max(1);
-        let mut timers = Vec::from(
-            [1, 4, 8, 16, 32, 64]
-                .map(|sixteenths| (timer * sixteenths / 16).clamp(1, 0xFFFF).to_string()),
-        );
-        timers.dedup();
-        let list = |values: &str| Vec::from_iter(values.split(' ').map(str::to_owned));
-        let mut axes = vec![
-            (
-                "cc-cct",
-                "quadratic:10".into(),
-                list("quadratic:2 quadratic:4 quadratic:10 quadratic:32 quadratic:128"),
-            ),
-            ("cc-ccti-timer", timer.to_string(), timers),
-            ("cc-marking-rate", "1".into(), list("0 1 4 16 64")),
-            ("cc-threshold", "8".into(), list("1 4 8 12 15")),
-            ("cc-ccti-increase", "1".into(), list("1 2 4 8")),
-            ("cc-victim-mask", "none".into(), list("none hosts")),
-        ];
-        axes.retain(|axis| scenario.view().entry(axis.0).is_none());
-        let mut best: BTreeMap<_, String> =
-            axes.iter().map(|(key, start, _)| (*key, String::clone(start))).collect();
-        let mut known = BTreeMap::<String, f64>::new();
-        let mut line = |best: &BTreeMap<_, _>, key, values: &[String]| {
-            let all = Vec::from_iter(values.iter().map(|value| {
-                keys_of(&BTreeMap::from_iter(
-                    best.clone().into_iter().chain([(key, value.clone())]),
-                ))
-            }));
-            progress(&format!("trying {key}, after {} runs", known.len()));
-            let fresh = all
-                .par_iter()
-                .filter(|keys| !known.contains_key(*keys))
-                .map(|keys| Ok((keys.clone(), objective.of(&run(keys)?))));
+        let timer = first.congestion.as_ref().expect("it is on").reactions[0].timer;
+        let (mut best, axes) = axes(scenario, timer.max(1));
+        let mut known = BTreeMap::<Vec<Setting>, f64>::new();
+        // The score of each value on one axis, with the other settings at their best.
+        let mut scores_along = |best: &[Setting], axis: usize| {
+            let point = |&value| [&best[..axis], &[value], &best[axis + 1..]].concat();
+            let points: Vec<_> = axes[axis].iter().map(point).collect();
+            progress(&format!("trying {}, after {} runs", best[axis].written().0, known.len()));
+            let fresh =
+                points.par_iter().filter(|point| !known.contains_key(*point)).map(|point| {
+                    Ok((point.clone(), objective.of(&network.run(&with_settings(&base, point))?)))
+                });
             let fresh: Vec<_> = fresh.collect::<Result<_, Diagnostic>>()?;
             known.extend(fresh);
-            Ok::<_, Diagnostic>(Vec::from_iter(all.iter().map(|keys| known[keys])))
+            Ok::<_, Diagnostic>(Vec::from_iter(points.iter().map(|point| known[point])))
         };
         for _ in 0..PASSES {
             let before = best.clone();
-            for (key, _, values) in &axes {
-                let scores = line(&best, *key, values)?;
-                let score = |(&score, value): (&f64, &String)| {
-                    score * if *value == best[key] { 1.0 + MARGIN } else { 1.0 }
+            for (axis, values) in axes.iter().enumerate() {
+                let scores = scores_along(&best, axis)?;
+                let score = |&at: &usize| {
+                    scores[at] * if values[at] == best[axis] { 1.0 + MARGIN } else { 1.0 }
                 };
-                let (value, _) = values
-                    .iter()
-                    .zip(scores.iter().zip(values).map(score))
-                    .max_by(|a, b| a.1.total_cmp(&b.1))
-                    .expect("an axis has values");
-                best.insert(key, value.clone());
+                let winner = (0..values.len()).max_by(|a, b| score(a).total_cmp(&score(b)));
+                best[axis] = values[winner.expect("an axis has values")];
             }
             if best == before {
                 break;
             }
         }
-        let without = objective.of(&run("congestion-control=off")?);
-        let mut sensitivity = Vec::new();
+        let uncontrolled = base.congestion_control(false);
+        let without = objective.of(&network.run(&uncontrolled)?);
         let title = match (first.completion_ns, objective) {
             (Some(_), _) => "runs in a second",
             (None, Objective::Fair) => "geometric mean of the flows' rates",
             (None, Objective::Throughput) => "accepted load",
         };
-        for (key, _, values) in &axes {
-            let curves = [
-                ("congestion control", line(&best, *key, values)?),
-                ("none", vec![without; values.len()]),
-            ];
-            let series = curves.map(|(label, scores)| Series {
-                label: label.into(),
-                points: scores
-                    .into_iter()
-                    .zip(0..)
-                    .map(|(score, at)| (f64::from(at), score, 0.0))
-                    .collect(),
-            });
+        let curve = |label: &str, scores: Vec<f64>| Series {
+            label: label.into(),
+            points: scores.into_iter().zip(0..).map(|(y, x)| (f64::from(x), y, 0.0)).collect(),
+        };
+        let mut sensitivity = Vec::new();
+        for (axis, values) in axes.iter().enumerate() {
+            let (key, _) = best[axis].written();
+            let controlled = curve("congestion control", scores_along(&best, axis)?);
             sensitivity.push(Chart {
-                name: (*key).into(),
-                titles: [(*key).into(), title.into()],
-                categories: values.clone(),
-                series: series.into(),
+                name: key.into(),
+                titles: [key.into(), title.into()],
+                categories: values.iter().map(|value| value.written().1).collect(),
+                series: vec![controlled, curve("none", vec![without; values.len()])],
             });
         }
         progress("confirming on fresh seeds");
-        let confirm = |keys: &str| {
-            let seeded = (1..=3_u64).into_par_iter().map(|step| {
-                let scenario = base.with(&format!("{keys} seed={}", first.seed.wrapping_add(step)));
-                simulate(&scenario, network, 1, &|_| {})
-            });
-            let runs: Vec<_> = seeded.collect::<Result<_, _>>()?;
-            let estimate = |of: &dyn Fn(&SimReport) -> f64| {
-                Estimate::of(&Vec::from_iter(runs.iter().map(of))).expect("there are runs")
-            };
-            let score = estimate(&|run| objective.of(run));
-            let scores = Scores {
-                score: score.mean,
-                score_ci95: score.ci95.unwrap_or(0.0),
-                accepted_load: estimate(&|run| run.accepted_load).mean,
-                slowest_rate: estimate(&|run| {
-                    run.slowest_flow.as_ref().map_or(0.0, |flow| flow.rate)
-                })
-                .mean,
-                latency_ns: estimate(&|run| run.latency_ns.mean.unwrap_or(0.0)).mean,
-            };
-            Ok::<_, Diagnostic>((
-                scores,
-                runs[0].congestion.as_ref().map(congestion_options).unwrap_or_default(),
-            ))
-        };
-        let (off, _) = confirm("congestion-control=off")?;
-        let (defaults, _) = confirm("")?;
-        let (tuned, options) = confirm(&keys_of(&best))?;
-        let helps = tuned.score - tuned.score_ci95.hypot(off.score_ci95) > 1.01 * off.score;
+        let (off, _) = confirm(&uncontrolled, network, objective)?;
+        let (defaults, _) = confirm(&base, network, objective)?;
+        let (tuned, options) = confirm(&with_settings(&base, &best), network, objective)?;
         Ok(Self {
             format_version: 1,
             objective,
-            settings: best,
+            settings: best.iter().map(|setting| setting.written()).collect(),
+            helps: tuned.score - tuned.score_ci95.hypot(off.score_ci95) > 1.01 * off.score,
             off,
             defaults,
             tuned,
-            helps,
+            // Beside the search: the first run, one without control, and nine to confirm.
             runs: known.len() + 11,
             options,
             sensitivity,
             warnings: first.warnings,
+            best,
         })
     }
 
-    /// The best settings as keys of a scenario.
-    pub fn keys(&self) -> String {
-        format!("congestion-control=on{}", keys_of(&self.settings))
+    /// A scenario with congestion control on, at the best settings.
+    pub fn applied_to(&self, scenario: &Scenario) -> Scenario {
+        with_settings(scenario, &self.best)
     }
 }

@@ -14,5 +14,5 @@ pub use congestion::{Objective, TunedCongestion};
 pub use loading::{HAZARD, Step, loading_steps};
 pub use qos::{LaneCheck, LanePlan, LaneSources, PolicyScore, job_sls, rank_policies};
 pub use route::{Entrant, Ranking, Routed};
-pub use sizing::{SizeTried, Sizing};
+pub use sizing::{Limit, SizeTried, Sizing};
 pub use tables::{Outcome, TuneOptions, Tuning, tune};

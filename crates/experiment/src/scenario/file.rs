@@ -1,5 +1,6 @@
 //! Scenario files. A key with a list of values is an axis to sweep.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
@@ -8,7 +9,8 @@ use hopweave_model::{Diagnostic, as_text};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Entries, Entry, KEYS, Key, Scenario, Section};
+use super::written::{Entries, Entry};
+use super::{KEYS, Key, Scenario, Section, Written};
 
 /// The version of the format. Every earlier version must still open.
 const FORMAT: &str = "1";
@@ -25,11 +27,11 @@ pub struct Axis {
     pub(crate) values: Vec<Entry>,
 }
 
-/// A scenario with its axes.
+/// The text of a scenario, with its axes.
 #[derive(Clone, Debug, Default)]
 pub struct Experiment {
-    fixed: Scenario,
-    /// In the order of the file.
+    fixed: Written,
+    /// The axes, in the order of the file.
     pub axes: Vec<Axis>,
 }
 
@@ -41,10 +43,8 @@ struct Source<'a> {
 
 impl Source<'_> {
     fn origin(&self, span: Range<usize>) -> (String, u32) {
-        (
-            self.path.display().to_string(),
-            self.line_starts.partition_point(|&start| start <= span.start) as u32,
-        )
+        let line = self.line_starts.partition_point(|&start| start <= span.start);
+        (self.path.display().to_string(), line as u32)
     }
 
     fn refuse(
@@ -91,13 +91,30 @@ impl Source<'_> {
                 format!("the nearest is \"{}\"; hopweave sim --help lists all", nearest.name);
             return Err(self.refuse(span, format!("there is no key \"{name}\""), help));
         } else if in_job && nearest.section != Section::Job {
-            return Err(self.refuse(
-                span,
-                format!("{name} is no key of a job"),
-                "move it above the first [[job]]",
-            ));
+            let help = "move it above the first [[job]]";
+            return Err(self.refuse(span, format!("{name} is no key of a job"), help));
         }
         Ok(nearest)
+    }
+
+    /// A key's value, or the values of its list. `seeds = N` stands for 1 to N.
+    fn values(
+        &self,
+        name: &str,
+        key: &Key,
+        value: &Spanned<DeValue>,
+    ) -> Result<Vec<Entry>, Diagnostic> {
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        let entry = |text: &str, span| Entry::new(key, text, folder, Some(self.origin(span)));
+        if let DeValue::Array(items) = value.get_ref() {
+            return items.iter().map(|item| Ok(entry(&self.scalar(item)?, item.span()))).collect();
+        }
+        let text = self.scalar(value)?;
+        if name != "seeds" {
+            return Ok(vec![entry(&text, value.span())]);
+        }
+        let count = text.parse().ok().filter(|&count| count <= MAX_POINTS).unwrap_or(0);
+        Ok((1..=count).map(|seed| entry(&seed.to_string(), value.span())).collect())
     }
 }
 
@@ -142,87 +159,33 @@ impl Experiment {
             match (&*name, value.get_ref(), job) {
                 ("format-version", _, None) if source.scalar(value)? == FORMAT => {}
                 ("format-version", _, None) => {
-                    return Err(source.refuse(
-                        span,
-                        format!("this release reads scenarios up to format {FORMAT}"),
-                        "upgrade hopweave",
-                    ));
+                    let message = format!("this release reads scenarios up to format {FORMAT}");
+                    return Err(source.refuse(span, message, "upgrade hopweave"));
                 }
                 ("sweep", DeValue::Table(axes), None) => self.add(source, axes, None)?,
                 ("job" | "jobs", jobs, None) => {
-                    let refuse = || {
-                        source.refuse(
-                            span.clone(),
-                            "this is no list of jobs",
-                            format!("start each of up to {MAX_JOBS} with [[job]]"),
-                        )
-                    };
-                    for own in jobs
-                        .as_array()
-                        .filter(|jobs| jobs.len() <= MAX_JOBS)
-                        .ok_or_else(refuse)?
-                        .iter()
-                    {
+                    let help = format!("start each of up to {MAX_JOBS} with [[job]]");
+                    let refuse = || source.refuse(span.clone(), "this is no list of jobs", &help);
+                    let jobs = jobs.as_array().filter(|jobs| jobs.len() <= MAX_JOBS);
+                    for own in jobs.ok_or_else(refuse)?.iter() {
+                        let own = own.get_ref().as_table().ok_or_else(refuse)?;
                         self.fixed.jobs.push(Entries::new());
-                        self.add(
-                            source,
-                            own.get_ref().as_table().ok_or_else(refuse)?,
-                            Some(self.fixed.jobs.len() - 1),
-                        )?;
+                        self.add(source, own, Some(self.fixed.jobs.len() - 1))?;
                     }
                 }
                 ("name", _, Some(_)) => {
-                    _ = self.entries(job).insert(
-                        name,
-                        Entry {
-                            text: as_text(&source.scalar(value)?).into_owned(),
-                            ..Entry::default()
-                        },
-                    )
+                    let text = as_text(&source.scalar(value)?).into_owned();
+                    self.entries(job).insert(name, Entry { text, origin: None });
                 }
                 _ => {
-                    let key = source.key(
-                        if name == "seeds" { "seed" } else { &name },
-                        span.clone(),
-                        job.is_some(),
-                    )?;
-                    let entry = |text: &str, span| {
-                        Entry::new(
-                            key,
-                            text,
-                            source.path.parent().unwrap_or(Path::new("")),
-                            Some(source.origin(span)),
-                        )
-                    };
-                    let values: Vec<_> = match value.get_ref() {
-                        DeValue::Array(values) => values
-                            .iter()
-                            .map(|value| Ok(entry(&source.scalar(value)?, value.span())))
-                            .collect::<Result<_, _>>()?,
-                        _ if name == "seeds" => {
-                            let count = source
-                                .scalar(value)?
-                                .parse()
-                                .ok()
-                                .filter(|&count| count <= MAX_POINTS)
-                                .unwrap_or(0);
-                            (1..=count).map(|seed| entry(&seed.to_string(), value.span())).collect()
-                        }
-                        _ => vec![entry(&source.scalar(value)?, value.span())],
-                    };
-                    if values.is_empty()
-                        || values
-                            .iter()
-                            .map(|value| &value.text)
-                            .collect::<std::collections::BTreeSet<_>>()
-                            .len()
-                            < values.len()
-                    {
-                        return Err(source.refuse(
-                            span,
-                            format!("{name} has no value, or one twice"),
-                            "list each value once; seeds is a count or a list",
-                        ));
+                    let singular = if name == "seeds" { "seed" } else { &name };
+                    let key = source.key(singular, span.clone(), job.is_some())?;
+                    let values = source.values(&name, key, value)?;
+                    let distinct: BTreeSet<_> = values.iter().map(|value| &value.text).collect();
+                    if values.is_empty() || distinct.len() < values.len() {
+                        let message = format!("{name} has no value, or one twice");
+                        let help = "list each value once; seeds is a count or a list";
+                        return Err(source.refuse(span, message, help));
                     }
                     self.put(job, key, values);
                 }
@@ -258,11 +221,9 @@ impl Experiment {
                 || (entry.origin.is_some() && routings.contains(&name) && routings.contains(&other))
         };
         self.axes.retain(|axis| !is_replaced(axis.key, &axis.values[0]));
-        self.fixed
-            .jobs
-            .iter_mut()
-            .chain([&mut self.fixed.entries])
-            .for_each(|entries| entries.retain(|other, entry| !is_replaced(other, entry)));
+        for entries in self.fixed.jobs.iter_mut().chain([&mut self.fixed.entries]) {
+            entries.retain(|other, entry| !is_replaced(other, entry));
+        }
         self.put(None, key, vec![Entry::new(key, text, Path::new(""), None)]);
     }
 
@@ -271,19 +232,16 @@ impl Experiment {
         self.fixed.access = access;
     }
 
-    /// The one scenario, unless there are several.
+    /// Parses the one scenario, unless there are several.
     pub fn only(self) -> Result<Scenario, Diagnostic> {
-        let Some(axis) = self.axes.first() else { return Ok(self.fixed) };
+        let Some(axis) = self.axes.first() else { return self.fixed.parse() };
         let help = format!("run them all with hopweave sweep, or choose one with --{}", axis.key);
-        Err(axis.values[0].place(Diagnostic::error(
-            "scenario::sweep",
-            format!("{} has several values", axis.label),
-            help,
-        )))
+        let message = format!("{} has several values", axis.label);
+        Err(axis.values[0].place(Diagnostic::error("scenario::sweep", message, help)))
     }
 
     /// Every combination, the last axis changing fastest, each with its value on every axis.
-    pub(crate) fn points(&self) -> Result<Vec<(Vec<String>, Scenario)>, Diagnostic> {
+    pub(crate) fn points(&self) -> Result<Vec<(Vec<String>, Written)>, Diagnostic> {
         let mut points = vec![(Vec::new(), self.fixed.clone())];
         for axis in &self.axes {
             if points.len() * axis.values.len() > MAX_POINTS
@@ -293,23 +251,19 @@ impl Experiment {
                     "the sweep passes the limit of {MAX_POINTS} points, or of 50 times as many \
                      keys in all"
                 );
-                return Err(axis.values[0].place(Diagnostic::error(
-                    "input::too-large",
-                    message,
-                    "split it",
-                )));
+                let error = Diagnostic::error("input::too-large", message, "split it");
+                return Err(axis.values[0].place(error));
             }
-            let with = |(place, scenario): &(Vec<String>, Scenario), value: &Entry| {
-                let mut scenario = scenario.clone();
-                axis.job
-                    .map_or(&mut scenario.entries, |job| &mut scenario.jobs[job])
-                    .insert(axis.key.into(), value.clone());
-                ([&place[..], std::slice::from_ref(&value.text)].concat(), scenario)
-            };
-            points = points
-                .iter()
-                .flat_map(|point| axis.values.iter().map(move |value| with(point, value)))
-                .collect();
+            for (place, written) in std::mem::take(&mut points) {
+                for value in &axis.values {
+                    let mut written = written.clone();
+                    let entries =
+                        axis.job.map_or(&mut written.entries, |job| &mut written.jobs[job]);
+                    entries.insert(axis.key.into(), value.clone());
+                    points
+                        .push(([&place[..], std::slice::from_ref(&value.text)].concat(), written));
+                }
+            }
         }
         Ok(points)
     }

@@ -1,208 +1,207 @@
-//! A scenario: the keys of one simulation, from flags or a file, each with where it came from.
+//! A scenario: the typed description of one run.
+//!
+//! Flags and files are text, which [`Written`] holds and parses once. Code builds or alters a
+//! [`Scenario`] directly, as in `base.load(0.5).lmc(2)`.
+
+use std::sync::LazyLock;
+
+use hopweave_model::Diagnostic;
+use hopweave_traffic::Pattern;
+
+/// Makes [`Scenario`] and [`JobSpec`] from the table of keys. Each key becomes an optional field,
+/// and a method of the same name that gives a copy with that field set.
+macro_rules! scenario {
+    (
+        $($section:ident {$(
+            $(#[doc = $help:literal])+
+            $key:literal $kind:ident, $field:ident: $type:ty = $parse:expr;
+        )+})+
+        @Job {$(
+            $(#[doc = $job_help:literal])+
+            $job_key:literal $job_kind:ident, $job_field:ident: $job_type:ty = $job_parse:expr;
+        )+}
+    ) => {
+        /// One run. A field that is `None` has its default.
+        #[derive(Clone, Default)]
+        pub struct Scenario {
+            $($($(#[doc = $help])+ pub $field: Option<$type>,)+)+
+            /// The only job, or what holds for each of `jobs` that does not say otherwise.
+            pub job: JobSpec,
+            /// The jobs, if there are several.
+            pub jobs: Vec<JobSpec>,
+            /// The user's own words, for results and errors to quote.
+            pub written: Written,
+        }
+
+        /// One job of a run. A field that is `None` is the scenario's, or else has its default.
+        #[derive(Clone, Debug, Default)]
+        pub struct JobSpec {
+            $($(#[doc = $job_help])+ pub $job_field: Option<$job_type>,)+
+        }
+
+        pub(super) const TABLE: &[Key] = &[
+            $($(Key::new(Section::$section, $key, stringify!($kind), concat!($($help),+)),)+)+
+            $(Key::new(Section::Job, $job_key, stringify!($job_kind), concat!($($job_help),+)),)+
+        ];
+
+        impl Scenario {
+            $($(#[doc = concat!("A copy with this `", $key, "`.")]
+            pub fn $field(&self, value: $type) -> Self {
+                Self { $field: Some(value), ..self.without_text_of($key) }
+            })+)+
+            $(#[doc = concat!("A copy with this `", $job_key, "` for jobs without their own.")]
+            pub fn $job_field(&self, value: $job_type) -> Self {
+                Self { job: self.job.$job_field(value), ..self.without_text_of($job_key) }
+            })+
+
+            pub(super) fn parse_key(&mut self, key: &str, text: &str) -> Result<(), Refusal> {
+                match key {
+                    $($($key => self.$field = Some($parse(text)?),)+)+
+                    _ => self.job.parse_key(key, text)?,
+                }
+                Ok(())
+            }
+        }
+
+        impl JobSpec {
+            $(#[doc = concat!("A copy with this `", $job_key, "`.")]
+            pub fn $job_field(&self, value: $job_type) -> Self {
+                Self { $job_field: Some(value), ..self.clone() }
+            })+
+
+            /// This job, with what it leaves open taken from `shared`.
+            pub(super) fn or(&self, shared: &Self) -> Self {
+                Self { $($job_field: self.$job_field.clone().or(shared.$job_field.clone()),)+ }
+            }
+
+            pub(super) fn parse_key(&mut self, key: &str, text: &str) -> Result<(), Refusal> {
+                match key {
+                    $($job_key => self.$job_field = Some($job_parse(text)?),)+
+                    // A job's name is only ever quoted.
+                    _ => {}
+                }
+                Ok(())
+            }
+        }
+    };
+}
 
 mod file;
 mod keys;
-
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
-use hopweave_model::Diagnostic;
-use serde::{Deserialize, Serialize};
+mod values;
+mod written;
 
 pub use self::file::Experiment;
-pub use self::keys::{KEYS, Key, Section};
+pub use self::keys::{JobSpec, Scenario};
+pub use self::values::{
+    Adaptive, DrbTrigger, EscapeMode, Hosts, Inject, LaneMap, Order, PathChange, PathMode,
+    PortControl, Traffic, UNLIMITED, Victims,
+};
+pub(crate) use self::written::View;
+pub use self::written::Written;
 
-/// One value, as it was written.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Entry {
-    pub(crate) text: String,
-    /// The file and line, unless it is a flag.
-    #[serde(skip)]
-    origin: Option<(String, u32)>,
-    #[serde(skip)]
-    was_read: AtomicBool,
+/// Every key, by section.
+pub static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
+    let mut keys = keys::TABLE.to_vec();
+    keys.sort_by_key(|key| key.section);
+    keys
+});
+
+/// What a key belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Section {
+    /// The fabric and its routing.
+    Routing,
+    /// Links and switches.
+    Hardware,
+    /// How hosts pace their packets, choose their paths and keep their order.
+    Senders,
+    /// One job. At the top of a scenario it holds for every job that does not set it.
+    Job,
+    /// The run.
+    Run,
+    /// What the command line has among its common options, or as its argument.
+    Common,
 }
 
-impl Clone for Entry {
-    fn clone(&self) -> Self {
-        Self { text: self.text.clone(), origin: self.origin.clone(), was_read: false.into() }
-    }
+/// One key.
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    /// As in a file, and after `--`.
+    pub name: &'static str,
+    /// The kind of its value. `FILE`, `DIR`, `FABRIC` and `TRAFFIC` may be paths.
+    pub value: &'static str,
+    /// The heading that the key stands under.
+    pub section: Section,
+    /// The help of its flag.
+    pub help: &'static str,
 }
 
-impl Entry {
-    /// A path that exists from `folder` becomes absolute, so that it holds on any machine of a
-    /// cluster.
-    fn new(key: &Key, text: &str, folder: &Path, origin: Option<(String, u32)>) -> Self {
-        let path = Some(folder.join(text))
-            .filter(|path| key.may_be_path() && !text.is_empty() && path.exists());
-        let path = path
-            .filter(|path| path.is_file() || ["tables", "plan"].contains(&key.name))
-            .and_then(|path| std::path::absolute(path).ok());
-        Self {
-            text: path.map_or(text.trim().to_owned(), |path| path.display().to_string()),
-            origin,
-            was_read: false.into(),
-        }
+impl Key {
+    const fn new(
+        section: Section,
+        name: &'static str,
+        value: &'static str,
+        help: &'static str,
+    ) -> Self {
+        Self { name, value, section, help: help.trim_ascii_start() }
     }
 
-    /// Points an error at this value, unless it has a file of its own.
-    pub(crate) fn place(&self, error: Diagnostic) -> Diagnostic {
-        match &self.origin {
-            Some((file, line)) if error.file.is_none() => error.at(*line).in_file(file),
-            _ => error,
-        }
-    }
-}
-
-type Entries = BTreeMap<String, Entry>;
-
-/// The keys of one simulation.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Scenario {
-    #[serde(flatten)]
-    entries: Entries,
-    #[serde(default, rename = "job", skip_serializing_if = "Vec::is_empty")]
-    jobs: Vec<Entries>,
-    /// For `fabric = "live"`.
-    #[serde(skip)]
-    pub(crate) access: hopweave_mad::Access,
-}
-
-/// The keys that hold for the run, or for one job.
-#[derive(Clone, Copy)]
-pub struct View<'a> {
-    own: Option<&'a Entries>,
-    top: &'a Entries,
-}
-
-impl<'a> View<'a> {
-    pub fn entry(&self, key: &str) -> Option<&'a Entry> {
-        debug_assert!(key == "name" || KEYS.iter().any(|known| known.name == key), "{key}");
-        let entry = self.own.and_then(|own| own.get(key)).or(self.top.get(key));
-        entry.inspect(|entry| entry.was_read.store(true, Relaxed))
+    /// OpenSM's longer name for the key, with dashes, where it has one.
+    pub fn alias(&self) -> Option<String> {
+        let rest = self.name.strip_prefix("cc-").filter(|&rest| rest != "cct")?;
+        let side = if rest.starts_with("ccti") || rest == "port-control" { "ca" } else { "sw" };
+        Some(format!("cc-{side}-cong-setting-{rest}"))
     }
 
-    /// Reads a copy, so that no key counts as used.
-    pub fn peek<T>(&self, read: impl FnOnce(View) -> T) -> T {
-        read(View { own: self.own.cloned().as_ref(), top: &self.top.clone() })
+    pub(crate) fn may_be_path(&self) -> bool {
+        ["FILE", "DIR", "FABRIC", "TRAFFIC"].contains(&self.value)
     }
-
-    pub fn text(&self, key: &str) -> Option<&'a str> {
-        self.entry(key).map(|entry| entry.text.as_str())
-    }
-
-    pub fn path(&self, key: &str) -> Option<&'a Path> {
-        self.text(key).map(Path::new)
-    }
-
-    /// Points an error at the first of these keys that is set.
-    pub fn place(&self, keys: &[&str], error: Diagnostic) -> Diagnostic {
-        match keys.iter().find_map(|key| self.entry(key)) {
-            Some(entry) => entry.place(error),
-            None => error,
-        }
-    }
-
-    pub fn refuse(&self, key: &str, help: impl Into<String>) -> Diagnostic {
-        let message = format!("{key} cannot be \"{}\"", self.text(key).unwrap_or_default());
-        self.place(&[key], Diagnostic::error("scenario::value", message, help))
-    }
-
-    /// The key's value, if it is set. An error of `parse` is the remedy.
-    pub fn get<T>(
-        &self,
-        key: &str,
-        parse: impl Fn(&str) -> Result<T, &'static str>,
-    ) -> Result<Option<T>, Diagnostic> {
-        self.text(key).map(|text| parse(text).map_err(|help| self.refuse(key, help))).transpose()
-    }
-
-    pub fn number(
-        &self,
-        key: &str,
-        range: std::ops::RangeInclusive<u64>,
-    ) -> Result<Option<u64>, Diagnostic> {
-        let parse = |text: &str| text.parse().ok().filter(|number| range.contains(number));
-        let refuse = || {
-            self.refuse(
-                key,
-                format!("give a whole number from {} to {}", range.start(), range.end()),
-            )
-        };
-        self.text(key).map(|text| parse(text).ok_or_else(refuse)).transpose()
-    }
-
-    pub fn choice<T: Copy>(
-        &self,
-        key: &str,
-        choices: &[(&str, T)],
-    ) -> Result<Option<T>, Diagnostic> {
-        let parse = |text: &str| {
-            choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text.replace('_', "-")))
-        };
-        let refuse = || {
-            self.refuse(
-                key,
-                format!(
-                    "choose one of {}",
-                    hopweave_model::listed(choices.iter().map(|(name, _)| name), usize::MAX)
-                ),
-            )
-        };
-        self.text(key)
-            .map(|text| parse(text).map(|&(_, value)| value).ok_or_else(refuse))
-            .transpose()
-    }
-}
-
-/// From `KEY=VALUE` with blanks between.
-fn entries(keys: &str) -> impl Iterator<Item = (String, Entry)> {
-    let pairs =
-        keys.split_whitespace().map(|pair| pair.split_once('=').expect("the caller writes these"));
-    pairs.map(|(key, text)| (key.into(), Entry { text: text.into(), ..Entry::default() }))
 }
 
 impl Scenario {
-    /// The same with these keys, which are `KEY=VALUE` with blanks between. Each `|` starts a job.
-    pub fn with(&self, keys: &str) -> Self {
-        let mut scenario = self.clone();
-        let mut parts = keys.split('|');
-        scenario.entries.extend(entries(parts.next().unwrap_or_default()));
-        scenario.jobs.extend(parts.map(|job| entries(job).collect()));
-        scenario
+    /// The seed, or its default.
+    pub fn seed_or_default(&self) -> u64 {
+        self.seed.unwrap_or(1)
     }
 
-    /// Its keys outside any job.
-    pub fn view(&self) -> View<'_> {
-        View { own: None, top: &self.entries }
+    /// A copy whose seed is this many further on.
+    pub fn reseeded(&self, steps: u64) -> Self {
+        self.seed(self.seed_or_default().wrapping_add(steps))
     }
 
-    /// Without any of its own, it has one job.
-    pub(crate) fn jobs(&self) -> Vec<View<'_>> {
-        let own = self.jobs.iter().map(|own| View { own: Some(own), top: &self.entries });
-        own.chain(self.jobs.is_empty().then(|| self.view())).collect()
+    /// A copy with this pattern as its traffic.
+    pub fn pattern(&self, pattern: Pattern) -> Self {
+        self.traffic(Traffic::Pattern(pattern))
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = (&String, &Entry)> {
-        self.entries.iter().chain(self.jobs.iter().flatten())
+    /// A copy with these jobs.
+    pub fn with_jobs(&self, jobs: impl IntoIterator<Item = JobSpec>) -> Self {
+        Self { jobs: jobs.into_iter().collect(), ..self.clone() }
     }
 
-    /// How many keys each job has, which tells whose those of [`Self::all`] are.
-    pub(crate) fn job_sizes(&self) -> Vec<usize> {
-        self.jobs.iter().map(Entries::len).collect()
+    /// The error for a key whose value does not suit the run, at the line that set it.
+    pub fn refuse(&self, key: &str, help: impl Into<String>) -> Diagnostic {
+        self.written.view(None).refuse(key, help)
     }
 
-    /// Warns of each key that nothing has asked for.
-    pub(crate) fn unused(&self) -> impl Iterator<Item = Diagnostic> {
-        self.all().filter(|(_, entry)| !entry.was_read.load(Relaxed)).map(|(key, entry)| {
-            entry.place(Diagnostic::warning(
-                "scenario::unused",
-                format!("{key} has no effect on this run"),
-                "take it out, or see which traffic it is for",
-            ))
-        })
+    /// Points an error at the first of these keys that the user wrote.
+    pub(crate) fn place(&self, keys: &[&str], error: Diagnostic) -> Diagnostic {
+        self.written.view(None).place(keys, error)
+    }
+
+    /// Each job with the shared keys filled in, and the text that it came from.
+    pub(crate) fn each_job(&self) -> Vec<(JobSpec, View<'_>)> {
+        if self.jobs.is_empty() {
+            return vec![(self.job.clone(), self.written.view(None))];
+        }
+        let jobs = self.jobs.iter().enumerate();
+        jobs.map(|(number, job)| (job.or(&self.job), self.written.view(Some(number)))).collect()
+    }
+
+    fn without_text_of(&self, key: &str) -> Self {
+        let mut copy = self.clone();
+        copy.written.entries.remove(key);
+        copy
     }
 }

@@ -1,113 +1,78 @@
-//! A scenario's links and switches.
+//! The engine's settings for a scenario.
 
 use hopweave_model::{
-    Arbitration, Diagnostic, Directory, Graph, Groups, PortId, Rate, Shape, Time, cables_named,
-    parse_bytes,
+    Arbitration, Diagnostic, Directory, Graph, Groups, PortId, Shape, Time, cables_named,
 };
-use hopweave_sim::{Settings, SwitchModel};
+use hopweave_sim::Settings;
 
-use super::Network;
-use super::order::order;
-use super::senders::senders;
-use crate::scenario::View;
+use super::{Network, order, senders};
+use crate::Scenario;
 
-/// The keys for links and switches, as far as they can be judged without the fabric.
-pub(super) struct Hardware<'a> {
-    pub settings: Settings,
-    host_delay: Option<Time>,
-    global_delay: Option<Time>,
-    cable_delays: Vec<(&'a str, Time)>,
-    pub injects_anywhere: Option<bool>,
+/// The settings as far as they can be judged without the fabric.
+pub(super) fn base_settings(scenario: &Scenario) -> Result<Settings, Diagnostic> {
+    let usual = Settings::default();
+    let mut settings = Settings {
+        mtu: scenario.mtu.unwrap_or(usual.mtu),
+        header: scenario.header.unwrap_or(usual.header),
+        buffer: scenario.buffer.unwrap_or(usual.buffer),
+        switch: scenario.switch.unwrap_or(usual.switch),
+        rate: scenario.rate,
+        link_delay: scenario.link_delay.unwrap_or(usual.link_delay),
+        switch_delay: scenario.switch_delay.unwrap_or(usual.switch_delay),
+        ..usual
+    };
+    if scenario.vlarb_high.is_some() || scenario.vlarb_low.is_some() {
+        settings.arbitration = Some(Arbitration {
+            high: scenario.vlarb_high.clone().unwrap_or_default(),
+            low: scenario.vlarb_low.clone().unwrap_or_default(),
+            high_limit: scenario.high_limit.filter(|_| scenario.vlarb_high.is_some()).unwrap_or(0),
+        });
+    }
+    settings.validate().map_err(|(keys, error)| scenario.place(keys, error))?;
+    senders::set_paths(scenario, &mut settings)?;
+    order::set_scheme(scenario, &mut settings)?;
+    Ok(settings)
 }
 
-impl<'a> Hardware<'a> {
-    pub fn new(keys: View<'a>) -> Result<Self, Diagnostic> {
-        let usual = Settings::default();
-        let size = |key, usual| {
-            Ok::<_, Diagnostic>(
-                keys.get(key, parse_bytes)?
-                    .map_or(usual, |bytes| bytes.try_into().unwrap_or(u32::MAX)),
-            )
-        };
-        let high = keys.get("vlarb-high", Arbitration::parse_table)?;
-        let low = keys.get("vlarb-low", Arbitration::parse_table)?;
-        let high_limit =
-            if high.is_some() { keys.number("high-limit", 0..=255)?.unwrap_or(0) as u8 } else { 0 };
-        let mut settings = Settings {
-            mtu: size("mtu", usual.mtu)?,
-            header: size("header", usual.header)?,
-            buffer: size("buffer", usual.buffer)?,
-            switch: keys
-                .choice("switch", &[("voq", SwitchModel::Voq), ("fifo", SwitchModel::Fifo)])?
-                .unwrap_or(usual.switch),
-            rate: keys.get("rate", Rate::parse)?,
-            link_delay: keys.get("link-delay", Time::parse)?.unwrap_or(usual.link_delay),
-            switch_delay: keys.get("switch-delay", Time::parse)?.unwrap_or(usual.switch_delay),
-            arbitration: (high.is_some() || low.is_some()).then(|| Arbitration {
-                high: high.unwrap_or_default(),
-                low: low.unwrap_or_default(),
-                high_limit,
-            }),
-            ..usual
-        };
-        settings.validate().map_err(|(about, error)| keys.place(about, error))?;
-        senders(keys, &mut settings, None)?;
-        order(keys, &mut settings, None)?;
-        let cable = |item: &'a str| {
-            let (name, time) = item.rsplit_once('=').ok_or(
-                "give NAME=TIME for a switch or host, or NAME:PORT=TIME, with commas between",
-            )?;
-            Ok((name.trim(), Time::parse(time)?))
-        };
-        let cables =
-            keys.text("cable-delay").into_iter().flat_map(|list| list.split(',')).map(cable);
-        Ok(Self {
-            settings,
-            host_delay: keys.get("host-delay", Time::parse)?,
-            global_delay: keys.get("global-delay", Time::parse)?,
-            cable_delays: cables
-                .collect::<Result<_, &str>>()
-                .map_err(|help| keys.refuse("cable-delay", help))?,
-            injects_anywhere: keys.choice("inject", &[("by-sl", false), ("any-vl", true)])?,
-        })
+/// The settings that a scenario has on its network.
+pub fn settings_of(scenario: &Scenario, network: &Network) -> Result<Settings, Diagnostic> {
+    let fabric = &network.subnet.fabric;
+    let mut settings = base_settings(scenario)?;
+    let mut delay = |ports: Vec<PortId>, time| {
+        settings.cable_delays.extend(ports.into_iter().map(|port| (port, time)))
+    };
+    if let Some(time) = scenario.host_delay {
+        delay(fabric.hosts().map(|host| fabric.endpoint(host).port).collect(), time);
     }
+    if let Some(time) = scenario.global_delay {
+        let help = "only a dragonfly has global cables: use cable-delay";
+        let ports = global_ports(&Graph::new(fabric));
+        delay(ports.ok_or_else(|| scenario.refuse("global-delay", help))?, time);
+    }
+    let (names, times): (Vec<_>, Vec<_>) = scenario.cable_delay.iter().flatten().cloned().unzip();
+    let cables =
+        cables_named(fabric, &names).map_err(|error| scenario.place(&["cable-delay"], error))?;
+    for (ports, time) in cables.into_iter().zip(times) {
+        delay(ports, time);
+    }
+    if let (None, Some(conf)) = (&settings.arbitration, &network.site.conf) {
+        settings.arbitration = conf.arbitration();
+    }
+    senders::set_congestion(scenario, network, &mut settings)?;
+    order::set_timeout(scenario, network, &mut settings);
+    network.adapt(scenario, &mut settings)?;
+    if let Some(name) = &scenario.follow {
+        let host = Directory::new(fabric, fabric.hosts()).find(name, "host");
+        settings.follow = Some(host.map_err(|error| scenario.place(&["follow"], error))?);
+    }
+    settings.validate().map_err(|(keys, error)| scenario.place(keys, error))?;
+    Ok(settings)
+}
 
-    /// Adds what rests on the fabric and the site.
-    pub fn on(self, network: &Network, keys: View) -> Result<Settings, Diagnostic> {
-        let fabric = &network.subnet.fabric;
-        let mut settings = self.settings;
-        if let Some(delay) = self.host_delay {
-            settings
-                .cable_delays
-                .extend(fabric.hosts().map(|host| (fabric.endpoint(host).port, delay)));
-        }
-        if let Some(delay) = self.global_delay {
-            let ports = global_ports(&Graph::new(fabric)).ok_or_else(|| {
-                keys.refuse("global-delay", "only a dragonfly has global cables: use cable-delay")
-            })?;
-            settings.cable_delays.extend(ports.into_iter().map(|port| (port, delay)));
-        }
-        let names: Vec<_> = self.cable_delays.iter().map(|(name, _)| (*name).to_owned()).collect();
-        for (ports, (_, delay)) in cables_named(fabric, &names)
-            .map_err(|error| keys.place(&["cable-delay"], error))?
-            .into_iter()
-            .zip(self.cable_delays)
-        {
-            settings.cable_delays.extend(ports.into_iter().map(|port| (port, delay)));
-        }
-        if let (None, Some(conf)) = (&settings.arbitration, &network.site.conf) {
-            settings.arbitration = conf.arbitration();
-        }
-        senders(keys, &mut settings, Some(network))?;
-        order(keys, &mut settings, Some(network))?;
-        network.adapt(keys, &mut settings)?;
-        let follow = keys
-            .text("follow")
-            .map(|name| Directory::new(fabric, fabric.hosts()).find(name, "host"));
-        settings.follow = follow.transpose().map_err(|error| keys.place(&["follow"], error))?;
-        settings.validate().map_err(|(about, error)| keys.place(about, error))?;
-        Ok(settings)
-    }
+/// The time to cross a switch and the slowest cable.
+pub(super) fn slowest_hop(settings: &Settings) -> Time {
+    let cables = settings.cable_delays.iter().map(|cable| cable.1);
+    cables.fold(settings.link_delay, Time::max) + settings.switch_delay
 }
 
 fn global_ports(graph: &Graph) -> Option<Vec<PortId>> {

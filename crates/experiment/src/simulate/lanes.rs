@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use hopweave_model::{Diagnostic, EndpointId, Fabric, Paths, Routing, Sl, counted};
 use hopweave_route::{NewFlow, OpenFlows, SlPolicy};
-use hopweave_traffic::{Chooser, Job, Work};
+use hopweave_traffic::{Chooser, Job, Offer, Work};
 
 /// What most adapters and switches have.
 pub const USUAL_VLS: usize = 8;
 
-/// That a policy with state decides one by one.
+/// The most flows that a policy with state decides one by one.
 const MAX_FLOWS: usize = 10_000_000;
 
 /// The classes of a policy. SL `class * layers + layer` keeps the layer that the routing needs
 /// against deadlock.
 pub struct LaneClasses {
     pub policy: Arc<dyn SlPolicy>,
-    /// With nothing open.
+    /// The routes, with no flow open.
     pub state: Arc<(Paths, OpenFlows)>,
     layers: usize,
 }
@@ -86,11 +86,9 @@ impl LaneClasses {
                 }));
             } else {
                 events.push((job.start, true, number));
-                events.extend(if let Work::Offer(offer) = &job.work {
-                    offer.stop.map(|stop| (stop, false, number))
-                } else {
-                    None
-                });
+                if let Work::Offer(Offer { stop: Some(stop), .. }) = job.work {
+                    events.push((stop, false, number));
+                }
             }
         }
         events.sort_unstable();
@@ -122,11 +120,8 @@ impl LaneClasses {
                         "{} would decide more than the limit of {MAX_FLOWS} flows",
                         policy.name()
                     );
-                    return Err(Diagnostic::error(
-                        "input::too-large",
-                        message,
-                        "use fewer hosts in each job, or a static policy",
-                    ));
+                    let help = "use fewer hosts in each job, or a static policy";
+                    return Err(Diagnostic::error("input::too-large", message, help));
                 }
             }
             classes[number] = own.into();

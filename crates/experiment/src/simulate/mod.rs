@@ -8,22 +8,25 @@ mod lanes;
 mod network;
 mod order;
 mod report;
+mod reporter;
 mod senders;
+mod unused;
 
-use hopweave_model::{Diagnostic, Fabric, Time, counted};
+use hopweave_model::{CongestionControl, Diagnostic, Fabric, Time, VictimMask, counted};
 use hopweave_report::Progress;
 use hopweave_sim::{Settings, Setup, Simulation, Steering, SwitchModel, measure};
-use hopweave_traffic::{Job, Program, Verb, Work};
+use hopweave_traffic::{Arrivals, Job, Program, Verb, Work};
 
 pub use self::custom::Custom;
-use self::hardware::Hardware;
-use self::jobs::{Wish, placer};
+pub use self::hardware::settings_of;
+use self::hardware::{base_settings, slowest_hop};
+use self::jobs::place_jobs;
 pub use self::lanes::USUAL_VLS;
 pub use self::network::Network;
-use self::network::Wanted;
 pub use self::order::OrderReport;
-pub use self::report::{FlowRate, SimReport};
-use crate::scenario::{Scenario, View};
+pub use self::report::{FlowRate, RunOutcome, SimReport};
+use self::reporter::Reporter;
+use crate::{Inject, Scenario};
 
 /// The most packets that a run may make: days of work.
 const MAX_PACKETS: f64 = 1e11;
@@ -34,46 +37,20 @@ const USUAL_PACKETS: u64 = 400_000;
 /// Threads pay only where each has this many ports.
 const PORTS_PER_THREAD: usize = 8_000;
 
-/// A scenario whose values are all well formed.
-struct Parsed<'a> {
-    wanted: Wanted,
-    hardware: Hardware<'a>,
-    jobs: Vec<Wish<'a>>,
-    warmup: Option<Time>,
-    duration: Option<Time>,
-    threads: Option<usize>,
-    links: usize,
-}
-
-impl<'a> Parsed<'a> {
-    fn new(scenario: &'a Scenario) -> Result<Self, Diagnostic> {
-        let keys = scenario.view();
-        let length = |text: &str| {
-            Some(Time::parse(text)?).filter(|&time| time > Time(0)).ok_or("give a time above zero")
-        };
-        let links = |text: &str| {
-            if text == "all" {
-                Ok(usize::MAX)
-            } else {
-                text.parse().map_err(|_| "give a count, or all")
-            }
-        };
-        Ok(Self {
-            wanted: Wanted::new(keys)?,
-            hardware: Hardware::new(keys)?,
-            jobs: scenario.jobs().into_iter().map(Wish::new).collect::<Result<_, _>>()?,
-            warmup: keys.get("warmup", Time::parse)?,
-            duration: keys.get("duration", length)?,
-            threads: keys.number("threads", 1..=u16::MAX.into())?.map(|threads| threads as usize),
-            links: keys.get("links", links)?.unwrap_or(5),
-        })
-    }
-}
-
 impl Scenario {
     /// Refuses what is wrong whatever the fabric, without loading that.
     pub fn validate(&self) -> Result<(), Diagnostic> {
-        Parsed::new(self).map(drop)
+        self.validate_network()?;
+        base_settings(self)?;
+        senders::congestion(self, CongestionControl::scaled(Time(0)), VictimMask::default())?;
+        self.each_job().into_iter().try_for_each(|(job, keys)| job.validate(keys))
+    }
+}
+
+impl Network {
+    /// Runs a scenario on one thread, in silence.
+    pub fn run(&self, scenario: &Scenario) -> Result<SimReport, Diagnostic> {
+        simulate(scenario, self, 1, &|_| {})
     }
 }
 
@@ -81,15 +58,9 @@ impl Scenario {
 /// slowest cable.
 fn usual_duration(fabric: &Fabric, settings: &Settings, jobs: &[Job]) -> Time {
     let packet = settings.packet_time(fabric).0;
-    let slowest =
-        settings.cable_delays.iter().map(|cable| cable.1).fold(settings.link_delay, Time::max)
-            + settings.switch_delay;
-    let message = |job: &Job| {
-        if let Work::Offer(offer) = &job.work {
-            offer.message.unwrap_or(0) / u64::from(settings.mtu)
-        } else {
-            0
-        }
+    let message = |job: &Job| match &job.work {
+        Work::Offer(offer) => offer.message.unwrap_or(0) / u64::from(settings.mtu),
+        Work::Program(_) => 0,
     };
     let packets = (USUAL_PACKETS / fabric.hosts().len().max(1) as u64).clamp(450, 30_000);
     // Congestion control settles over many periods of its timer.
@@ -97,76 +68,38 @@ fn usual_duration(fabric: &Fabric, settings: &Settings, jobs: &[Job]) -> Time {
         .max(if settings.throttles && settings.congestion.is_some() { 15_000 } else { 0 })
         .max(15 * u64::from(settings.buffer / settings.packet()))
         .max(20 * jobs.iter().map(message).max().unwrap_or(0));
-    Time(packets.saturating_mul(packet).clamp(60 * slowest.0, 1 << 56))
+    Time(packets.saturating_mul(packet).clamp(60 * slowest_hop(settings).0, 1 << 56))
         + jobs.iter().map(|job| job.start).max().unwrap_or_default()
 }
 
-fn refuse_endless(
-    keys: View,
-    fabric: &Fabric,
-    settings: &Settings,
-    jobs: &[Job],
-    end: Time,
-) -> Result<(), Diagnostic> {
+/// About how many packets a job makes until `end`.
+fn packets_of(job: &Job, fabric: &Fabric, settings: &Settings, end: Time) -> f64 {
     let mtu = f64::from(settings.mtu);
-    let of_program = |job: &Job| match &job.work {
-        Work::Offer(_) => 0.0,
+    match &job.work {
         Work::Program(Program::Application(application)) => {
             application.volume().0 + application.volume().1 / mtu
         }
-        Work::Program(Program::Trace(trace)) => trace
-            .operations
-            .iter()
-            .filter(|op| op.verb == Verb::Send)
-            .map(|op| op.amount as f64 / mtu)
-            .sum(),
-    };
-    let of_offer = |job: &Job| match &job.work {
-        Work::Offer(offer) => {
-            let bytes =
-                offer.message.map_or(settings.mtu, |bytes| bytes.min(settings.mtu.into()) as u32)
-                    + settings.header;
-            let time =
-                offer.stop.map_or(end, |stop| stop.min(end)).0.saturating_sub(job.start.0) as f64;
-            let each = |&(host, share): &(_, f64)| {
-                share
-                    / settings.rate_of(fabric, fabric.endpoint(host).port).time_for(bytes).0 as f64
-            };
-            offer.load * time * job.senders().iter().map(each).sum::<f64>()
+        Work::Program(Program::Trace(trace)) => {
+            let sends = trace.operations.iter().filter(|op| op.verb == Verb::Send);
+            sends.map(|op| op.amount as f64 / mtu).sum()
         }
-        Work::Program(_) => 0.0,
-    };
-    let packets: f64 = jobs.iter().map(|job| of_program(job) + of_offer(job)).sum();
-    if packets > MAX_PACKETS {
-        let message = format!(
-            "the run would make about {packets:.0e} packets, above the limit of {MAX_PACKETS:.0e}"
-        );
-        return Err(keys.place(
-            &["duration", "message"],
-            Diagnostic::error(
-                "input::too-large",
-                message,
-                "shorten it; a millisecond is long for a fabric",
-            ),
-        ));
+        Work::Offer(offer) => {
+            let payload = offer.message.unwrap_or(u64::MAX).min(settings.mtu.into()) as u32;
+            let time = offer.stop.map_or(end, |stop| stop.min(end)).0.saturating_sub(job.start.0);
+            let each = |&(host, share): &(_, f64)| {
+                let rate = settings.rate_of(fabric, fabric.endpoint(host).port);
+                share / rate.time_for(payload + settings.header).0 as f64
+            };
+            offer.load * time as f64 * job.senders().iter().map(each).sum::<f64>()
+        }
     }
-    Ok(())
 }
 
 /// A scenario's jobs with their names.
 pub fn jobs_of(scenario: &Scenario, fabric: &Fabric) -> Result<Vec<(String, Job)>, Diagnostic> {
-    let Parsed { wanted, jobs, .. } = Parsed::new(scenario)?;
-    let mut placer = placer(fabric);
-    let all = jobs.iter().zip(scenario.jobs()).enumerate();
-    all.map(|(number, (wish, keys))| {
-        Ok((report::job_name(keys, number), wish.job(&mut placer, wanted.seed, number)?))
-    })
-    .collect()
-}
-
-/// The MTU that a scenario sets.
-pub fn mtu_of(scenario: &Scenario) -> Result<u32, Diagnostic> {
-    Ok(Hardware::new(scenario.view())?.settings.mtu)
+    let (jobs, _) = place_jobs(scenario, fabric)?;
+    let name = |number| scenario.written.view(Some(number)).job_name(number);
+    Ok((0..).map(name).zip(jobs).collect())
 }
 
 /// Runs a scenario on its network. `spare_threads` is how many it may take if it does not say.
@@ -182,28 +115,22 @@ pub fn simulate(
 /// The most that a scenario's fabric delivers at any load. Throughput can fall past saturation, so
 /// this bisects for the highest load that is carried, in `steps` runs after one at full load.
 pub fn peak_load(scenario: &Scenario, network: &Network, steps: usize) -> Result<f64, Diagnostic> {
-    let accepted = |load: f64| {
-        simulate(&scenario.with(&format!("load={load} arrivals=random")), network, 1, &|_| {})
-            .map(|run| run.accepted_load)
-    };
+    let scenario = scenario.arrivals(Arrivals::Random);
+    let accepted = |load| network.run(&scenario.load(load)).map(|run| run.accepted_load);
     let mut peak = accepted(1.0)?;
     let mut low = 0.8 * peak;
     let mut high = (10.0 * peak).clamp(0.05, 1.0);
     for _ in 0..steps {
         let load = (low.max(high / 16.0) * high).sqrt();
         let carried = accepted(load)?;
-        (peak, low, high) = if carried > 0.97 * load {
-            (peak.max(carried), load, high)
+        peak = peak.max(carried);
+        if carried > 0.97 * load {
+            low = load;
         } else {
-            (peak.max(carried), low, load)
-        };
+            high = load;
+        }
     }
     Ok(peak)
-}
-
-/// The settings that a scenario has on its network.
-pub fn settings_of(scenario: &Scenario, network: &Network) -> Result<Settings, Diagnostic> {
-    Hardware::new(scenario.view())?.on(network, scenario.view())
 }
 
 /// A last word on a scenario's jobs and settings.
@@ -217,28 +144,18 @@ pub fn simulate_with(
     progress: Progress,
     adjust: &Adjust,
 ) -> Result<SimReport, Diagnostic> {
-    let keys = scenario.view();
+    scenario.validate()?;
     let fabric = &network.subnet.fabric;
     let routing = &network.routing;
-    let Parsed { wanted, hardware, jobs, warmup, duration, threads, links } =
-        Parsed::new(scenario)?;
-    let mut placer = placer(fabric);
-    let mut jobs: Vec<_> = jobs
-        .iter()
-        .enumerate()
-        .map(|(number, wish)| wish.job(&mut placer, wanted.seed, number))
-        .collect::<Result<_, _>>()?;
-    network
-        .classes
-        .iter()
-        .try_for_each(|classes| classes.assign(&mut jobs))
-        .map_err(|error| keys.place(&["sl-policy"], error))?;
-    let injects_anywhere = hardware.injects_anywhere;
-    let mut settings = hardware.on(network, keys)?;
+    let (mut jobs, job_warnings) = place_jobs(scenario, fabric)?;
+    if let Some(classes) = &network.classes {
+        classes.assign(&mut jobs).map_err(|error| scenario.place(&["sl-policy"], error))?;
+    }
+    let mut settings = settings_of(scenario, network)?;
     adjust(&mut jobs, &mut settings)?;
-    settings.seed = wanted.seed;
+    settings.seed = scenario.seed_or_default();
     settings.threads =
-        threads.unwrap_or(spare_threads.min(fabric.ports().len() / PORTS_PER_THREAD));
+        scenario.threads.unwrap_or(spare_threads.min(fabric.ports().len() / PORTS_PER_THREAD));
 
     let sls: Vec<_> = jobs
         .iter()
@@ -250,50 +167,57 @@ pub fn simulate_with(
         Steering::Router(router) => router.vls(),
         _ => routing.sl2vl.lanes_between_switches(fabric, &sls),
     };
-    if wanted.vls.is_some_and(|vls| vls < used) {
-        return Err(keys
-            .refuse("vls", format!("the routing and the jobs' SLs need {}", counted(used, "VL"))));
+    if scenario.vls.is_some_and(|vls| vls < used) {
+        let help = format!("the routing and the jobs' SLs need {}", counted(used, "VL"));
+        return Err(scenario.refuse("vls", help));
     }
     let has_connections = settings.has_connections();
-    if has_connections && injects_anywhere == Some(true) {
-        return Err(keys.refuse(
-            "inject",
-            "congestion control, several paths and order need each flow on its own SL's lane",
-        ));
+    if has_connections && scenario.inject == Some(Inject::AnyVl) {
+        let help =
+            "congestion control, several paths and order need each flow on its own SL's lane";
+        return Err(scenario.refuse("inject", help));
     }
     let is_textbook = !has_connections
         && settings.switch == SwitchModel::Fifo
         && settings.arbitration.is_none()
         && jobs.iter().all(|job| job.sl.is_none());
-    settings.any_of_vls = Some(wanted.vls.unwrap_or(used))
-        .filter(|&vls| vls > 1 && injects_anywhere.unwrap_or(is_textbook));
+    let injects_anywhere = scenario.inject.map_or(is_textbook, |inject| inject == Inject::AnyVl);
+    let vls = scenario.vls.unwrap_or(used);
+    settings.any_of_vls = (injects_anywhere && vls > 1).then_some(vls);
 
     let has_programs = jobs.iter().any(|job| matches!(job.work, Work::Program(_)));
     let usual = (!has_programs).then(|| usual_duration(fabric, &settings, &jobs));
-    let warmup = warmup.or(usual.map(|usual| Time(usual.0 / 3))).unwrap_or_default();
-    let duration = duration.or(usual);
+    let warmup = scenario.warmup.or(usual.map(|usual| Time(usual.0 / 3))).unwrap_or_default();
+    let duration = scenario.duration.or(usual);
     let last_start = jobs.iter().map(|job| job.start).max().unwrap_or_default();
-    refuse_endless(keys, fabric, &settings, &jobs, warmup + duration.unwrap_or(last_start))?;
+    let end = warmup + duration.unwrap_or(last_start);
+    let packets: f64 = jobs.iter().map(|job| packets_of(job, fabric, &settings, end)).sum();
+    if packets > MAX_PACKETS {
+        let message = format!(
+            "the run would make about {packets:.0e} packets, above the limit of {MAX_PACKETS:.0e}"
+        );
+        let help = "shorten it; a millisecond is long for a fabric";
+        let error = Diagnostic::error("input::too-large", message, help);
+        return Err(scenario.place(&["duration", "message"], error));
+    }
 
     let setup =
         Setup { fabric, routing, steering: &network.steering, settings: &settings, jobs: &jobs };
     let mut simulation: Simulation = Simulation::new(setup)
-        .map_err(|error| keys.place(&["vlarb-low", "vlarb-high", "opensm-conf"], error))?;
+        .map_err(|error| scenario.place(&["vlarb-low", "vlarb-high", "opensm-conf"], error))?;
     let end = duration.map(|duration| format!(" of {}", warmup + duration)).unwrap_or_default();
     let measured = measure(&mut simulation, warmup, duration, &|now| {
         progress(&format!("simulating: {now}{end}"))
     });
-    let trace = scenario
-        .jobs()
-        .into_iter()
-        .zip(&jobs)
-        .find(|(_, job)| matches!(job.work, Work::Program(Program::Trace(_))));
-    let measured =
-        measured.map_err(|error| match trace.and_then(|(keys, _)| keys.text("traffic")) {
-            Some(file) if error.line.is_some() => error.in_file(file),
-            _ => error,
-        })?;
-    let mut report = SimReport::new(scenario, network, setup, warmup, &measured, links);
-    report.warnings.append(&mut placer.warnings);
+    // An error with a line is about the first trace.
+    let trace = jobs.iter().position(|job| matches!(job.work, Work::Program(Program::Trace(_))));
+    let file = trace.and_then(|job| scenario.written.view(Some(job)).text("traffic"));
+    let measured = measured.map_err(|error| match file {
+        Some(file) if error.line.is_some() => error.in_file(file),
+        _ => error,
+    })?;
+    let mut report = Reporter { setup, warmup, measured: &measured }.report(scenario, network);
+    report.warnings.extend(unused::unused_keys(scenario, setup));
+    report.warnings.extend(job_warnings);
     Ok(report)
 }

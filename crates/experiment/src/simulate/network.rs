@@ -4,14 +4,13 @@
 use std::sync::Arc;
 
 use hopweave_formats::read_sl2vl;
-use hopweave_load::{Inputs, Loaded, Plan, RouteOptions, Site, Sources, engine_named, open};
-use hopweave_model::{Diagnostic, Routing, Sl2Vl, VlMap};
-use hopweave_route::{RoutingEngine, SlPolicy, policy_named};
+use hopweave_load::{Inputs, Installed, Loaded, Plan, RouteOptions, Site, Sources, open};
+use hopweave_model::{Adaptivity, Diagnostic, Routing, Sl2Vl};
+use hopweave_route::SlPolicy;
 use hopweave_sim::Steering;
 
-use super::adaptive::Mode;
 use super::lanes::LaneClasses;
-use crate::scenario::{KEYS, Scenario, Section, View};
+use crate::{Adaptive, KEYS, LaneMap, Scenario, Section, Written};
 
 /// What stands in for an engine's name.
 pub(super) const GIVEN: &str = "the given tables";
@@ -21,83 +20,115 @@ pub struct Network {
     /// The cabling.
     pub subnet: Loaded,
     pub(crate) site: Site,
-    /// Its tables, SLs and lanes.
+    /// The tables, SLs and lanes.
     pub routing: Routing,
-    /// Unless the policy is `single`.
+    /// The classes of the SL policy, unless that is `single`.
     pub classes: Option<LaneClasses>,
     pub(super) steering: Steering,
     /// The engine's name, or what stands in for one.
     pub(super) routed_by: String,
 }
 
-/// The keys that make a network, as far as they can be judged without its files.
-pub(super) struct Wanted {
-    pub seed: u64,
-    pub vls: Option<usize>,
-    engine: Option<&'static dyn RoutingEngine>,
-    mode: Option<Mode>,
-    lmc: Option<u8>,
-    policy: Option<&'static dyn SlPolicy>,
-}
-
-impl Wanted {
-    pub fn new(keys: View) -> Result<Self, Diagnostic> {
-        let given: Vec<_> = ["engine", "tables", "plan"]
-            .into_iter()
-            .filter(|key| keys.entry(key).is_some())
-            .collect();
+impl Scenario {
+    /// Refuses keys that do not make one fabric with one routing.
+    pub(super) fn validate_network(&self) -> Result<(), Diagnostic> {
+        let mut given = Vec::from_iter(self.engine.map(|_| "engine"));
+        given.extend(self.tables.as_ref().map(|_| "tables"));
+        given.extend(self.plan.as_ref().map(|_| "plan"));
         if let [first, second, ..] = given[..] {
-            let error = Diagnostic::error(
-                "scenario::routing",
-                format!("both {first} and {second} give the routing"),
-                "keep one",
-            );
-            return Err(keys.place(&[second], error));
-        } else if keys.entry("path-sls").is_some() && given.iter().all(|&key| key == "engine") {
-            return Err(keys.refuse(
-                "path-sls",
-                "path SLs go with the tables that they were made for: give those too",
-            ));
-        } else if keys.entry("fabric").is_none() && given != ["plan"] {
+            let message = format!("both {first} and {second} give the routing");
+            let error = Diagnostic::error("scenario::routing", message, "keep one");
+            return Err(self.place(&[second], error));
+        } else if self.path_sls.is_some() && self.tables.is_none() && self.plan.is_none() {
+            let help = "path SLs go with the tables that they were made for: give those too";
+            return Err(self.refuse("path-sls", help));
+        } else if self.fabric.is_none() && self.plan.is_none() {
+            let help = "add a line such as: fabric = \"tree:k=8,n=3\"";
             return Err(Diagnostic::error(
                 "scenario::fabric",
                 "the scenario names no fabric",
-                "add a line such as: fabric = \"tree:k=8,n=3\"",
+                help,
             ));
         }
-        ["node-name-map", "opensm-conf", "sl2vl"].iter().for_each(|key| _ = keys.entry(key));
-        Ok(Self {
-            seed: keys.number("seed", 0..=u64::MAX)?.unwrap_or(1),
-            vls: keys.number("vls", 1..=15)?.map(|vls| vls as usize),
-            engine: keys
-                .text("engine")
-                .map(engine_named)
-                .transpose()
-                .map_err(|error| keys.place(&["engine"], error))?,
-            lmc: keys.number("lmc", 0..=7)?.map(|lmc| lmc as u8),
-            policy: keys
-                .text("sl-policy")
-                .map(policy_named)
-                .transpose()
-                .map_err(|error| keys.place(&["sl-policy"], error))?
-                .filter(|policy| policy.name() != "single"),
-            mode: Mode::new(keys)?,
-        })
+        Ok(())
     }
+
+    pub(super) fn policy_with_classes(&self) -> Option<&'static dyn SlPolicy> {
+        self.sl_policy.filter(|policy| policy.name() != "single")
+    }
+
+    fn adaptivity(&self) -> Option<Adaptivity> {
+        match self.adaptive? {
+            Adaptive::Partial => Some(Adaptivity::Partial),
+            Adaptive::Full => Some(Adaptivity::Full),
+            _ => None,
+        }
+    }
+}
+
+/// Given tables, with the options that the scenario's adaptivity needs.
+fn given_routing(
+    scenario: &Scenario,
+    subnet: &mut Loaded,
+    mut installed: Installed,
+) -> Result<Routing, Diagnostic> {
+    let lmc = subnet.lids.lmc();
+    if subnet.fabric.hosts().any(|host| installed.unknown.contains(&host.into())) {
+        let help = "this dump leaves out the routes to its top LID: give opensm-lfts.dump";
+        return Err(scenario.refuse("tables", help));
+    } else if let (Some(level), 0) = (scenario.adaptivity(), lmc) {
+        subnet.set_lmc_for_options(scenario.lmc)?;
+        return subnet.with_options(&installed.routing, level);
+    } else if scenario.lmc.is_some_and(|wanted| wanted != lmc) {
+        let help =
+            format!("the given tables are for LMC {lmc}: make others with hopweave route --lmc");
+        return Err(scenario.refuse("lmc", help));
+    }
+    installed.routing.adaptivity = scenario.adaptivity().or(installed.routing.adaptivity);
+    Ok(installed.routing)
+}
+
+/// Runs the scenario's engine, and returns its name with the routing.
+fn route(
+    scenario: &Scenario,
+    subnet: &mut Loaded,
+    site: &Site,
+) -> Result<(&'static str, Routing), Diagnostic> {
+    let adaptivity = scenario.adaptivity();
+    let engine = scenario.engine.unwrap_or_else(|| subnet.engine_for(adaptivity, scenario.vls));
+    if adaptivity.is_some() {
+        subnet
+            .set_lmc_for_options(scenario.lmc)
+            .map_err(|error| scenario.place(&["lmc"], error))?;
+    } else if let Some(lmc) = scenario.lmc {
+        subnet.set_lmc(lmc)?;
+    }
+    // An SL policy gets the VLs that the engine can do without.
+    let vls = scenario.vls.filter(|_| scenario.policy_with_classes().is_none());
+    let options = RouteOptions { vls, adaptivity, ..RouteOptions::default() };
+    let mut routing = subnet.route(engine, options)?;
+    if let Some(LaneMap::File(path)) = &scenario.sl2vl {
+        let (sl2vl, warnings) = read_sl2vl(open(path)?, &subnet.fabric, &subnet.lids)?;
+        routing.sl2vl = sl2vl;
+        subnet.warnings.extend(warnings);
+    } else if let Some(conf) = site.conf.as_ref().filter(|_| routing.sl2vl == Sl2Vl::default()) {
+        routing.sl2vl = conf.lanes(&subnet.fabric);
+    }
+    Ok((engine.name(), routing))
 }
 
 impl Network {
     /// Equal for scenarios that have the same network.
-    pub(crate) fn identity(scenario: &Scenario) -> Vec<Option<&str>> {
+    pub(crate) fn identity(written: &Written) -> Vec<Option<&str>> {
         let keys =
             KEYS.iter().filter(|key| matches!(key.section, Section::Common | Section::Routing));
-        let view = scenario.view();
+        let view = written.view(None);
         // UGAL's bias is in packets by default.
         let packet = ["mtu", "header"].into_iter().filter(|_| view.text("adaptive").is_some());
         keys.map(|key| key.name).chain(packet).map(|key| view.text(key)).collect()
     }
 
-    /// Tables that are at hand.
+    /// A network on tables that are at hand, which switches follow without adapting.
     pub fn of(subnet: Loaded, routing: Routing) -> Self {
         Self {
             subnet,
@@ -109,112 +140,48 @@ impl Network {
         }
     }
 
-    /// Loads and routes it.
+    /// Loads and routes a scenario's fabric.
     pub fn new(scenario: &Scenario) -> Result<Self, Diagnostic> {
-        let keys = scenario.view();
-        let Wanted { seed, vls, engine, mode, lmc, policy } = Wanted::new(keys)?;
-        let site = Site::load(seed, keys.path("node-name-map"), keys.path("opensm-conf"))?
-            .with_access(&scenario.access);
-        let plan = keys.path("plan").map(Plan::open).transpose()?;
-        let path = |key| keys.path(key).map(ToOwned::to_owned);
-        let listed_vls = keys.text("sl2vl").and_then(VlMap::parse);
-        let sources = Sources {
-            tables: Vec::from_iter(path("tables")),
-            plan,
-            path_sls: path("path-sls"),
-            sl2vl: path("sl2vl").filter(|_| listed_vls.is_none()),
+        scenario.validate_network()?;
+        let names = scenario.node_name_map.as_deref();
+        let site = Site::load(scenario.seed_or_default(), names, scenario.opensm_conf.as_deref())?
+            .with_access(&scenario.written.access);
+        let mut sources = Sources {
+            tables: Vec::from_iter(scenario.tables.clone()),
+            plan: scenario.plan.as_deref().map(Plan::open).transpose()?,
+            path_sls: scenario.path_sls.clone(),
             ..Sources::default()
         };
+        if let Some(LaneMap::File(path)) = &scenario.sl2vl {
+            sources.sl2vl = Some(path.clone());
+        }
         let inputs = Inputs {
-            fabric: path("fabric"),
-            routing: sources.clone(),
-            without_switches: keys.entry("engine").is_some(),
+            fabric: scenario.fabric.clone(),
+            routing: sources,
+            without_switches: scenario.engine.is_some(),
             ..Inputs::default()
         };
-        let mut subnet = inputs.load(&site).map_err(|error| keys.place(&["fabric"], error))?;
-        let level = mode.and_then(Mode::level);
+        let mut subnet = inputs.load(&site).map_err(|error| scenario.place(&["fabric"], error))?;
         let (routed_by, mut routing) = match subnet.installed.take() {
-            Some(installed)
-                if !installed.unknown.is_empty()
-                    && subnet
-                        .fabric
-                        .hosts()
-                        .any(|host| installed.unknown.contains(&host.into())) =>
-            {
-                return Err(keys.refuse(
-                    "tables",
-                    "this dump leaves out the routes to its top LID: give opensm-lfts.dump",
-                ));
+            Some(installed) => (GIVEN, given_routing(scenario, &mut subnet, installed)?),
+            None if matches!(scenario.adaptive, Some(Adaptive::Valiant | Adaptive::Ugal)) => {
+                return Self::with_detours(scenario, subnet, site);
             }
-            Some(installed)
-                if let Some(level) = level
-                    && subnet.lids.lmc() == 0 =>
-            {
-                subnet.set_lmc_for_options(lmc)?;
-                (GIVEN, subnet.with_options(&installed.routing, level)?)
-            }
-            Some(_) if lmc.is_some_and(|lmc| lmc != subnet.lids.lmc()) => {
-                return Err(keys.refuse(
-                    "lmc",
-                    format!(
-                        "the given tables are for LMC {}: make others with hopweave route --lmc",
-                        subnet.lids.lmc()
-                    ),
-                ));
-            }
-            Some(mut installed) => {
-                installed.routing.adaptivity = level.or(installed.routing.adaptivity);
-                (GIVEN, installed.routing)
-            }
-            None if let Some(Mode::Detours(bias)) = mode => {
-                return Self::with_detours(keys, subnet, site, (bias, vls));
-            }
-            None => {
-                let engine = engine.unwrap_or_else(|| subnet.engine_for(level, vls));
-                match level {
-                    Some(_) => subnet
-                        .set_lmc_for_options(lmc)
-                        .map_err(|error| keys.place(&["lmc"], error))?,
-                    None => lmc.map_or(Ok(()), |lmc| subnet.set_lmc(lmc))?,
-                }
-                // An SL policy gets the VLs that the engine can do without.
-                let mut routing = subnet.route(
-                    engine,
-                    RouteOptions {
-                        vls: vls.filter(|_| policy.is_none()),
-                        adaptivity: level,
-                        ..RouteOptions::default()
-                    },
-                )?;
-                if let Some(path) = sources.sl2vl {
-                    let (sl2vl, warnings) = read_sl2vl(open(&path)?, &subnet.fabric, &subnet.lids)?;
-                    routing.sl2vl = sl2vl;
-                    subnet.warnings.extend(warnings);
-                } else if let Some(conf) =
-                    site.conf.as_ref().filter(|_| routing.sl2vl == Default::default())
-                {
-                    routing.sl2vl = conf.lanes(&subnet.fabric);
-                }
-                (engine.name(), routing)
-            }
+            None => route(scenario, &mut subnet, &site)?,
         };
-        if let Some(map) = listed_vls {
+        if let Some(LaneMap::Shared(map)) = scenario.sl2vl {
             routing.sl2vl = Sl2Vl::shared(map);
         }
-        let has_own_map = keys.entry("sl2vl").is_some()
-            || site.conf.as_ref().is_some_and(|conf| conf.is_on("qos"));
-        let classes = policy.map(|policy| {
-            LaneClasses::new(Arc::new(policy), &subnet.fabric, &mut routing, vls, has_own_map)
+        let has_own_map =
+            scenario.sl2vl.is_some() || site.conf.as_ref().is_some_and(|conf| conf.is_on("qos"));
+        let classes = scenario.policy_with_classes().map(|policy| {
+            let policy = Arc::new(policy);
+            LaneClasses::new(policy, &subnet.fabric, &mut routing, scenario.vls, has_own_map)
         });
-        let classes = classes.transpose().map_err(|error| keys.place(&["sl-policy"], error))?;
-        let mut network = Self {
-            subnet,
-            site,
-            routing,
-            classes,
-            steering: Steering::Tables,
-            routed_by: routed_by.to_owned(),
-        };
-        network.steer(keys, mode).map(|()| network)
+        let classes = classes.transpose().map_err(|error| scenario.place(&["sl-policy"], error))?;
+        let routed_by = routed_by.to_owned();
+        let mut network = Self { site, classes, routed_by, ..Self::of(subnet, routing) };
+        network.steer(scenario)?;
+        Ok(network)
     }
 }

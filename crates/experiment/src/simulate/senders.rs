@@ -5,120 +5,85 @@ use hopweave_route::DrbRules;
 use hopweave_sim::{PathChoice, Settings};
 
 use super::Network;
-use crate::scenario::View;
+use crate::{DrbTrigger, PathChange, PathMode, PortControl, Scenario, Victims};
 
-fn drb_rules(keys: View, recalls: bool) -> Result<DrbRules, Diagnostic> {
-    let times = |text: &str| {
-        text.parse()
-            .ok()
-            .filter(|times| (0.0..=1e6).contains(times))
-            .ok_or("give a multiple of the idle latency, such as 2")
-    };
+fn drb_rules(scenario: &Scenario) -> Result<DrbRules, Diagnostic> {
     let mut rules = DrbRules::default();
-    rules.recalls = recalls;
-    rules.by_marks =
-        keys.choice("drb-trigger", &[("latency", false), ("fecn", true)])?.unwrap_or(false);
-    for (key, value) in [
-        ("drb-upper", &mut rules.upper),
-        ("drb-lower", &mut rules.lower),
-        ("drb-hold", &mut rules.hold),
-    ] {
-        *value = keys.get(key, times)?.unwrap_or(*value);
-    }
+    rules.recalls = scenario.paths == Some(PathMode::PrDrb);
+    rules.by_marks = scenario.drb_trigger == Some(DrbTrigger::Fecn);
+    rules.upper = scenario.drb_upper.unwrap_or(rules.upper);
+    rules.lower = scenario.drb_lower.unwrap_or(rules.lower);
+    rules.hold = scenario.drb_hold.unwrap_or(rules.hold);
     if rules.lower <= 0.5 || rules.upper <= rules.lower.max(1.0) {
+        let message = "DRB cannot work between these thresholds";
         let help = "drb-lower must be above 0.5, or two idle paths stay open, and drb-upper above \
                     that and above 1";
-        return Err(keys.place(
-            &["drb-lower", "drb-upper"],
-            Diagnostic::error("scenario::value", "DRB cannot work between these thresholds", help),
-        ));
+        let error = Diagnostic::error("scenario::value", message, help);
+        return Err(scenario.place(&["drb-lower", "drb-upper"], error));
     }
     Ok(rules)
 }
 
-/// Sets the keys that are given. Without a network it only sees that they are well formed.
-fn congestion(
-    keys: View,
-    mut settings: CongestionControl,
-    network: Option<&Network>,
-) -> Result<CongestionControl, Diagnostic> {
-    let byte = |key, most, usual: u8| {
-        Ok::<_, Diagnostic>(keys.number(key, 0..=most)?.map_or(usual, |number| number as u8))
+/// Fills in how senders choose among a receiver's LIDs.
+pub(super) fn set_paths(scenario: &Scenario, settings: &mut Settings) -> Result<(), Diagnostic> {
+    settings.paths = match scenario.paths {
+        None | Some(PathMode::Fixed) => return Ok(()),
+        Some(PathMode::RoundRobin) => PathChoice::RoundRobin,
+        Some(PathMode::Random) => PathChoice::Random,
+        Some(PathMode::Drb | PathMode::PrDrb) => {
+            settings.ack_every = scenario.ack_every.unwrap_or(settings.ack_every);
+            PathChoice::Drb(drb_rules(scenario)?)
+        }
     };
-    let mask = |text: &str| match &*text.to_lowercase() {
-        "none" => Ok(VictimMask::default()),
-        "hosts" => Ok(network
-            .map(|network| VictimMask::of_hosts(&network.subnet.fabric))
-            .unwrap_or_default()),
-        _ => VictimMask::parse(text),
-    };
-    settings.threshold = byte("cc-threshold", 15, settings.threshold)?;
-    settings.packet_size = byte("cc-packet-size", 255, settings.packet_size)?;
-    settings.marking_rate = keys
-        .number("cc-marking-rate", 0..=0xFFFF)?
-        .map_or(settings.marking_rate, |rate| rate as u16);
-    settings.victim_mask = keys.get("cc-victim-mask", mask)?.unwrap_or(settings.victim_mask);
-    settings.per_sl = keys
-        .choice("cc-port-control", &[("qp", false), ("sl", true), ("0", false), ("1", true)])?
-        .unwrap_or(settings.per_sl);
-    settings.table = keys.get("cc-cct", CongestionControl::parse_table)?.unwrap_or(settings.table);
-    for reaction in &mut settings.reactions {
-        reaction.timer =
-            keys.number("cc-ccti-timer", 1..=0xFFFF)?.map_or(reaction.timer, |timer| timer as u16);
-        reaction.increase = byte("cc-ccti-increase", 255, reaction.increase)?;
-        reaction.min = byte("cc-ccti-min", settings.table.len() as u64 - 1, reaction.min)?;
-    }
-    Ok(settings)
+    settings.counts_disorder = true;
+    settings.keeps_order = scenario.path_change == Some(PathChange::Message);
+    Ok(())
 }
 
-/// Fills in what senders do. Without a network it only sees that the keys are well formed.
-pub(super) fn senders(
-    keys: View,
-    settings: &mut Settings,
-    network: Option<&Network>,
-) -> Result<(), Diagnostic> {
-    let modes = ["fixed", "round-robin", "random", "drb", "pr-drb"].map(|name| (name, name));
-    settings.paths = match keys.choice("paths", &modes)?.unwrap_or("fixed") {
-        "fixed" => PathChoice::Fixed,
-        "round-robin" => PathChoice::RoundRobin,
-        "random" => PathChoice::Random,
-        mode => {
-            settings.ack_every = keys
-                .number("ack-every", 1..=1024)?
-                .map_or(settings.ack_every, |count| count as u32);
-            PathChoice::Drb(drb_rules(keys, mode == "pr-drb")?)
-        }
+/// `control` with the scenario's `cc-` keys laid over it. `hosts` is the mask of host ports.
+pub(super) fn congestion(
+    scenario: &Scenario,
+    mut control: CongestionControl,
+    hosts: VictimMask,
+) -> Result<CongestionControl, Diagnostic> {
+    control.threshold = scenario.cc_threshold.unwrap_or(control.threshold);
+    control.packet_size = scenario.cc_packet_size.unwrap_or(control.packet_size);
+    control.marking_rate = scenario.cc_marking_rate.unwrap_or(control.marking_rate);
+    control.victim_mask = match scenario.cc_victim_mask {
+        Some(Victims::Hosts) => hosts,
+        Some(Victims::Mask(mask)) => mask,
+        None => control.victim_mask,
     };
-    if settings.paths != PathChoice::Fixed {
-        settings.counts_disorder = true;
-        settings.keeps_order =
-            keys.choice("path-change", &[("packet", false), ("message", true)])?.unwrap_or(false);
-        if network.is_some_and(|network| network.subnet.lids.lmc() == 0) {
-            return Err(keys.refuse(
-                "paths",
-                "with LMC 0 a host has one LID, and so one path: give --lmc 2, or a plan made \
-                 with it",
-            ));
-        }
+    control.per_sl = scenario.cc_port_control.map_or(control.per_sl, |by| by == PortControl::Sl);
+    control.table = scenario.cc_cct.clone().unwrap_or(control.table);
+    let last = control.table.len() - 1;
+    if scenario.cc_ccti_min.is_some_and(|min| usize::from(min) > last) {
+        return Err(scenario.refuse("cc-ccti-min", format!("give a whole number from 0 to {last}")));
     }
-    let wish = keys.choice("congestion-control", &[("off", false), ("on", true)])?;
-    let Some(network) = network else {
-        // On a copy, so that keys which turn out to have no effect are still named.
-        return keys.peek(|keys| {
-            congestion(keys, CongestionControl::scaled(Default::default()), None).map(drop)
-        });
+    for reaction in &mut control.reactions {
+        reaction.timer = scenario.cc_ccti_timer.unwrap_or(reaction.timer);
+        reaction.increase = scenario.cc_ccti_increase.unwrap_or(reaction.increase);
+        reaction.min = scenario.cc_ccti_min.unwrap_or(reaction.min);
+    }
+    Ok(control)
+}
+
+/// Fills in whether switches mark packets, and whether senders then slow down.
+pub(super) fn set_congestion(
+    scenario: &Scenario,
+    network: &Network,
+    settings: &mut Settings,
+) -> Result<(), Diagnostic> {
+    let fabric = &network.subnet.fabric;
+    let usual = CongestionControl::scaled(settings.packet_time(fabric));
+    let of_site = match &network.site.conf {
+        Some(conf) => conf.congestion_control(usual.clone())?,
+        None => None,
     };
-    let usual = CongestionControl::scaled(settings.packet_time(&network.subnet.fabric));
-    let of_site = network
-        .site
-        .conf
-        .as_ref()
-        .map(|conf| conf.congestion_control(usual.clone()))
-        .transpose()?
-        .flatten();
-    settings.throttles = wish.unwrap_or(of_site.is_some());
+    settings.throttles = scenario.congestion_control.unwrap_or(of_site.is_some());
     if settings.throttles || matches!(settings.paths, PathChoice::Drb(rules) if rules.by_marks) {
-        settings.congestion = Some(congestion(keys, of_site.unwrap_or(usual), Some(network))?);
+        let hosts = VictimMask::of_hosts(fabric);
+        settings.congestion = Some(congestion(scenario, of_site.unwrap_or(usual), hosts)?);
     }
     Ok(())
 }

@@ -15,16 +15,15 @@ use serde::{Deserialize, Serialize};
 
 pub use self::results::Results;
 pub use self::slurm::{Slurm, run_task};
-use crate::scenario::{Experiment, KEYS, Scenario};
-use crate::{Network, simulate};
+use crate::{Experiment, KEYS, Network, Written};
 
 /// One simulation of a sweep.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Point {
-    /// Its value on each axis.
+    /// The value on each axis.
     place: Vec<String>,
-    scenario: Scenario,
-    /// Where its result goes.
+    scenario: Written,
+    /// Where the result goes.
     file: PathBuf,
 }
 
@@ -52,7 +51,7 @@ impl Point {
     }
 
     fn run(&self, network: &Network) -> Result<(), Diagnostic> {
-        let report = simulate(&self.scenario, network, 1, &|_| {})?;
+        let report = network.run(&self.scenario.parse()?)?;
         let mut record = serde_json::to_value(&report).expect("results have only string keys");
         record["warnings"] = serde_json::to_value(&report.warnings).expect("warnings are plain");
         write_file(&self.file, |out| writeln!(out, "{record}"))
@@ -62,11 +61,11 @@ impl Point {
 /// Runs points side by side, and calls `done` after each. One that fails does not stop the others.
 fn run_points(points: &[&Point], done: &(dyn Fn() + Sync)) -> Result<(), Diagnostic> {
     let mut groups = BTreeMap::<_, Vec<&Point>>::new();
-    points.iter().for_each(|point| {
-        groups.entry(Network::identity(&point.scenario)).or_default().push(point)
-    });
+    for point in points {
+        groups.entry(Network::identity(&point.scenario)).or_default().push(point);
+    }
     let group = |points: &Vec<&Point>| {
-        let network = Network::new(&points[0].scenario);
+        let network = points[0].scenario.parse().and_then(|scenario| Network::new(&scenario));
         let run = |point: &&Point| {
             let outcome =
                 network.as_ref().map_err(Clone::clone).and_then(|network| point.run(network));
@@ -90,36 +89,28 @@ impl Sweep {
         let mut points = Vec::new();
         let mut hashes = BTreeMap::new();
         for (place, scenario) in experiment.points()? {
-            scenario.validate()?;
+            scenario.parse()?;
             let mut hasher = blake3::Hasher::new();
             hasher.update(env!("CARGO_PKG_VERSION").as_bytes());
             for (name, entry) in scenario.all().filter(|(name, _)| *name != "threads") {
                 let path = Path::new(&entry.text);
                 let may_be_path = KEYS.iter().any(|key| key.name == name && key.may_be_path());
                 if may_be_path && entry.text == "-" {
-                    return Err(entry.place(Diagnostic::error(
-                        "sweep::stdin",
-                        "a sweep reads its inputs many times, so not from stdin",
-                        "save it to a file",
-                    )));
+                    let message = "a sweep reads its inputs many times, so not from stdin";
+                    let error = Diagnostic::error("sweep::stdin", message, "save it to a file");
+                    return Err(entry.place(error));
                 } else if may_be_path && path.is_absolute() && !hashes.contains_key(&entry.text) {
                     hashes.insert(entry.text.clone(), hash_of(path)?);
                 }
                 // A file counts by its content, so that a sweep may be moved and must not be stale.
-                hasher.update(
-                    format!(
-                        "{name}={:?};",
-                        hashes.get(&entry.text).map_or(entry.text.clone(), ToString::to_string)
-                    )
-                    .as_bytes(),
-                );
+                let value = hashes.get(&entry.text).map_or(entry.text.clone(), ToString::to_string);
+                hasher.update(format!("{name}={value:?};").as_bytes());
             }
-            hasher.update(format!("{:?}", scenario.job_sizes()).as_bytes());
-            points.push(Point {
-                place,
-                scenario,
-                file: folder.join(format!("points/{}.json", &hasher.finalize().to_hex()[..24])),
-            });
+            // The number of keys in each job tells whose they are.
+            let job_sizes: Vec<_> = scenario.jobs.iter().map(BTreeMap::len).collect();
+            hasher.update(format!("{job_sizes:?}").as_bytes());
+            let file = folder.join(format!("points/{}.json", &hasher.finalize().to_hex()[..24]));
+            points.push(Point { place, scenario, file });
         }
         hopweave_load::Folder::prepare(&folder)?;
         Ok(Self {
@@ -129,7 +120,7 @@ impl Sweep {
         })
     }
 
-    /// How many points it has.
+    /// The number of points.
     pub fn size(&self) -> usize {
         self.points.len()
     }

@@ -124,19 +124,20 @@ impl Results {
             let label = label.join(", ");
             let place = value(point, across);
             let at = places.iter().position(|known| *known == place).unwrap_or(places.len());
-            places.extend((at == places.len()).then_some(place));
+            if at == places.len() {
+                places.push(place);
+            }
             let curve = curves.iter().rposition(|curve| curve.0 == label).unwrap_or(curves.len());
-            curves.extend((curve == curves.len()).then(|| (label, Vec::new())));
+            if curve == curves.len() {
+                curves.push((label, Vec::new()));
+            }
             let seeds = &mut curves[curve].1;
             seeds.resize(seeds.len().max(at + 1), Vec::new());
             seeds[at].push(point);
         }
         let numbers: Option<Vec<f64>> = places.iter().map(|place| place.parse().ok()).collect();
-        let chart = |name: &str,
-                     title: &str,
-                     [mean, interval]: [&str; 2],
-                     scale: f64,
-                     needs_steady: bool| {
+        let chart = |name: &str, title: &str, [mean, interval]: [&str; 2], scale: f64| {
+            let needs_steady = ["latency", "completion"].contains(&name);
             let point = |(at, seeds): (usize, &Vec<&Value>)| {
                 let counts = |seed: &&&Value| {
                     !needs_steady
@@ -171,39 +172,21 @@ impl Results {
                 series: series.collect(),
             }
         };
-        let charts = [
-            chart(
-                "throughput",
-                "accepted load",
-                ["/accepted_load", "/accepted_load_ci95"],
-                1.0,
-                false,
-            ),
-            chart(
-                "latency",
-                "mean latency (ns)",
-                ["/latency_ns/mean", "/latency_ns/ci95"],
-                1.0,
-                true,
-            ),
-            chart("completion", "completion time (µs)", ["/completion_ns", "/none"], 1e-3, true),
+        let mut charts = vec![
+            chart("throughput", "accepted load", ["/accepted_load", "/accepted_load_ci95"], 1.0),
+            chart("latency", "mean latency (ns)", ["/latency_ns/mean", "/latency_ns/ci95"], 1.0),
+            chart("completion", "completion time (µs)", ["/completion_ns", "/none"], 1e-3),
             chart(
                 "disorder",
                 "packets out of order (%)",
                 ["/arrived_out_of_order", "/none"],
                 100.0,
-                false,
             ),
         ];
+        charts.retain(|chart| {
+            let mut points = chart.series.iter().flat_map(|series| &series.points);
+            points.any(|point| chart.name != "disorder" || point.1 > 0.0)
+        });
         charts
-            .into_iter()
-            .filter(|chart| {
-                chart
-                    .series
-                    .iter()
-                    .flat_map(|series| &series.points)
-                    .any(|point| chart.name != "disorder" || point.1 > 0.0)
-            })
-            .collect()
     }
 }

@@ -47,15 +47,8 @@ fn output(command: &mut Command) -> Result<String, Diagnostic> {
 pub fn run_task(list: &Path, task: usize) -> Result<(), Diagnostic> {
     let read = fs::read(list).and_then(|bytes| Ok(serde_json::from_slice::<Vec<Point>>(&bytes)?));
     let points = read.map_err(|error| unreadable(list, &error))?;
-    run_points(
-        &points
-            .iter()
-            .skip(task)
-            .step_by(MAX_TASKS)
-            .filter(|point| point.result().is_none())
-            .collect::<Vec<_>>(),
-        &|| {},
-    )
+    let own = points.iter().skip(task).step_by(MAX_TASKS);
+    run_points(&Vec::from_iter(own.filter(|point| point.result().is_none())), &|| {})
 }
 
 impl Sweep {
@@ -70,12 +63,8 @@ impl Sweep {
     fn wait_for_jobs(&self, progress: &dyn Fn(usize)) -> Result<(), Diagnostic> {
         let mut failures = 0;
         for polls in 1_u64.. {
-            match output(hopweave_leases::squeue().args([
-                "--noheader",
-                "--format=%A",
-                "--name",
-                &self.job_name(),
-            ])) {
+            let arguments = ["--noheader", "--format=%A", "--name", &self.job_name()];
+            match output(hopweave_leases::squeue().args(arguments)) {
                 Ok(jobs) if jobs.trim().is_empty() => break,
                 Err(error) if polls == 1 || failures == PATIENCE => return Err(error),
                 queued => failures = if queued.is_ok() { 0 } else { failures + 1 },

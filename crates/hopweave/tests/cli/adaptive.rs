@@ -138,13 +138,28 @@ fn the_search_finds_a_size_that_is_enough_beside_one_that_is_not() {
 }
 
 #[test]
+fn the_library_runs_an_adaptive_plan_as_sim_does() {
+    let desk = Desk::new();
+    for level in ["partial", "full"] {
+        desk.json(&format!("route {IRREGULAR} --adaptive {level} --out {level}"), 0);
+        let sim = desk.json(&format!("sim --plan {level} --load 0.4 --duration 100us"), 0);
+        let mut network = hopweave::Network::load(IRREGULAR, 1).unwrap();
+        let routes = network.read_plan(desk.path(level)).unwrap();
+        let run = routes.simulation().set("load", 0.4).set("duration", "100us").run().unwrap();
+        let own: Value = serde_json::from_str(&run.json).unwrap();
+        assert_eq!(own["simulation_only"][0], format!("{level} adaptivity"));
+        for key in ["digest", "outcome", "accepted_load", "latency_ns", "order", "flows"] {
+            assert_eq!(own[key], sim[key], "{key} under {level} adaptivity");
+        }
+    }
+}
+
+#[test]
 fn a_plan_holds_its_options_and_check_proves_them_or_names_a_loop() {
     let desk = Desk::new();
     for fabric in [IRREGULAR, "torus:dims=6x6,hosts=2"] {
-        assert_eq!(
-            desk.json(&format!("route {fabric} --adaptive full --out plan"), 0)["warnings"][0]["code"],
-            "plan::adaptive"
-        );
+        let routed = desk.json(&format!("route {fabric} --adaptive full --out plan"), 0);
+        assert_eq!(routed["warnings"][0]["code"], "plan::adaptive");
         assert!(
             desk.json("check --plan plan", 0)["adaptive"] == "full"
                 && desk.read("plan/plan.json").contains("\"installable\": false")

@@ -183,3 +183,18 @@ fn long_bursts_do_not_hide_an_overload() {
         );
     }
 }
+
+#[test]
+fn a_key_without_effect_is_named_with_its_line() {
+    let desk = Desk::new();
+    desk.write(
+        "run.toml",
+        "fabric = 'switch:ports=8'\nload = 0.5\ndrb-hold = 9\nmessage = '8KiB'\ncc-threshold = 3\n\
+         duration = '100us'\n[[job]]\ntraffic = 'all-to-all'\nstop = '1ms'\n[[job]]\nload = 0.2\n",
+    );
+    let run = desk.json("sim run.toml", 0);
+    let mut warnings = run["warnings"].as_array().unwrap().clone();
+    warnings.retain(|warning| warning["code"] == "scenario::unused");
+    let lines: Vec<_> = warnings.iter().map(|warning| &warning["line"]).collect();
+    assert_eq!(lines, [5, 3, 2, 9]);
+}

@@ -100,11 +100,8 @@ impl Lab {
         must_stop: &dyn Fn() -> bool,
     ) -> Result<Self, Diagnostic> {
         let scenario = traffic.clone().only()?;
-        scenario.validate()?;
-        let keys = scenario.view();
-        let seed = scenario.view().number("seed", 0..=u64::MAX)?.unwrap_or(1);
-        let site = Site::load(seed, keys.path("node-name-map"), None)?;
-        let whole = Loaded::whole(keys.path("fabric").unwrap_or(Path::new("example")), &site)?;
+        let site = Site::load(scenario.seed_or_default(), scenario.node_name_map.as_deref(), None)?;
+        let whole = Loaded::whole(scenario.fabric.as_deref().unwrap_or("example".as_ref()), &site)?;
         whole.request()?;
         jobs_of(&scenario, &whole.fabric)?;
         progress("starting ibsim and OpenSM");
@@ -209,16 +206,15 @@ impl Lab {
             let mut routing = Routing::from(tables.lfts);
             // A host without its cable stays in the model, so that the others keep their ranks, and
             // all that it sends is lost.
-            cut.iter().filter(|&&port| !subnet.fabric.is_trunk(port)).for_each(|&port| {
-                routing.sl2vl.set(&subnet.fabric, 0, port, VlMap::from_fn(|_| Vl::DROP))
-            });
+            for &port in cut.iter().filter(|&&port| !subnet.fabric.is_trunk(port)) {
+                routing.sl2vl.set(&subnet.fabric, 0, port, VlMap::from_fn(|_| Vl::DROP));
+            }
             subnet.subnet.fabric = subnet
                 .fabric
                 .without_cables(cut.iter().copied().filter(|&port| subnet.fabric.is_trunk(port)));
             let network = Network::of(subnet, routing);
             if by_packets {
-                hopweave_experiment::simulate(&scenario, &network, 1, &|_| {})
-                    .map(|run| of_run(&run, &network.subnet.fabric))
+                network.run(&scenario).map(|run| of_run(&run, &network.subnet.fabric))
             } else {
                 by_flows(&jobs, &network)
             }

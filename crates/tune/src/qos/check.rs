@@ -17,7 +17,7 @@ const MAX_POLICY: u64 = 256 << 20;
 
 /// What there is to go by, beside the site's options.
 pub struct LaneSources {
-    /// In place of the one that the options name.
+    /// A policy file, in place of the one that the options name.
     pub policy: Option<PathBuf>,
     /// SL-to-VL tables as dumped, and their cabling.
     pub dump: Option<(PathBuf, PathBuf)>,
@@ -58,7 +58,7 @@ pub struct LaneCheck {
     pub policy_is_valid: Option<bool>,
     /// The libraries of the job, and then what the policy hands out.
     pub uses: Vec<LaneUse>,
-    /// Those of severity `error` stop traffic or void the policy.
+    /// The findings. Those of severity `error` stop traffic or void the policy.
     #[serde(skip)]
     pub findings: Vec<Diagnostic>,
 }

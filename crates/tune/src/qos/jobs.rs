@@ -50,8 +50,8 @@ fn of_options(conf: &OpensmConf) -> Option<Vec<u8>> {
     Some(Sl::ALL.into_iter().filter(is_usable).map(|sl| sl.0).collect())
 }
 
-/// By OpenSM's options, or else by a `lanes.json` in the plan. Where neither tells, only SL 0 is
-/// known to be for jobs, and a warning says so.
+/// The SLs for jobs, by OpenSM's options or else by a `lanes.json` in the plan. Where neither
+/// tells, only SL 0 is known to be for jobs, and a warning says so.
 pub fn job_sls(conf: Option<&OpensmConf>, plan: Option<&Path>) -> (Vec<u8>, Option<Diagnostic>) {
     let of_plan = || LaneRecord::read(plan?).ok()?.job_sls;
     if let Some(sls) = conf.and_then(of_options).or_else(of_plan) {

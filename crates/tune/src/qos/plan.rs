@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use hopweave_experiment::{Network, Scenario, USUAL_VLS, mtu_of};
+use hopweave_experiment::{Network, Scenario, USUAL_VLS};
 use hopweave_formats::{JOBS_MARK, OpensmConf, QosPolicy, QosRule};
 use hopweave_load::{Folder, LANES_MARK, Probe, overriding_keys};
 use hopweave_model::{Arbitration, Diagnostic, EndpointId, Fabric, Sl, Vl, listed};
@@ -23,11 +23,11 @@ pub struct PlannedClass {
     pub sl: u8,
     pub vl: u8,
     pub priority: &'static str,
-    /// Its part of what the classes of its priority get together.
+    /// The class's part of what the classes of its priority get together.
     pub asked_share: f64,
-    /// Its part of a link when all classes are busy, by the packet engine.
+    /// The class's part of a link when all classes are busy, by the packet engine.
     pub simulated_share: f64,
-    /// The same while the other priority is idle.
+    /// The class's part while the other priority is idle.
     pub simulated_share_of_priority: f64,
 }
 
@@ -39,11 +39,11 @@ pub struct LanePlan {
     pub policy: Option<String>,
     /// The payload that the weights are for.
     pub mtu: u32,
-    /// By VL.
+    /// The classes, by VL.
     pub classes: Vec<PlannedClass>,
     /// The SLs that jobs may take: that of the first class, or all those of a policy.
     pub job_sls: Vec<u8>,
-    /// For `sl apply` to read back.
+    /// The paths for `sl apply` to read back.
     probes: Vec<Probe>,
     /// The lines for `opensm.conf`.
     pub options: String,
@@ -68,12 +68,9 @@ fn table(shares: &[(Vl, f64)], blocks: usize, entries: usize) -> Option<Vec<(Vl,
     });
     let error = |packets: &Vec<usize>| {
         let total = packets.iter().sum::<usize>() as f64;
-        (500.0
-            * packets
-                .iter()
-                .zip(shares)
-                .map(|(&own, share)| (own as f64 / total - share.1 / sum).abs())
-                .fold(0.0, f64::max)) as u32
+        let miss = |(&own, share): (&usize, &(Vl, f64))| (own as f64 / total - share.1 / sum).abs();
+        // Errors within 0.2% count as equal, so that the shorter round wins.
+        (500.0 * packets.iter().zip(shares).map(miss).fold(0.0, f64::max)) as u32
     };
     let packets = counts
         .filter(|packets| packets.iter().map(|own| own.div_ceil(most)).sum::<usize>() <= entries)
@@ -139,6 +136,19 @@ fn probes_of(fabric: &Fabric, policy: &QosPolicy) -> Vec<Probe> {
     by_hosts().take(32).filter_map(probe).collect()
 }
 
+/// Equal classes for the network's SL policy, with the rules that give them if it is static.
+fn classes_of_policy(network: &Network) -> (Vec<Class>, QosPolicy) {
+    let class = |sl| Class { name: format!("class {sl}"), sl: Sl(sl), share: 1.0, is_high: false };
+    let Some(lanes) = &network.classes else { return (vec![class(0)], QosPolicy::default()) };
+    let (paths, open) = &*lanes.state;
+    let mut rules = QosPolicy::default();
+    if lanes.policy.is_static() {
+        let class_of = |from, to| open.ask(&*lanes.policy, &NewFlow::new(paths, from, to)) as u8;
+        rules = rules_of(&network.subnet.fabric, class_of);
+    }
+    ((0..open.classes() as u8).map(class).collect(), rules)
+}
+
 impl LanePlan {
     /// The data VLs in operation, by OpenSM's `max_op_vls` and by the ports of the live fabric, if
     /// those are fewer than a plan takes by default. Refuses a scenario that asks for more:
@@ -147,18 +157,15 @@ impl LanePlan {
         let of_options = network.subnet.conf.as_ref().and_then(OpensmConf::operational_vls);
         let of_ports = network.subnet.survey.as_ref().and_then(|survey| survey.operational_vls());
         let Some(vls) = of_options.into_iter().chain(of_ports).min() else { return Ok(None) };
-        match scenario.view().number("vls", 1..=15)? {
-            Some(asked) if asked as usize > vls => Err(scenario.view().refuse(
-                "vls",
-                format!("give at most {vls}: max_op_vls or the ports allow no more"),
-            )),
-            Some(_) => Ok(None),
-            None => Ok((vls < USUAL_VLS).then_some(vls)),
+        if scenario.vls.is_some_and(|asked| asked > vls) {
+            let help = format!("give at most {vls}: max_op_vls or the ports allow no more");
+            return Err(scenario.refuse("vls", help));
         }
+        Ok((scenario.vls.is_none() && vls < USUAL_VLS).then_some(vls))
     }
 
-    /// For a file of classes, or else for the scenario's SL policy. `entries` is the length of the
-    /// ports' arbitration tables.
+    /// Plans the lanes for a file of classes, or else for the scenario's SL policy. `entries` is
+    /// the length of the ports' arbitration tables.
     pub fn new(
         scenario: &Scenario,
         network: &Network,
@@ -166,53 +173,22 @@ impl LanePlan {
         entries: usize,
     ) -> Result<Self, Diagnostic> {
         let fabric = &network.subnet.fabric;
-        let mtu = mtu_of(scenario)?;
+        let mtu = scenario.mtu.unwrap_or(Settings::default().mtu);
         let mut warnings = network.subnet.warnings.clone();
         if !network.routing.is_plain() {
             let message = "the routing needs SLs or VLs against deadlock, and these options would \
                            replace them";
-            return Err(Diagnostic::error(
-                "sl::no-room",
-                message,
-                "route with weave, which is safe on every lane",
-            ));
+            let help = "route with weave, which is safe on every lane";
+            return Err(Diagnostic::error("sl::no-room", message, help));
         }
-        let (classes, rules) = match (file, &network.classes) {
-            (Some(file), _) => read_classes(
-                file,
-                fabric,
-                scenario.view().number("vls", 1..=15)?.map_or(USUAL_VLS, |vls| vls as usize),
-            )?,
-            (None, lanes) => {
-                let class = |sl| Class {
-                    name: format!("class {sl}"),
-                    sl: Sl(sl as u8),
-                    share: 1.0,
-                    is_high: false,
-                };
-                let rules = lanes.as_ref().filter(|lanes| lanes.policy.is_static()).map(|lanes| {
-                    rules_of(fabric, |from, to| {
-                        lanes.state.1.ask(&*lanes.policy, &NewFlow::new(&lanes.state.0, from, to))
-                            as u8
-                    })
-                });
-                (
-                    (0..lanes.as_ref().map_or(1, |lanes| lanes.state.1.classes()))
-                        .map(class)
-                        .collect(),
-                    rules.unwrap_or_default(),
-                )
-            }
+        let (classes, rules) = match file {
+            Some(file) => read_classes(file, fabric, scenario.vls.unwrap_or(USUAL_VLS))?,
+            None => classes_of_policy(network),
         };
         let blocks = Settings { mtu, ..Settings::default() }.packet().div_ceil(64) as usize;
         let lanes = |is_high| {
-            Vec::from_iter(
-                classes
-                    .iter()
-                    .zip(0..)
-                    .filter(|(class, _)| class.is_high == is_high)
-                    .map(|(class, vl)| (Vl(vl), class.share)),
-            )
+            let own = classes.iter().zip(0..).filter(|(class, _)| class.is_high == is_high);
+            Vec::from_iter(own.map(|(class, vl)| (Vl(vl), class.share)))
         };
         let too_many = || {
             Diagnostic::error(
@@ -250,11 +226,8 @@ impl LanePlan {
                 "whole packets give {} a share of {:.2}, not {:.2}",
                 class.name, class.simulated_share_of_priority, class.asked_share
             );
-            warnings.push(Diagnostic::warning(
-                "sl::share",
-                message,
-                "longer tables come nearer: give --entries, if the ports have more",
-            ));
+            let help = "longer tables come nearer: give --entries, if the ports have more";
+            warnings.push(Diagnostic::warning("sl::share", message, help));
         }
         // An SL of no class goes with the default class, so that no job is dropped.
         let sl2vl = (0..16).map(|sl| planned.iter().position(|class| class.sl == sl).unwrap_or(0));

@@ -1,6 +1,6 @@
 //! Every SL policy on one scenario.
 
-use hopweave_experiment::{Network, Scenario, simulate};
+use hopweave_experiment::{Network, Scenario};
 use hopweave_model::Diagnostic;
 use hopweave_route::{POLICIES, SlPolicy};
 use rayon::prelude::*;
@@ -11,26 +11,26 @@ use crate::Objective;
 /// What one policy gives.
 #[derive(Clone, Debug, Serialize)]
 pub struct PolicyScore {
-    /// Its name.
+    /// The policy's name.
     pub policy: String,
-    /// What it is ranked by: the geometric mean of the flows' rates, or for applications runs in a
+    /// The figure to rank by: the geometric mean of the flows' rates, or for applications runs in a
     /// second.
     pub score: f64,
     /// See [`hopweave_experiment::SimReport`].
     pub accepted_load: f64,
     /// The rate of the flow that gets the least part of its offer.
     pub slowest_rate: Option<f64>,
-    /// The mean.
+    /// The mean latency.
     pub latency_ns: Option<f64>,
-    /// Of applications.
+    /// When the last application finished.
     pub completion_ns: Option<f64>,
 }
 
 /// The best first. A policy must be 1% better than a simpler one to stand before it.
 pub fn rank_policies(scenario: &Scenario) -> Result<Vec<PolicyScore>, Diagnostic> {
-    let score = |policy: &&dyn SlPolicy| {
-        let scenario = scenario.with(&format!("sl-policy={}", policy.name()));
-        let run = simulate(&scenario, &Network::new(&scenario)?, 1, &|_| {})?;
+    let score = |&policy: &&'static dyn SlPolicy| {
+        let scenario = scenario.sl_policy(policy);
+        let run = Network::new(&scenario)?.run(&scenario)?;
         Ok(PolicyScore {
             policy: policy.name().to_owned(),
             score: Objective::Fair.of(&run),

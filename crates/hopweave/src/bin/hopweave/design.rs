@@ -42,6 +42,24 @@ fn scaled(
 }
 
 const PART: &[(&str, f64)] = &[("", 1.0), ("%", 0.01)];
+const SUM: &[(&str, f64)] = &[("", 1.0), ("k", 1e3), ("M", 1e6)];
+const WATTS: &[(&str, f64)] = &[("", 1.0), ("W", 1.0), ("kW", 1e3), ("MW", 1e6)];
+
+/// The files that `--out` gets beside `design.json`.
+const FILES: &[&str] =
+    &["fabric.topo", "cables.csv", "materials.csv", "report.html", "floor.svg", "trade-off.svg"];
+
+fn depths() -> impl TypedValueParser<Value = Depth> {
+    PossibleValuesParser::new(["bounds", "flow", "packet"]).map(|name| match &*name {
+        "bounds" => Depth::Bounds,
+        "flow" => Depth::Flow,
+        _ => Depth::Packet,
+    })
+}
+
+fn link_type(text: &str) -> Result<LinkType, &'static str> {
+    LinkType::parse(text).ok_or("give a link type such as HDR or 2xNDR")
+}
 
 fn count(range: RangeInclusive<u64>) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(range)
@@ -59,70 +77,75 @@ pub struct Design {
     #[arg(long, requires = "hosts", default_value = CATALOGUES[0].0, value_name = "FILE")]
     catalogue: PathBuf,
     /// How far the short list is judged [default: flow up to 5,000 hosts, and bounds above]
-    #[arg(long, requires = "hosts", value_parser = PossibleValuesParser::new(["bounds", "flow", "packet"]).map(|name| match &*name { "bounds" => Depth::Bounds, "flow" => Depth::Flow, _ => Depth::Packet }))]
+    #[arg(long, requires = "hosts", value_parser = depths())]
     model: Option<Depth>,
     /// The folder for the report, and the best design's fabric.topo, cables.csv and materials.csv
     /// [default: write nothing]
     #[arg(long, value_name = "DIR", requires = "hosts")]
     out: Option<PathBuf>,
     /// Search only this family; may be repeated
-    #[arg(long, requires = "hosts", help_heading = "Constraints", ignore_case = true, value_delimiter = ',', value_name = "NAME", value_parser = DESIGNED)]
+    #[arg(
+        long,
+        requires = "hosts",
+        help_heading = "Constraints",
+        ignore_case = true,
+        value_delimiter = ','
+    )]
+    #[arg(value_name = "NAME", value_parser = DESIGNED)]
     family: Vec<String>,
     /// At 1, uniform traffic runs at line rate; at 2, all hosts can send across the middle
     /// [default: 1]
-    #[arg(long, requires = "hosts", help_heading = "Constraints", value_name = "PART", value_parser = scaled(PART, 0.01..=2.0))]
+    #[arg(long, requires = "hosts", help_heading = "Constraints")]
+    #[arg(value_name = "PART", value_parser = scaled(PART, 0.01..=2.0))]
     bisection: Option<f64>,
     /// The most that switches and cables may cost, such as 2.5M
-    #[arg(long, requires = "hosts", help_heading = "Constraints", value_name = "SUM", value_parser = scaled(&[("", 1.0), ("k", 1e3), ("M", 1e6)], 1.0..=1e15))]
+    #[arg(long, requires = "hosts", help_heading = "Constraints")]
+    #[arg(value_name = "SUM", value_parser = scaled(SUM, 1.0..=1e15))]
     budget: Option<f64>,
     /// The most that they may draw, such as 40kW
-    #[arg(long, requires = "hosts", help_heading = "Constraints", value_name = "WATTS", value_parser = scaled(&[("", 1.0), ("W", 1.0), ("kW", 1e3), ("MW", 1e6)], 1.0..=1e12))]
+    #[arg(long, requires = "hosts", help_heading = "Constraints")]
+    #[arg(value_name = "WATTS", value_parser = scaled(WATTS, 1.0..=1e12))]
     power: Option<f64>,
     /// Such as 30m
-    #[arg(long, requires = "hosts", help_heading = "Constraints", value_name = "METRES", value_parser = scaled(&[("", 1.0), ("m", 1.0)], 1.0..=1e6))]
+    #[arg(long, requires = "hosts", help_heading = "Constraints")]
+    #[arg(value_name = "METRES", value_parser = scaled(&[("", 1.0), ("m", 1.0)], 1.0..=1e6))]
     longest_cable: Option<f64>,
     /// The most VLs that routes may need
-    #[arg(long, requires = "hosts", help_heading = "Constraints", default_value_t = 8, value_name = "N", value_parser = vls())]
+    #[arg(long, requires = "hosts", help_heading = "Constraints", default_value_t = 8)]
+    #[arg(value_name = "N", value_parser = vls())]
     vls: usize,
     /// Room for this many more hosts, such as 20%
-    #[arg(long, requires = "hosts", help_heading = "Constraints", default_value_t = 0.0, value_name = "PART", value_parser = scaled(PART, 0.0..=1.0))]
+    #[arg(long, requires = "hosts", help_heading = "Constraints", default_value_t = 0.0)]
+    #[arg(value_name = "PART", value_parser = scaled(PART, 0.0..=1.0))]
     grow: f64,
     /// A fat tree whose servers each have this many adapters, on different leaves
-    #[arg(long, requires = "hosts", help_heading = "Constraints", default_value_t = 1, value_name = "N", value_parser = count(1..=32))]
+    #[arg(long, requires = "hosts", help_heading = "Constraints", default_value_t = 1)]
+    #[arg(value_name = "N", value_parser = count(1..=32))]
     rails: usize,
     /// The most dimensions of a torus or HyperX
-    #[arg(long, requires = "hosts", help_heading = "Constraints", default_value_t = 7, value_name = "N", value_parser = count(1..=7))]
+    #[arg(long, requires = "hosts", help_heading = "Constraints", default_value_t = 7)]
+    #[arg(value_name = "N", value_parser = count(1..=7))]
     dimensions: usize,
     /// The host ports in one cabinet
-    #[arg(long, requires = "hosts", help_heading = "Assumptions", default_value_t = 128, value_name = "N", value_parser = count(1..=4096))]
+    #[arg(long, requires = "hosts", help_heading = "Assumptions", default_value_t = 128)]
+    #[arg(value_name = "N", value_parser = count(1..=4096))]
     hosts_per_cabinet: usize,
     /// A switch that is priced by the port costs only those in use, and not all of --radix
     #[arg(long, requires = "hosts", help_heading = "Assumptions")]
     pay_used_ports: bool,
     /// The links of the fabric file, such as HDR [default: the catalogue's]
-    #[arg(long, requires = "hosts", help_heading = "Assumptions", value_name = "TYPE", value_parser = |text: &str| LinkType::parse(text).ok_or("give a link type such as HDR or 2xNDR"))]
+    #[arg(long, requires = "hosts", help_heading = "Assumptions")]
+    #[arg(value_name = "TYPE", value_parser = link_type)]
     link: Option<LinkType>,
     /// The part of the cables between switches to fail, for the loss
-    #[arg(long, requires = "hosts", help_heading = "Assumptions", default_value_t = 0.02, value_name = "PART", value_parser = scaled(PART, 0.0..=0.5))]
+    #[arg(long, requires = "hosts", help_heading = "Assumptions", default_value_t = 0.02)]
+    #[arg(value_name = "PART", value_parser = scaled(PART, 0.0..=0.5))]
     failed: f64,
 }
 
 impl Design {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let Self {
-            radix,
-            grow,
-            rails,
-            dimensions,
-            bisection,
-            budget,
-            longest_cable,
-            vls,
-            failed,
-            model,
-            hosts_per_cabinet,
-            ..
-        } = self;
+        let radix = self.radix;
         let Some(hosts) = self.hosts else {
             let topic = largest_fabrics(&[radix]);
             let result = serde_json::json!({ "largest": topic.rows });
@@ -132,24 +155,8 @@ impl Design {
         };
         let mut catalogue = Catalogue::load(&self.catalogue)?;
         catalogue.link = self.link.or(catalogue.link);
-        let folder = self
-            .out
-            .as_deref()
-            .map(|out| {
-                Folder::prepare_for(
-                    out,
-                    "design.json",
-                    &[
-                        "fabric.topo",
-                        "cables.csv",
-                        "materials.csv",
-                        "report.html",
-                        "floor.svg",
-                        "trade-off.svg",
-                    ],
-                )
-            })
-            .transpose()?;
+        let folder = self.out.as_deref().map(|out| Folder::prepare_for(out, "design.json", FILES));
+        let folder = folder.transpose()?;
         let families = DESIGNED
             .into_iter()
             .filter(|family| {
@@ -157,23 +164,26 @@ impl Design {
                     || self.family.iter().any(|name| name.eq_ignore_ascii_case(family))
             })
             .collect();
-        let pricing =
-            Pricing { catalogue, radix, pays_used_ports: self.pay_used_ports, hosts_per_cabinet };
-        let seed = common.seed.unwrap_or(1);
+        let pricing = Pricing {
+            catalogue,
+            radix,
+            pays_used_ports: self.pay_used_ports,
+            hosts_per_cabinet: self.hosts_per_cabinet,
+        };
         let brief = Brief {
             hosts,
-            grow,
-            rails,
+            grow: self.grow,
+            rails: self.rails,
             families,
-            dimensions,
-            bisection,
-            budget,
+            dimensions: self.dimensions,
+            bisection: self.bisection,
+            budget: self.budget,
             watts: self.power,
-            longest_cable,
-            vls,
-            failed,
-            model,
-            seed,
+            longest_cable: self.longest_cable,
+            vls: self.vls,
+            failed: self.failed,
+            model: self.model,
+            seed: common.seed.unwrap_or(1),
             pricing,
         };
         let mut designs = brief.search(&|stage| terminal.progress(stage))?;
@@ -182,11 +192,8 @@ impl Design {
             terminal.progress("writing");
             if designs.brief.pricing.catalogue.link.is_none() {
                 let message = "no link type is given, so fabric.topo has EDR links";
-                designs.warnings.push(Diagnostic::warning(
-                    "design::no-link",
-                    message,
-                    "give one with --link",
-                ));
+                let help = "give one with --link";
+                designs.warnings.push(Diagnostic::warning("design::no-link", message, help));
             }
             let plan = floor_plan(&designs.write(&mut folder)?);
             folder.write("floor.svg", |out| out.write_all(plan.as_bytes()))?;

@@ -21,8 +21,10 @@ use crate::terminal::{Answer, Terminal};
 const ORDERS: &str = "Type an order: traffic T, load X, scenario FILE, cut NODE:PORT, mend \
                       NODE:PORT, errors NODE:PORT RATE or quit.";
 
+const APPEND: &str = "A command of your own appends them to $HOPWEAVE_LAB/orders.";
+
 #[derive(Args)]
-#[command(after_help = format!("{ORDERS}\nA command of your own appends them to $HOPWEAVE_LAB/orders."))]
+#[command(after_help = format!("{ORDERS}\n{APPEND}"))]
 pub struct Lab {
     /// Cabling or a generator; or a scenario of sim, for several jobs
     #[arg(value_name = "FABRIC|SCENARIO.toml", default_value = "example")]
@@ -62,36 +64,32 @@ fn failed(error: io::Error) -> Diagnostic {
 }
 
 impl Lab {
+    /// The lines of the lab's `opensm.conf`.
+    fn opensm_options(&self, common: &Common) -> Result<String, Diagnostic> {
+        let mut options = match &common.opensm_conf {
+            Some(path) => std::fs::read_to_string(path).map_err(failed)?,
+            None => String::new(),
+        };
+        if let Some(engine) = &self.engine {
+            options += &format!("\nrouting_engine {}", hopweave_model::as_text(engine));
+        }
+        // So that apply and pilot find it ready, unless the options say how they want it.
+        let engine =
+            options.lines().rev().find_map(|line| line.trim().strip_prefix("routing_engine "));
+        let engine = engine.map_or("minhop", str::trim).replace("(null)", "minhop");
+        if !options.contains("lfts_file") && !engine.contains("file") {
+            options += &format!("\nrouting_engine file,{engine}\nlfts_file hopweave-lfts.dump");
+        }
+        if !options.contains("qos_policy_file") {
+            options += "\nqos_policy_file qos-policy.conf";
+        }
+        Ok(options)
+    }
+
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let program = std::env::current_exe().map_err(failed)?;
         let mut clock = Clock::start();
-        let mut opensm = common
-            .opensm_conf
-            .as_ref()
-            .map(std::fs::read_to_string)
-            .transpose()
-            .map_err(failed)?
-            .unwrap_or_default();
-        opensm.extend(
-            self.engine
-                .iter()
-                .map(|engine| format!("\nrouting_engine {}", hopweave_model::as_text(engine))),
-        );
-        // So that apply and pilot find it ready, unless the options say how they want it.
-        let last_engine = opensm
-            .lines()
-            .rev()
-            .find_map(|line| line.trim().strip_prefix("routing_engine "))
-            .map_or("minhop", str::trim);
-        if !opensm.contains("lfts_file") && !last_engine.contains("file") {
-            opensm += &format!(
-                "\nrouting_engine file,{}\nlfts_file hopweave-lfts.dump",
-                last_engine.replace("(null)", "minhop")
-            );
-        }
-        if !opensm.contains("qos_policy_file") {
-            opensm += "\nqos_policy_file qos-policy.conf";
-        }
+        let opensm = self.opensm_options(common)?;
         let options = LabOptions {
             program: program.clone(),
             opensm,
@@ -144,10 +142,9 @@ impl Lab {
                 orders.iter().filter(|_| !quits).filter_map(|order| lab.obey(order).err()),
             );
             let (wait, fault) = lab.advance()?;
-            faults
-                .into_iter()
-                .chain(fault)
-                .for_each(|fault| terminal.warn_now(&[fault.with_severity(Severity::Warning)]));
+            for fault in faults.into_iter().chain(fault) {
+                terminal.warn_now(&[fault.with_severity(Severity::Warning)]);
+            }
             Ok::<_, Diagnostic>(!quits && clock.beat(wait))
         };
         // As in a shell. The monitor has no other end.

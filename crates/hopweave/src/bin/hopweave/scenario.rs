@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
-use hopweave_experiment::{Experiment, KEYS, Section};
+use hopweave_experiment::{Experiment, KEYS, Key, Section};
 use hopweave_model::Diagnostic;
 
 use crate::Common;
@@ -15,14 +15,14 @@ pub const INPUT: &str =
 /// The keys that only say what a run's own report lists.
 const DETAILS: [&str; 2] = ["links", "follow"];
 
-/// Those that were given. Only a command that `REPORTS` its runs one by one takes the [`DETAILS`].
+/// The flags that were given. Only a command that `REPORTS` each run takes the [`DETAILS`].
 pub struct ScenarioFlags<const REPORTS: bool = false>(pub Vec<(&'static str, String)>);
 
 fn is_scenario(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
 }
 
-fn flags(reports: bool) -> impl Iterator<Item = (&'static hopweave_experiment::Key, &'static str)> {
+fn flags(reports: bool) -> impl Iterator<Item = (&'static Key, &'static str)> {
     KEYS.iter().filter_map(move |key| match key.section {
         _ if !reports && DETAILS.contains(&key.name) => None,
         Section::Routing => Some((key, "Routing")),
@@ -53,13 +53,8 @@ impl<const REPORTS: bool> Args for ScenarioFlags<REPORTS> {
 
 impl<const REPORTS: bool> FromArgMatches for ScenarioFlags<REPORTS> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(
-            flags(REPORTS)
-                .filter_map(|(key, _)| {
-                    Some((key.name, matches.get_one::<String>(key.name)?.clone()))
-                })
-                .collect(),
-        ))
+        let given = |key: &Key| Some((key.name, matches.get_one::<String>(key.name)?.clone()));
+        Ok(Self(flags(REPORTS).filter_map(|(key, _)| given(key)).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hopweave_experiment::{FlowRate, Network, SimReport, simulate};
+use hopweave_experiment::{FlowRate, Network, RunOutcome, SimReport, simulate};
 use hopweave_model::{Diagnostic, Time, as_text, counted, listed};
 
 use crate::options::FABRIC;
@@ -15,7 +15,8 @@ use crate::{Common, show};
 
 #[derive(Args)]
 pub struct Sim {
-    #[arg(value_name = "FABRIC|SCENARIO.toml", required_unless_present = "plan", help = format!("{FABRIC}; or a scenario, whose keys are these flags"))]
+    #[arg(value_name = "FABRIC|SCENARIO.toml", required_unless_present = "plan")]
+    #[arg(help = format!("{FABRIC}; or a scenario, whose keys are these flags"))]
     input: Option<PathBuf>,
     #[command(flatten)]
     flags: ScenarioFlags<true>,
@@ -24,9 +25,10 @@ pub struct Sim {
 impl Sim {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let mut experiment = self.flags.over(self.input.as_deref(), common)?;
-        common.threads.inspect(|threads| experiment.set("threads", &threads.to_string()));
+        if let Some(threads) = common.threads {
+            experiment.set("threads", &threads.to_string());
+        }
         let scenario = experiment.only()?;
-        scenario.validate()?;
         terminal.progress("routing");
         let network = Network::new(&scenario)?;
         let report = simulate(&scenario, &network, rayon::current_num_threads(), &|stage| {
@@ -49,14 +51,18 @@ fn load(load: Option<f64>) -> String {
 
 fn verdict(report: &SimReport) -> String {
     let text = match report.outcome {
-        "steady" if report.dropped > 0 => "Steady, but the fabric DROPS packets.".into(),
-        "steady" if report.offered_load.is_none() => "Steady, until the time was up.".into(),
-        "steady" => "Steady: the fabric keeps up with what is offered.".into(),
-        "saturated" => "Saturated: some backlog keeps growing, so latencies only tell how long \
+        RunOutcome::Steady if report.dropped > 0 => "Steady, but the fabric DROPS packets.".into(),
+        RunOutcome::Steady if report.offered_load.is_none() => {
+            "Steady, until the time was up.".into()
+        }
+        RunOutcome::Steady => "Steady: the fabric keeps up with what is offered.".into(),
+        RunOutcome::Saturated => {
+            "Saturated: some backlog keeps growing, so latencies only tell how long \
                         the run was."
-            .into(),
-        "finished" => format!("Finished after {}.", time(report.completion_ns)),
-        _ => format!(
+                .into()
+        }
+        RunOutcome::Finished => format!("Finished after {}.", time(report.completion_ns)),
+        RunOutcome::Deadlock => format!(
             "DEADLOCK in a cycle of {}. Each waits for the next, and the last for the first:",
             counted(report.cycle.len(), "link")
         ),
@@ -71,141 +77,82 @@ fn flow_name(flow: &FlowRate) -> String {
         .map_or(format!("all from {}", flow.source), |to| format!("{} to {to}", flow.source))
 }
 
+/// The rows on disorder, and on what its cure cost.
+fn order_rows(report: &SimReport, row: &mut dyn FnMut(&str, String)) {
+    let Some(order) = &report.order else { return };
+    let arrived = 100.0 * report.arrived_out_of_order.unwrap_or_default();
+    if arrived > 0.0 {
+        let places = order.mean_places.unwrap_or_default();
+        let delivered = 100.0 * report.delivered_out_of_order.unwrap_or_default();
+        let how_far = format!("by {places:.1} places and at most {}", order.max_places);
+        let text = format!("{arrived:.2}% on arrival, {how_far}; {delivered:.2}% on delivery");
+        row("out of order", text);
+    }
+    if let Some(part) = order.ordered_out_of_order {
+        row("marked for order", format!("{:.2}% of those were overtaken", 100.0 * part));
+    }
+    if order.peak_bytes > 0 {
+        let wait = time(Some(order.wait_ns));
+        let peak = order.peak_bytes;
+        row("held back", format!("for {wait} on average; at most {peak}B at one host"));
+    }
+    if order.resent > 0.0 {
+        let text = format!(
+            "{:.3} for each packet, with {:.3} discards and {:.3} duplicates",
+            order.resent, order.discarded, order.duplicates
+        );
+        row("sent again", text);
+    }
+}
+
 fn figures(report: &SimReport) -> String {
-    let latency = &report.latency_ns;
+    let SimReport { engine, latency_ns: latency, packets, dropped, digest, replies, .. } = report;
     let give_or_take = |text: String| if text.is_empty() { text } else { format!(" ± {text}") };
-    let percentiles = [
-        ("median", latency.p50),
-        ("90%", latency.p90),
-        ("99%", latency.p99),
-        ("99.9%", latency.p999),
-        ("most", latency.max),
-    ];
-    let unreal = Some(listed(&report.simulation_only, 9))
-        .filter(|list| !list.is_empty())
-        .map(|list| format!(", with {list} (simulation only)"));
-    let order = report.order.as_ref();
-    let rows = [
-        (
-            "routed by",
-            Some(format!(
-                "{}{}",
-                report.engine,
-                unreal.unwrap_or(", which stock switches can run".into())
-            )),
-        ),
-        (
-            "measured",
-            Some(format!(
-                "{} after a warm-up of {}",
-                time(Some(report.duration_ns)),
-                time(Some(report.warmup_ns))
-            )),
-        ),
-        ("offered load", report.offered_load.map(|offered| load(Some(offered)))),
-        (
-            "accepted load",
-            Some(format!(
-                "{:.3}{}, or {:.1} Gb/s in all",
-                report.accepted_load,
-                give_or_take(load(report.accepted_load_ci95)),
-                report.accepted_gbps
-            )),
-        ),
-        (
-            "mean latency",
-            latency.mean.map(|mean| time(Some(mean)) + &give_or_take(time(latency.ci95))),
-        ),
-        (
-            "latencies",
-            latency
-                .mean
-                .map(|_| listed(percentiles.map(|(name, ns)| format!("{name} {}", time(ns))), 9)),
-        ),
-        ("switches crossed", report.switches_crossed.map(|mean| format!("{mean:.2}"))),
-        (
-            "slowest flow",
-            report.slowest_flow.as_ref().map(|flow| {
-                format!(
-                    "{:.3} of {} offered, {}",
-                    flow.rate,
-                    load(flow.offered_load),
-                    flow_name(flow)
-                )
-            }),
-        ),
-        ("fairness", report.fairness.map(|index| format!("{index:.3}, by Jain's index"))),
-        ("open paths", report.open_paths.map(|mean| format!("{mean:.2} for a mean pair of hosts"))),
-        (
-            "out of order",
-            report.arrived_out_of_order.zip(order).filter(|&(part, _)| part > 0.0).map(
-                |(part, order)| {
-                    let places = order.mean_places.unwrap_or_default();
-                    let delivered = 100.0 * report.delivered_out_of_order.unwrap_or_default();
-                    format!(
-                        "{:.2}% on arrival, by {places:.1} places and at most {}; {delivered:.2}% \
-                         on delivery",
-                        100.0 * part,
-                        order.max_places
-                    )
-                },
-            ),
-        ),
-        (
-            "marked for order",
-            order
-                .and_then(|order| order.ordered_out_of_order)
-                .map(|part| format!("{:.2}% of those were overtaken", 100.0 * part)),
-        ),
-        (
-            "held back",
-            order.filter(|order| order.peak_bytes > 0).map(|order| {
-                format!(
-                    "for {} on average; at most {}B at one host",
-                    time(Some(order.wait_ns)),
-                    order.peak_bytes
-                )
-            }),
-        ),
-        (
-            "sent again",
-            order.filter(|order| order.resent > 0.0).map(|order| {
-                format!(
-                    "{:.3} for each packet, with {:.3} discards and {:.3} duplicates",
-                    order.resent, order.discarded, order.duplicates
-                )
-            }),
-        ),
-        (
-            "replies",
-            (report.replies > 0.0).then(|| {
-                format!(
-                    "{:.3} for each packet; {:.2}% of packets were marked",
-                    report.replies,
-                    100.0 * report.marked
-                )
-            }),
-        ),
-        (
-            "packets",
-            Some(format!(
-                "{} delivered, {} dropped, digest {}",
-                report.packets, report.dropped, report.digest
-            )),
-        ),
-    ];
     let mut table = Table::new(&["", ""]);
-    rows.iter()
-        .filter_map(|(label, value)| Some((label, value.as_ref()?)))
-        .for_each(|(label, value)| table.row(&[label, value]));
-    format!(
-        "{table}\n{}",
-        paragraph(
-            "",
-            "Loads are fractions of the sending hosts' link rates, headers included. ± gives a \
-             95% confidence interval."
-        )
-    )
+    let mut row = |label: &str, value: String| table.row(&[&label, &value]);
+    match &*listed(&report.simulation_only, 9) {
+        "" => row("routed by", format!("{engine}, which stock switches can run")),
+        features => row("routed by", format!("{engine}, with {features} (simulation only)")),
+    }
+    let warmup = time(Some(report.warmup_ns));
+    row("measured", format!("{} after a warm-up of {warmup}", time(Some(report.duration_ns))));
+    if report.offered_load.is_some() {
+        row("offered load", load(report.offered_load));
+    }
+    let accepted =
+        load(Some(report.accepted_load)) + &give_or_take(load(report.accepted_load_ci95));
+    row("accepted load", format!("{accepted}, or {:.1} Gb/s in all", report.accepted_gbps));
+    if latency.mean.is_some() {
+        row("mean latency", time(latency.mean) + &give_or_take(time(latency.ci95)));
+        let [p50, p90, p99, p999, max] =
+            [latency.p50, latency.p90, latency.p99, latency.p999, latency.max].map(time);
+        row("latencies", format!("median {p50}, 90% {p90}, 99% {p99}, 99.9% {p999}, most {max}"));
+    }
+    if let Some(mean) = report.switches_crossed {
+        row("switches crossed", format!("{mean:.2}"));
+    }
+    if let Some(flow) = &report.slowest_flow {
+        let offered = load(flow.offered_load);
+        row("slowest flow", format!("{:.3} of {offered} offered, {}", flow.rate, flow_name(flow)));
+    }
+    if let Some(index) = report.fairness {
+        row("fairness", format!("{index:.3}, by Jain's index"));
+    }
+    if let Some(mean) = report.open_paths {
+        row("open paths", format!("{mean:.2} for a mean pair of hosts"));
+    }
+    order_rows(report, &mut row);
+    if *replies > 0.0 {
+        let marked = 100.0 * report.marked;
+        row(
+            "replies",
+            format!("{replies:.3} for each packet; {marked:.2}% of packets were marked"),
+        );
+    }
+    row("packets", format!("{packets} delivered, {dropped} dropped, digest {digest}"));
+    let note = "Loads are fractions of the sending hosts' link rates, headers included. ± gives a \
+                95% confidence interval.";
+    format!("{table}\n{}", paragraph("", note))
 }
 
 fn lists(report: &SimReport) -> String {

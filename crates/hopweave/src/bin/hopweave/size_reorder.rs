@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hopweave_experiment::Network;
 use hopweave_model::{Diagnostic, counted};
-use hopweave_tune::Sizing;
+use hopweave_tune::{Limit, Sizing};
 
 use crate::Common;
 use crate::scenario::{INPUT, ScenarioFlags};
@@ -17,13 +18,23 @@ pub struct SizeReorder {
     #[arg(value_name = "FABRIC|SCENARIO.toml", required_unless_present = "plan", help = INPUT)]
     input: Option<PathBuf>,
     /// What to size
-    #[arg(long, default_value = "reorder-pool", value_name = "KEY", value_parser = ["reorder-pool", "reorder-slots", "window"])]
-    vary: String,
+    #[arg(long, default_value = "reorder-pool", value_name = "KEY", value_parser = limits())]
+    vary: Limit,
     /// The part of an unbounded buffer's throughput to keep
-    #[arg(long, default_value_t = 0.95, value_name = "PART", value_parser = |text: &str| text.parse().ok().filter(|part: &f64| (0.0..=1.0).contains(part)).ok_or("give a number from 0 to 1"))]
+    #[arg(long, default_value_t = 0.95, value_name = "PART", value_parser = part)]
     keep: f64,
     #[command(flatten)]
     flags: ScenarioFlags,
+}
+
+fn limits() -> impl TypedValueParser<Value = Limit> {
+    let named = |key: String| Limit::ALL.into_iter().find(|limit| limit.key() == key);
+    PossibleValuesParser::new(Limit::ALL.map(Limit::key))
+        .map(move |key| named(key).expect("clap has checked the key"))
+}
+
+fn part(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|part| (0.0..=1.0).contains(part)).ok_or("give a number from 0 to 1")
 }
 
 fn show(sizing: &Sizing) -> String {
@@ -70,13 +81,9 @@ fn show(sizing: &Sizing) -> String {
 impl SizeReorder {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let scenario = self.flags.over(self.input.as_deref(), common)?.only()?;
-        scenario.validate()?;
-        let sizing = Sizing::search(
-            &scenario,
-            &Network::new(&scenario)?,
-            (&self.vary, self.keep),
-            &|stage| terminal.progress(stage),
-        )?;
+        let network = Network::new(&scenario)?;
+        let progress = |stage: &str| terminal.progress(stage);
+        let sizing = Sizing::search(&scenario, &network, self.vary, self.keep, &progress)?;
         Ok(terminal.answer(&sizing, sizing.warnings.clone(), false, || show(&sizing)))
     }
 }

@@ -8,7 +8,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 use hopweave_load::Folder;
 use hopweave_model::{Diagnostic, as_text};
 use hopweave_report::Report;
-use hopweave_studies::STUDIES;
+use hopweave_studies::{STUDIES, StudyOptions};
 use hopweave_web::{write_chart, write_study};
 
 use crate::table::{Table, paragraph};
@@ -16,7 +16,7 @@ use crate::terminal::{Answer, Terminal};
 
 #[derive(Args)]
 pub struct Study {
-    #[arg(ignore_case = true, value_parser = PossibleValuesParser::new(STUDIES.iter().map(|study| PossibleValue::new(study.0).help(study.1))))]
+    #[arg(ignore_case = true, value_parser = names())]
     name: String,
     /// Fewer cases, seeds and packets, for a rough answer in seconds
     #[arg(long)]
@@ -24,6 +24,10 @@ pub struct Study {
     /// The folder for report.html, results.json and the plots
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+}
+
+fn names() -> PossibleValuesParser {
+    STUDIES.iter().map(|study| PossibleValue::new(study.name).help(study.question)).into()
 }
 
 /// Writes the page and each plot.
@@ -53,9 +57,9 @@ pub fn show_report(report: &Report, folder: Option<&Path>) -> String {
             format!("{}{heading}", if is_text(column) { "" } else { ">" })
         }));
         let mut table = Table::new(&Vec::from_iter(headings.iter().map(String::as_str)));
-        rows.iter().for_each(|row| {
-            table.row(&Vec::from_iter(row.iter().map(|cell| cell as &dyn Display)))
-        });
+        for row in &rows {
+            table.row(&Vec::from_iter(row.iter().map(|cell| cell as &dyn Display)));
+        }
         text += &format!("\n{}:\n{table}", topic.title);
     }
     text.extend(folder.map(|folder| {
@@ -66,13 +70,12 @@ pub fn show_report(report: &Report, folder: Option<&Path>) -> String {
 
 impl Study {
     pub fn run(self, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let (name, _, run) = STUDIES
-            .iter()
-            .find(|study| study.0.eq_ignore_ascii_case(&self.name))
-            .expect("clap has checked it");
+        let study = STUDIES.iter().find(|study| study.name.eq_ignore_ascii_case(&self.name));
+        let study = study.expect("clap has checked the name");
+        let options = StudyOptions { is_quick: self.quick, seed: 1 };
         let mut folder = Folder::prepare_for(&self.out, "results.json", &["plan.json"])?;
-        let report = run(self.quick, &|stage| terminal.progress(stage))?;
-        write_report(&mut folder, &format!("study {name}"), &report, None)?;
+        let report = (study.run)(options, &|stage| terminal.progress(stage))?;
+        write_report(&mut folder, &format!("study {}", study.name), &report, None)?;
         folder.write("results.json", |out| Ok(serde_json::to_writer_pretty(out, &report)?))?;
         folder.commit()?;
         Ok(terminal.answer(&report, Vec::new(), false, || show_report(&report, Some(&self.out))))

@@ -59,25 +59,21 @@ impl SweepTask {
 fn write(results: &Results, out: &std::path::Path) -> Result<Vec<String>, Diagnostic> {
     let mut folder = Folder::prepare(out)?;
     let charts = results.charts();
-    charts.iter().try_for_each(|chart| {
-        folder.write(&format!("{}.svg", chart.name), |out| write_chart(chart, out))
-    })?;
+    for chart in &charts {
+        folder.write(&format!("{}.svg", chart.name), |out| write_chart(chart, out))?;
+    }
     folder.write("results.csv", |out| results.write_csv(out))?;
     folder.write("results.json", |out| Ok(serde_json::to_writer_pretty(out, results)?))?;
     let names = folder.names().to_vec();
-    folder
-        .commit_in_place_of(
-            ["throughput.svg", "latency.svg", "completion.svg"].map(str::to_owned).into_iter(),
-        )
-        .map(|()| names)
+    let plots = ["throughput.svg", "latency.svg", "completion.svg"];
+    folder.commit_in_place_of(plots.map(str::to_owned).into_iter())?;
+    Ok(names)
 }
 
 impl Sweep {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let sweep = hopweave_experiment::Sweep::new(
-            &self.flags.over(Some(&self.scenario), common)?,
-            &self.out,
-        )?;
+        let experiment = self.flags.over(Some(&self.scenario), common)?;
+        let sweep = hopweave_experiment::Sweep::new(&experiment, &self.out)?;
         let size = sweep.size();
         let kept = sweep.size() - sweep.left();
         let next_plot = Mutex::new(Instant::now() + Duration::from_secs(1));
@@ -95,11 +91,8 @@ impl Sweep {
         };
         let ran = if self.slurm {
             let program = std::env::current_exe().map_err(|error| {
-                Diagnostic::error(
-                    "sweep::slurm",
-                    format!("cannot find this program: {error}"),
-                    "run it by its full path",
-                )
+                let message = format!("cannot find this program: {error}");
+                Diagnostic::error("sweep::slurm", message, "run it by its full path")
             })?;
             sweep
                 .run_on(&Slurm { program, options: &self.sbatch, retries: self.retries }, &progress)
@@ -120,11 +113,8 @@ impl Sweep {
             let [message, help] =
                 ["message", "help"].map(|key| warning[key].as_str().unwrap_or_default());
             if warnings.len() < show::SHOWN && warnings.iter().all(|known| known.help != help) {
-                warnings.push(Diagnostic::warning(
-                    "sweep::point",
-                    format!("at some point, {message}"),
-                    help,
-                ));
+                let message = format!("at some point, {message}");
+                warnings.push(Diagnostic::warning("sweep::point", message, help));
             }
         }
         let is_broken = results

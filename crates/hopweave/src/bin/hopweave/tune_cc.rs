@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hopweave_experiment::Network;
 use hopweave_load::Folder;
 use hopweave_model::Diagnostic;
@@ -20,13 +21,18 @@ pub struct TuneCc {
     #[arg(value_name = "FABRIC|SCENARIO.toml", required_unless_present = "plan", help = INPUT)]
     input: Option<PathBuf>,
     /// What to raise: fair, the geometric mean of the flows' rates, or throughput
-    #[arg(long, default_value = "fair", value_parser = ["fair", "throughput"])]
-    objective: String,
+    #[arg(long, default_value = "fair")]
+    #[arg(value_parser = PossibleValuesParser::new(["fair", "throughput"]).map(objective))]
+    objective: Objective,
     /// The folder for opensm.conf, report.html and the plots [default: write nothing]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
     flags: ScenarioFlags,
+}
+
+fn objective(name: String) -> Objective {
+    if name == "fair" { Objective::Fair } else { Objective::Throughput }
 }
 
 fn report(tuned: &TunedCongestion) -> Report {
@@ -39,8 +45,13 @@ fn report(tuned: &TunedCongestion) -> Report {
                   it off."
             .into(),
     };
-    let rows = [("off", &tuned.off), ("defaults", &tuned.defaults), ("tuned", &tuned.tuned)].map(|(name, own)| {
-        json!({ "control": name, "score": own.score, "score_ci95": own.score_ci95, "accepted_load": own.accepted_load, "slowest_flow": own.slowest_rate, "latency_ns": own.latency_ns })
+    let rows = [("off", &tuned.off), ("defaults", &tuned.defaults), ("tuned", &tuned.tuned)];
+    let rows = rows.map(|(name, own)| {
+        json!({
+            "control": name, "score": own.score, "score_ci95": own.score_ci95,
+            "accepted_load": own.accepted_load, "slowest_flow": own.slowest_rate,
+            "latency_ns": own.latency_ns,
+        })
     });
     let settings = tuned.settings.iter().map(|(key, value)| json!({ "key": key, "value": value }));
     let topics = vec![
@@ -66,18 +77,14 @@ fn report(tuned: &TunedCongestion) -> Report {
 impl TuneCc {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let scenario = self.flags.over(self.input.as_deref(), common)?.only()?;
-        scenario.validate()?;
         let folder = self
             .out
             .as_deref()
             .map(|out| Folder::prepare_for(out, "congestion.json", &["opensm.conf", "report.html"]))
             .transpose()?;
-        let objective =
-            if self.objective == "fair" { Objective::Fair } else { Objective::Throughput };
-        let tuned =
-            TunedCongestion::search(&scenario, &Network::new(&scenario)?, objective, &|stage| {
-                terminal.progress(stage)
-            })?;
+        let network = Network::new(&scenario)?;
+        let progress = |stage: &str| terminal.progress(stage);
+        let tuned = TunedCongestion::search(&scenario, &network, self.objective, &progress)?;
         let report = report(&tuned);
         let mut closing = "";
         if let Some(mut folder) = folder {

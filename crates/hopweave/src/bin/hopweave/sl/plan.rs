@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use hopweave_experiment::Network;
 use hopweave_model::{Diagnostic, as_text, listed};
+use hopweave_route::policy_named;
 use hopweave_tune::{LanePlan, PolicyScore, rank_policies};
 use serde::Serialize;
 
@@ -13,21 +14,20 @@ use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
 use crate::{Common, show};
 
+const POLICY: &str = "An SL policy; or `all`, to rank them on the traffic and plan the best";
+
 #[derive(Args)]
-#[command(mut_arg("sl-policy", |flag| flag.help("An SL policy; or `all`, to rank them on the traffic and plan the best")))]
+#[command(mut_arg("sl-policy", |flag| flag.help(POLICY)))]
 pub struct Plan {
     #[arg(value_name = "FABRIC|SCENARIO.toml", required_unless_present = "plan", help = INPUT)]
     input: Option<PathBuf>,
     /// Classes of traffic with their shares and priorities, in TOML
-    #[arg(
-        long,
-        value_name = "FILE",
-        required_unless_present = "sl-policy",
-        conflicts_with = "sl-policy"
-    )]
+    #[arg(long, value_name = "FILE")]
+    #[arg(required_unless_present = "sl-policy", conflicts_with = "sl-policy")]
     classes: Option<PathBuf>,
     /// The entries of the ports' arbitration tables: VLArbLowCap in smpquery portinfo
-    #[arg(long, default_value_t = 8, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
+    #[arg(long, default_value_t = 8, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
     entries: u8,
     /// The folder for opensm.conf and qos-policy.conf [default: write nothing]
     #[arg(long, value_name = "DIR")]
@@ -59,14 +59,9 @@ fn ranking(scores: &[PolicyScore]) -> String {
             &cell(own.completion_ns, 0),
         ]);
     }
-    format!(
-        "{table}\n{}\n",
-        paragraph(
-            "",
-            "The score is the geometric mean of the flows' rates, or for applications the runs in \
-             a second. Within 1%, the simpler policy stands first."
-        )
-    )
+    let note = "The score is the geometric mean of the flows' rates, or for applications the runs \
+                in a second. Within 1%, the simpler policy stands first.";
+    format!("{table}\n{}\n", paragraph("", note))
 }
 
 impl Plan {
@@ -75,23 +70,18 @@ impl Plan {
             *key == "sl-policy" && name.eq_ignore_ascii_case("all")
         };
         let ranks = self.flags.0.extract_if(.., is_all).count() > 0;
-        let mut experiment = self.flags.over(self.input.as_deref(), common)?;
+        let experiment = self.flags.over(self.input.as_deref(), common)?;
         let folder = self.out.as_deref().map(LanePlan::prepare).transpose()?;
         let mut scores = Vec::new();
-        let given = experiment.clone().only()?;
-        let mut network = Network::new(&given)?;
-        let fewer_vls = LanePlan::fewer_vls(&given, &network)?;
-        if let Some(vls) = fewer_vls {
-            experiment.set("vls", &vls.to_string());
-        }
+        let mut scenario = experiment.only()?;
+        let mut network = Network::new(&scenario)?;
+        let fewer_vls = LanePlan::fewer_vls(&scenario, &network)?;
+        scenario.vls = fewer_vls.or(scenario.vls);
         if ranks {
             terminal.progress("simulating every policy");
-            scores = rank_policies(&experiment.clone().only()?)?;
+            scores = rank_policies(&scenario)?;
+            scenario = scenario.sl_policy(policy_named(&scores[0].policy)?);
         }
-        if let Some(best) = scores.first() {
-            experiment.set("sl-policy", &best.policy);
-        }
-        let scenario = experiment.only()?;
         if ranks || fewer_vls.is_some() {
             network = Network::new(&scenario)?;
         }
