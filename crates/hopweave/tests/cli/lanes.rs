@@ -43,6 +43,15 @@ fn the_study_of_lanes_meets_theory_and_its_controls_gain_nothing() {
 }
 
 #[test]
+fn a_study_follows_its_seed() {
+    let desk = Desk::new();
+    let [usual, first, other] = ["", "--seed 1", "--seed 7"]
+        .map(|seed| desk.json(&format!("study lanes --quick --out out {seed}"), 0));
+    assert!(usual == first, "the default seed is 1");
+    assert!(usual["topics"][2] != other["topics"][2], "another seed places the hosts anew");
+}
+
+#[test]
 fn each_policy_gives_the_sls_of_its_formula() {
     // Ranks 0 to 13, 0 to 6, 5 to 2 and 9 to 13, of 16 hosts on four leaves.
     let flows = "sim tree:k=4,n=2 --vls 4 --duration 50us --traffic \
@@ -155,10 +164,8 @@ fn a_job_learns_its_lane_its_share_and_that_its_sl_is_dropped() {
     );
     let dump = "--sl2vl data/opensm/torus-2qos/opensm-sl2vl.dump --fabric \
                 data/opensm/torus-2qos/ibnetdiscover.txt";
-    assert_eq!(
-        desk.json(&format!("sl check --env data/cases/12-sl.job.env {dump}"), 0)["uses"][0]["dropped"],
-        false
-    );
+    let check = desk.json(&format!("sl check --env data/cases/12-sl.job.env {dump}"), 0);
+    assert_eq!(check["uses"][0]["dropped"], false);
 }
 
 #[test]

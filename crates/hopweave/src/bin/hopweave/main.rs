@@ -176,7 +176,7 @@ fn run(Cli { command, common }: Cli, terminal: &Terminal) -> Result<Answer, Diag
         Command::TuneCc(command) => command.run(&common, terminal),
         Command::SizeReorder(command) => command.run(&common, terminal),
         Command::Design(command) => command.run(&common, terminal),
-        Command::Study(command) => command.run(terminal),
+        Command::Study(command) => command.run(&common, terminal),
         Command::Watch(command) => command.run(&common, terminal),
         Command::Agent(command) => command.run(terminal),
         Command::Lab(command) => command.run(&common, terminal),

@@ -11,6 +11,7 @@ use hopweave_report::Report;
 use hopweave_studies::{STUDIES, StudyOptions};
 use hopweave_web::{write_chart, write_study};
 
+use crate::Common;
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
 
@@ -69,10 +70,10 @@ pub fn show_report(report: &Report, folder: Option<&Path>) -> String {
 }
 
 impl Study {
-    pub fn run(self, terminal: &Terminal) -> Result<Answer, Diagnostic> {
+    pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let study = STUDIES.iter().find(|study| study.name.eq_ignore_ascii_case(&self.name));
         let study = study.expect("clap has checked the name");
-        let options = StudyOptions { is_quick: self.quick, seed: 1 };
+        let options = StudyOptions { is_quick: self.quick, seed: common.seed.unwrap_or(1) };
         let mut folder = Folder::prepare_for(&self.out, "results.json", &["plan.json"])?;
         let report = (study.run)(options, &|stage| terminal.progress(stage))?;
         write_report(&mut folder, &format!("study {}", study.name), &report, None)?;
