@@ -51,7 +51,7 @@ pub use levels::Levels;
 pub use lids::{Lids, PortLid};
 pub use machines::{Machine, Machines};
 pub use multicast::Multicast;
-pub use names::{Directory, as_text, most_common, natural_order};
+pub use names::{Directory, NameIndex, as_text, most_common, natural_order};
 pub use part::Part;
 pub use paths::{Paths, Seat};
 pub use quantity::parse_bytes;

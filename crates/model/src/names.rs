@@ -35,8 +35,8 @@ pub fn natural_order(a: &str, b: &str) -> Ordering {
 /// Replaces the characters that move a cursor, end a line or reverse the text around them.
 pub fn as_text(text: &str) -> Cow<'_, str> {
     let is_active = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        let is_layout = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        c.is_control() || is_layout || matches!(c, '\u{fffe}' | '\u{ffff}')
     };
     if text.contains(is_active) { text.replace(is_active, "\u{fffd}").into() } else { text.into() }
 }
@@ -50,45 +50,69 @@ pub fn most_common<T: Ord + Hash + Copy>(values: impl IntoIterator<Item = T>) ->
     counts.into_iter().max_by_key(|&(value, count)| (count, value)).map(|(value, _)| value)
 }
 
-/// Finds endpoints by what users call them, in any letter case.
-pub struct Directory<'a> {
-    fabric: &'a Fabric,
-    /// Whole descriptions, then the short names within them, which count only if none matches.
-    names: [FxHashMap<String, Vec<EndpointId>>; 2],
+/// Endpoints by name, in any letter case and spacing, or else by GUID. Every search for a host
+/// goes through one of these.
+#[derive(Debug, Default)]
+pub struct NameIndex {
+    names: FxHashMap<String, Vec<EndpointId>>,
     guids: FxHashMap<Guid, Vec<EndpointId>>,
 }
 
-pub(crate) fn folded(name: &str) -> String {
+fn folded(name: &str) -> String {
     name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
-impl<'a> Directory<'a> {
-    /// Indexes these endpoints by description, host or switch name, and port or node GUID.
-    pub fn new(fabric: &'a Fabric, endpoints: impl Iterator<Item = EndpointId> + Clone) -> Self {
-        let mut directory = Self { fabric, names: Default::default(), guids: FxHashMap::default() };
-        let add = |list: &mut Vec<EndpointId>, endpoint| {
-            if list.last() != Some(&endpoint) {
-                list.push(endpoint);
+impl NameIndex {
+    /// Gives an endpoint these names, which others may share.
+    pub fn add(&mut self, endpoint: EndpointId, names: &[&str]) {
+        for name in names {
+            let bearers = self.names.entry(folded(name)).or_default();
+            if bearers.last() != Some(&endpoint) {
+                bearers.push(endpoint);
             }
-        };
-        for endpoint in endpoints.clone() {
-            let node = fabric.owner(fabric.endpoint(endpoint).port);
-            for name in [&node.name, &fabric.endpoint_name(endpoint)] {
-                add(directory.names[0].entry(folded(name)).or_default(), endpoint);
-            }
-            add(directory.names[1].entry(folded(node.short_name())).or_default(), endpoint);
-            add(directory.guids.entry(node.guid).or_default(), endpoint);
         }
-        // Where an adapter shares its GUID with its first port, the GUID means that port.
-        directory.guids.extend(endpoints.map(|end| (fabric.endpoint(end).guid, vec![end])));
-        directory
+    }
+
+    /// Lets a GUID mean this port alone.
+    pub(crate) fn set_port_guid(&mut self, endpoint: EndpointId, guid: Guid) {
+        self.guids.insert(guid, vec![endpoint]);
     }
 
     /// Every endpoint that goes by this name.
     pub fn matches(&self, name: &str) -> &[EndpointId] {
         let key = folded(name);
-        let by_name = self.names.iter().find_map(|names| names.get(&key));
-        by_name.or_else(|| self.guids.get(&Guid::parse(&key)?)).map_or(&[], Vec::as_slice)
+        let by_guid = || self.guids.get(&Guid::parse(&key)?);
+        self.names.get(&key).or_else(by_guid).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// Finds the endpoints of a fabric by what users call them.
+pub struct Directory<'a> {
+    fabric: &'a Fabric,
+    index: NameIndex,
+}
+
+impl<'a> Directory<'a> {
+    /// Indexes these endpoints by description, host or switch name, and port or node GUID.
+    pub fn new(fabric: &'a Fabric, endpoints: impl Iterator<Item = EndpointId> + Clone) -> Self {
+        let mut index = NameIndex::default();
+        let mut whole = NameIndex::default();
+        for endpoint in endpoints.clone() {
+            let node = fabric.owner(fabric.endpoint(endpoint).port);
+            whole.add(endpoint, &[&node.name, &fabric.endpoint_name(endpoint)]);
+            index.add(endpoint, &[node.short_name()]);
+            index.guids.entry(node.guid).or_default().push(endpoint);
+        }
+        // A whole description hides the same name where that is only a part of others.
+        index.names.extend(whole.names);
+        // Where an adapter shares its GUID with its first port, the GUID means that port.
+        endpoints.for_each(|end| index.set_port_guid(end, fabric.endpoint(end).guid));
+        Self { fabric, index }
+    }
+
+    /// Every endpoint that goes by this name.
+    pub fn matches(&self, name: &str) -> &[EndpointId] {
+        self.index.matches(name)
     }
 
     /// The one endpoint of this name. `what` is the kind that was indexed, such as "host".
@@ -97,32 +121,26 @@ impl<'a> Directory<'a> {
             [only] => Ok(*only),
             [] => {
                 let key = folded(name);
-                let known = self.names.iter().flat_map(|names| names.keys());
-                let near = known
-                    .filter(|known| known.len().abs_diff(key.len()) <= 2)
-                    .map(|known| (strsim::damerau_levenshtein(known, &key), known));
-                let guess = near
-                    .min()
-                    .filter(|&(edits, _)| edits <= 2)
-                    .map(|(_, known)| format!("; the nearest is \"{known}\""));
-                let help = "give a node description, a host name or a port GUID as the fabric's \
-                            file has it";
-                Err(Diagnostic::error(
-                    "name::unknown",
-                    format!("the fabric has no {what} \"{name}\""),
-                    help.to_owned() + &guess.unwrap_or_default(),
-                ))
+                let near = self.index.names.keys().filter(|k| k.len().abs_diff(key.len()) <= 2);
+                let near = near.map(|known| (strsim::damerau_levenshtein(known, &key), known));
+                let mut help = String::from(
+                    "give a node description, a host name or a port GUID as the fabric's file has \
+                     it",
+                );
+                if let Some((..=2, known)) = near.min() {
+                    help += &format!("; the nearest is \"{known}\"");
+                }
+                let message = format!("the fabric has no {what} \"{name}\"");
+                Err(Diagnostic::error("name::unknown", message, help))
             }
             several => {
                 let choices = several.iter().map(|&endpoint| {
                     let guid = self.fabric.endpoint(endpoint).guid;
                     format!("\"{}\" ({guid})", self.fabric.endpoint_name(endpoint))
                 });
-                Err(Diagnostic::error(
-                    "name::ambiguous",
-                    format!("\"{name}\" names {} ports", several.len()),
-                    format!("choose one by description or GUID: {}", listed(choices, 4)),
-                ))
+                let message = format!("\"{name}\" names {} ports", several.len());
+                let help = format!("choose one by description or GUID: {}", listed(choices, 4));
+                Err(Diagnostic::error("name::ambiguous", message, help))
             }
         }
     }

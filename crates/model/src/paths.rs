@@ -1,10 +1,8 @@
 //! The hosts and the routes between them, small enough to load as a job starts.
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::names::folded;
-use crate::{EndpointId, Fabric, Far, Graph, Levels, Lfts};
+use crate::{EndpointId, Fabric, Far, Graph, Guid, Levels, Lfts, NameIndex};
 
 const NONE: u32 = u32::MAX;
 
@@ -12,13 +10,13 @@ const NONE: u32 = u32::MAX;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Seat {
-    /// Its node description.
+    /// The node description.
     pub name: String,
-    /// Its host name.
+    /// The host name.
     pub machine: String,
-    /// Its port GUID.
+    /// The port GUID.
     pub guid: u64,
-    /// Its place among all hosts, with those of a switch together, and those of a pod.
+    /// The place among all hosts, in an order that keeps each switch and each pod together.
     pub rank: u32,
     /// The place of its switch in that order, among those with hosts.
     pub leaf: u32,
@@ -40,7 +38,7 @@ pub struct Paths {
 }
 
 impl Paths {
-    /// Those of these tables.
+    /// The routes of these tables.
     pub fn new(fabric: &Fabric, lfts: &Lfts) -> Self {
         let graph = Graph::new(fabric);
         let hosts = fabric.hosts_by_switch();
@@ -50,25 +48,20 @@ impl Paths {
         for host in fabric.hosts() {
             let machine = fabric.node(fabric.node_of(host)).short_name().to_owned();
             let guid = fabric.endpoint(host).guid.0;
-            paths.seats.push(Seat {
-                name: fabric.endpoint_name(host),
-                machine,
-                guid,
-                rank: 0,
-                leaf: 0,
-                switch: NONE,
-            });
+            let name = fabric.endpoint_name(host);
+            paths.seats.push(Seat { name, machine, guid, rank: 0, leaf: 0, switch: NONE });
             paths.table.extend_from_slice(lfts.column(host.into()));
         }
         let leaves = order.iter().filter(|switch| !hosts[switch.index()].is_empty()).zip(0..);
-        for ((host, switch, leaf), rank) in leaves
-            .flat_map(|(switch, leaf)| {
-                hosts[switch.index()].iter().map(move |host| (host, switch, leaf))
-            })
-            .zip(0..)
-        {
-            let seat = &mut paths.seats[host.index()];
-            (seat.rank, seat.leaf, seat.switch) = (rank, leaf, switch.index() as u32);
+        let mut rank = 0;
+        for (switch, leaf) in leaves {
+            for host in &hosts[switch.index()] {
+                let seat = &mut paths.seats[host.index()];
+                seat.rank = rank;
+                seat.leaf = leaf;
+                seat.switch = switch.index() as u32;
+                rank += 1;
+            }
         }
         for switch in fabric.switches() {
             paths.port_zero.push(paths.next.len() as u32);
@@ -81,7 +74,7 @@ impl Paths {
         paths
     }
 
-    /// By host.
+    /// The seats, by host.
     pub fn seats(&self) -> &[Seat] {
         &self.seats
     }
@@ -108,24 +101,11 @@ impl Paths {
 
     /// Finds ports by description, host name or port GUID, in any letter case.
     pub fn finder(&self) -> impl Fn(&str) -> Vec<EndpointId> + Send + Sync + use<> {
-        let mut names = FxHashMap::<_, Vec<_>>::default();
-        let mut guids = FxHashMap::default();
+        let mut index = NameIndex::default();
         for (seat, host) in self.seats.iter().zip(EndpointId::range(0..self.seats.len())) {
-            guids.insert(seat.guid, host);
-            for name in [&seat.name]
-                .into_iter()
-                .chain(Some(&seat.machine).filter(|&machine| *machine != seat.name))
-            {
-                names.entry(folded(name)).or_default().push(host);
-            }
+            index.add(host, &[&seat.name, &seat.machine]);
+            index.set_port_guid(host, Guid(seat.guid));
         }
-        move |name| {
-            let by_guid = || {
-                Vec::from_iter(
-                    crate::Guid::parse(name.trim()).and_then(|guid| guids.get(&guid.0).copied()),
-                )
-            };
-            names.get(&folded(name)).cloned().unwrap_or_else(by_guid)
-        }
+        move |name| index.matches(name).to_vec()
     }
 }

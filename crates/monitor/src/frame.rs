@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hopweave_model::{
-    Counter, Diagnostic, EndpointId, Fabric, Guid, Lfts, Lids, PortId, PortKey, PortSample,
-    Reading, Sample,
+    Counter, Diagnostic, EndpointId, Fabric, Guid, Lfts, Lids, NameIndex, PortId, PortKey,
+    PortSample, Reading, Sample,
 };
 use rustc_hash::FxHashMap;
 
@@ -17,23 +17,19 @@ pub struct Topology {
     /// The LIDs.
     pub lids: Lids,
     by_guid: FxHashMap<Guid, EndpointId>,
-    /// In lower case, by host name, and by `host/device`.
-    by_name: FxHashMap<String, Vec<EndpointId>>,
+    /// Ports by host name, and by `host/device`.
+    by_name: NameIndex,
 }
 
 impl Topology {
-    /// Indexes it.
+    /// Indexes the cabling.
     pub fn new(fabric: Fabric, lids: Lids) -> Arc<Self> {
-        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        let mut by_name = NameIndex::default();
         for host in fabric.hosts() {
-            let name = fabric.node(fabric.node_of(host)).name.to_lowercase();
-            let mut words = name.split_whitespace();
+            let mut words = fabric.node(fabric.node_of(host)).name.split_whitespace();
             let machine = words.next().unwrap_or_default().split('.').next().unwrap_or_default();
-            for key in
-                [machine.to_owned(), format!("{machine}/{}", words.next().unwrap_or_default())]
-            {
-                by_name.entry(key).or_default().push(host);
-            }
+            let device = words.next().unwrap_or_default();
+            by_name.add(host, &[machine, &format!("{machine}/{device}")]);
         }
         Arc::new(Self { by_guid: fabric.by_guid(), fabric, lids, by_name })
     }
@@ -42,12 +38,8 @@ impl Topology {
     /// not count.
     pub fn hosts(&self, name: &str) -> &[EndpointId] {
         let (machine, device) = name.split_at(name.find('/').unwrap_or(name.len()));
-        self.by_name
-            .get(
-                &format!("{}{device}", machine.split(['.', ':']).next().unwrap_or_default())
-                    .to_lowercase(),
-            )
-            .map_or(&[], Vec::as_slice)
+        let machine = machine.split(['.', ':']).next().unwrap_or_default();
+        self.by_name.matches(&format!("{machine}{device}"))
     }
 
     /// A port, by its node's or its own GUID or by `host/device`, and its number.
@@ -67,7 +59,7 @@ impl Topology {
         self.fabric.port_at(self.fabric.node_of(*self.by_guid.get(&guid)?), number)
     }
 
-    /// Those that have a cable.
+    /// The ports that have a cable.
     pub fn cabled(&self) -> impl Iterator<Item = PortId> + Clone {
         self.fabric.ports().filter(|&port| self.fabric.port(port).peer.is_some())
     }
@@ -97,7 +89,7 @@ impl Readings {
         })
     }
 
-    /// Adds or replaces one.
+    /// Adds or replaces a reading.
     #[inline]
     pub fn set(&mut self, counter: Counter, reading: Reading) {
         self.values[counter.index()] = reading.value;
@@ -110,7 +102,7 @@ impl Readings {
         self.saturated != 0
     }
 
-    /// Those that were read.
+    /// The counters that were read.
     pub fn all(&self) -> impl Iterator<Item = (Counter, Reading)> {
         Counter::all().filter_map(|counter| Some((counter, self.get(counter)?)))
     }
@@ -136,26 +128,16 @@ impl Frame {
         Self { ports: vec![Readings::default(); topology.fabric.ports().len()], ..Self::default() }
     }
 
-    /// Its counters, as a file would give them.
+    /// The counters, as a file would give them.
     pub fn sample(&self, topology: &Topology) -> Sample {
-        let port = |port: PortId| {
+        let mut sample = Sample::default();
+        for port in topology.cabled().filter(|port| self.ports[port.index()].time > 0.0) {
             let (guid, number) = topology.key(port);
-            (
-                PortKey::Guid(guid, number),
-                PortSample {
-                    counters: self.ports[port.index()].all().collect(),
-                    ..PortSample::default()
-                },
-            )
-        };
-        Sample {
-            ports: topology
-                .cabled()
-                .filter(|port| self.ports[port.index()].time > 0.0)
-                .map(port)
-                .collect(),
-            omits_zeros: false,
+            let counters = self.ports[port.index()].all().collect();
+            let read = PortSample { counters, ..PortSample::default() };
+            sample.ports.insert(PortKey::Guid(guid, number), read);
         }
+        sample
     }
 }
 

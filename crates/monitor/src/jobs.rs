@@ -61,11 +61,8 @@ impl JobList {
         };
         let text = text.unwrap_or_else(|why| {
             let message = format!("the jobs are not known: {why}");
-            warnings.push(Diagnostic::warning(
-                "jobs::unknown",
-                message,
-                "findings then name only hosts; see --jobs",
-            ));
+            let help = "findings then name only hosts; see --jobs";
+            warnings.push(Diagnostic::warning("jobs::unknown", message, help));
             String::new()
         });
         let mut jobs = Vec::new();
