@@ -10,7 +10,7 @@ use crate::run::Desk;
 use crate::serving::Serving;
 
 #[test]
-fn every_command_flag_key_and_metric_is_still_there() {
+fn all_that_the_help_and_the_manual_show_is_still_there() {
     let desk = Desk::new();
     let mut found = BTreeSet::new();
     let flags = |help: &str| {
