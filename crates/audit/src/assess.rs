@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use hopweave_flow::{
-    Bound, CollectiveRate, Forwarding, collective_rates, lower_bound, permutation_rate, rates,
+    Bound, CollectiveRate, Forwarding, Ranking, collective_rates, lower_bound, permutation_rate,
+    rates,
 };
 use hopweave_load::{Installed, Loaded, Workload, top_lid_unknown};
 use hopweave_model::{
     Adaptivity, Classes, Diagnostic, Fabric, Graph, Guid, Lid, PathSls, Routing, Sl, Stop, counted,
 };
-use hopweave_report::LinkReport;
+use hopweave_report::{Figure, FigureKind, LinkReport, SimulatedTraffic};
 use hopweave_verify::{Channel, Faults, check, check_with};
 use serde::Serialize;
 
@@ -43,15 +44,15 @@ pub struct StopReport {
     pub switch: Option<String>,
     /// The switch's GUID.
     pub guid: Option<Guid>,
-    /// Why.
+    /// The reason for the stop.
     pub reason: Stop,
-    /// How many pairs.
+    /// The number of pairs.
     pub pairs: u64,
-    /// The sender of one of them.
+    /// The sender of one such pair.
     pub source: String,
-    /// The receiver of that one.
+    /// The receiver of that pair.
     pub destination: String,
-    /// Which of the receiver's LIDs, counted from its base LID.
+    /// The receiver's LID, counted from its base LID.
     pub lid_offset: usize,
     /// The LID, where it is that of a virtual port on the receiver.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,11 +63,8 @@ impl fmt::Display for StopReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { reason, source, destination, lid_offset, .. } = self;
         let at = self.switch.as_deref().unwrap_or("the sender");
-        write!(
-            f,
-            "{} at {at} ({reason}), such as {source} to {destination}",
-            counted(self.pairs, "pair")
-        )?;
+        let pairs = counted(self.pairs, "pair");
+        write!(f, "{pairs} at {at} ({reason}), such as {source} to {destination}")?;
         match self.virtual_lid {
             Some(lid) => write!(f, " on LID {lid}"),
             None if *lid_offset > 0 => write!(f, " on base LID + {lid_offset}"),
@@ -96,7 +94,7 @@ fn named_cycle(fabric: &Fabric, cycle: Option<&[Channel]>) -> Vec<LinkReport> {
 /// The proof of multicast together with unicast.
 #[derive(Clone, Debug, Serialize)]
 pub struct MulticastReport {
-    /// Whether it was made: tables were given, and unicast alone has no loop.
+    /// Whether the proof was made: tables were given, and unicast alone has no loop.
     pub checked: bool,
     /// The groups in those tables.
     pub groups: usize,
@@ -137,9 +135,13 @@ impl FaultReport {
 
     /// The faults in a phrase, such as `12 undelivered pairs and a credit loop`.
     pub fn phrase(&self) -> String {
-        let lost = (self.undelivered > 0).then(|| counted(self.undelivered, "undelivered pair"));
-        let parts = lost.into_iter().chain(self.credit_loop.then(|| "a credit loop".to_owned()));
-        parts.collect::<Vec<_>>().join(" and ")
+        let lost = counted(self.undelivered, "undelivered pair");
+        match (self.undelivered, self.credit_loop) {
+            (0, false) => String::new(),
+            (0, true) => "a credit loop".into(),
+            (_, false) => lost,
+            (_, true) => lost + " and a credit loop",
+        }
     }
 }
 
@@ -150,9 +152,9 @@ pub struct FlowReport {
     pub source: String,
     /// The receiver.
     pub destination: String,
-    /// Its max-min fair rate.
+    /// The flow's max-min fair rate.
     pub gbps: f64,
-    /// The part of its demand that this is.
+    /// That rate as a part of the demand.
     pub rate: f64,
     /// The full link that holds it back.
     pub bottleneck: Option<LinkReport>,
@@ -183,9 +185,9 @@ impl TrafficReport {
 /// What one kind of traffic gets, as fractions of what it asks for.
 #[derive(Clone, Debug, Serialize)]
 pub struct Prediction {
-    /// `uniform`, `permutation` or `given`.
-    pub traffic: &'static str,
-    /// Over all flows.
+    /// The kind of traffic.
+    pub traffic: SimulatedTraffic,
+    /// The mean over all flows.
     pub mean_rate: f64,
     /// The time measured.
     pub duration_ns: f64,
@@ -202,9 +204,9 @@ pub struct Assessment {
     pub missing: Vec<Diagnostic>,
     /// Ordered pairs of host ports.
     pub pairs: u64,
-    /// Those whose routes the dump leaves out.
+    /// Pairs whose routes the dump leaves out.
     pub unknown_pairs: u64,
-    /// Those that share no partition, and so cannot talk whatever the tables hold.
+    /// Pairs that share no partition, and so cannot talk whatever the tables hold.
     pub partitioned_pairs: u64,
     /// Faults of the paths between hosts.
     #[serde(flatten)]
@@ -218,13 +220,13 @@ pub struct Assessment {
     pub lower_bound: Bound,
     /// Links between switches on an average route.
     pub mean_hops: f64,
-    /// The VLs that it needs.
+    /// The VLs that the routing needs.
     pub vls: usize,
     /// Faults that arise only with paths to or from switches and SHARP nodes.
     pub management: FaultReport,
     /// Faults that arise only with multicast.
     pub multicast: MulticastReport,
-    /// Whether it would have a credit loop if every path used SL 0, and none is known as it is.
+    /// Whether there would be a credit loop if every path used SL 0, and none is known as it is.
     pub needs_path_sls: bool,
     /// The mean max-min rate under random permutations, as a fraction of line rate.
     pub permutation_rate: f64,
@@ -254,18 +256,46 @@ impl Assessment {
 
     /// Faults that do not break traffic between hosts.
     pub fn warnings(&self) -> Vec<Diagnostic> {
-        let message =
-            format!("paths to or from switches and SHARP nodes have {}", self.management.phrase());
-        let help = "traffic between hosts is not affected; --json lists them under \"management\"";
-        let warning = Diagnostic::warning("check::management", message, help);
-        let multicast = self.multicast.credit_loop.then(|| {
+        let mut warnings = Vec::new();
+        if !self.management.is_safe() {
+            let faults = self.management.phrase();
+            let message = format!("paths to or from switches and SHARP nodes have {faults}");
+            let help =
+                "traffic between hosts is not affected; --json lists them under \"management\"";
+            warnings.push(Diagnostic::warning("check::management", message, help));
+        }
+        if self.multicast.credit_loop {
             let message = "multicast and unicast together have a credit loop";
             let help =
                 "it can close only under heavy multicast; --json lists it under \"multicast\"";
-            Diagnostic::warning("check::multicast", message, help)
-        });
-        (!self.management.is_safe()).then_some(warning).into_iter().chain(multicast).collect()
+            warnings.push(Diagnostic::warning("check::multicast", message, help));
+        }
+        warnings
     }
+}
+
+/// The figures of a routing. One fabric and workload always give the same order.
+pub fn figures(assessment: &Assessment) -> Vec<Figure> {
+    let mut figures = Vec::new();
+    let mut add = |kind, value| figures.push(Figure { kind, value });
+    add(FigureKind::MaxRoutes, assessment.max_routes as f64);
+    if let Some(traffic) = &assessment.traffic {
+        add(FigureKind::GivenMean, traffic.mean_rate);
+        add(FigureKind::GivenSlowest, traffic.slowest_rate);
+    }
+    if assessment.pairs > 0 {
+        add(FigureKind::Permutations, assessment.permutation_rate);
+    }
+    for collective in &assessment.collectives {
+        match collective.ranking {
+            Ranking::ByRail => add(FigureKind::CollectiveByRail(collective.name), collective.rate),
+            _ => add(FigureKind::Collective(collective.name), collective.rate),
+        }
+    }
+    for prediction in &assessment.simulated {
+        add(FigureKind::Simulated(prediction.traffic), prediction.mean_rate);
+    }
+    figures
 }
 
 /// Scores routings of one fabric alike.

@@ -35,9 +35,9 @@ pub struct End {
 /// A cable.
 #[derive(Clone, Debug, Serialize)]
 pub struct Cable {
-    /// Its ends.
+    /// The two ends.
     pub ends: [End; 2],
-    /// Its link type, where that is known.
+    /// The link type, where that is known.
     pub link: Option<LinkType>,
 }
 
@@ -50,9 +50,9 @@ impl std::fmt::Display for Cable {
 /// Something before and after.
 #[derive(Clone, Debug, Serialize)]
 pub struct Both<T> {
-    /// Before.
+    /// The earlier side.
     pub old: T,
-    /// After.
+    /// The later side.
     pub new: T,
 }
 
@@ -61,7 +61,7 @@ pub struct Both<T> {
 pub struct Device {
     /// The node description.
     pub node: String,
-    /// Its GUID.
+    /// The switch's GUID, or the port's.
     pub guid: Guid,
 }
 
@@ -98,18 +98,19 @@ fn cables(fabric: &Fabric, place: impl Fn(EndpointId, u8) -> Place) -> Vec<Cable
         let node = fabric.owner(port).name.clone();
         let guid = Some(fabric.port_guid(port));
         let text = fabric.port_name(port);
-        End {
-            node,
-            guid,
-            port: fabric.port(port).number.to_string(),
-            place: place(endpoint, number),
-            text,
-        }
+        let port = fabric.port(port).number.to_string();
+        End { node, guid, port, place: place(endpoint, number), text }
     };
-    fabric
-        .cables()
-        .map(|(a, b)| Cable { ends: [end(a), end(b)], link: Some(fabric.port(a).link) })
-        .collect()
+    let cable = |(a, b)| Cable { ends: [end(a), end(b)], link: Some(fabric.port(a).link) };
+    fabric.cables().map(cable).collect()
+}
+
+/// The port of a switch with this number, or an adapter's own port for number 0.
+fn port_of(fabric: &Fabric, end: EndpointId, number: u8) -> Option<PortId> {
+    match number {
+        0 => Some(fabric.endpoint(end).port),
+        _ => fabric.port_at(fabric.node_of(end), number),
+    }
 }
 
 /// By endpoint of `old`: the same one in `new`, by GUID, then by name, then by its neighbours.
@@ -140,39 +141,40 @@ fn counterparts(old: &Fabric, new: &Fabric) -> Vec<Option<EndpointId>> {
         if found[end.index()].is_some() {
             continue;
         }
-        let own = old
-            .ports_of(old.node_of(end))
-            .filter(|&port| old.port(port).peer.is_some() && identity(old, port).0 == end);
-        let votes: Vec<_> = own
-            .filter_map(|port| {
-                let (neighbour, number) = identity(old, old.port(port).peer?);
-                let neighbour = found[neighbour.index()]?;
-                let there = if number == 0 {
-                    new.endpoint(neighbour).port
-                } else {
-                    new.port_at(new.node_of(neighbour), number)?
-                };
-                Some(new.port(there).peer.map(|peer| identity(new, peer).0))
-            })
-            .collect();
-        let winner = most_common(votes.iter().flatten().copied()).filter(|&winner| {
-            let before = node(old, end);
-            let after = node(new, winner);
-            // Another host in the old one's port is a change of cabling, not of hardware.
-            let is_other_host = before.kind != NodeKind::Switch
-                && !before.has_factory_name()
-                && !after.has_factory_name()
-                && before.short_name() != after.short_name();
-            before.kind == after.kind
-                && !is_other_host
-                && 2 * votes.iter().filter(|&&vote| vote == Some(winner)).count() > votes.len()
-        });
-        found[end.index()] = winner.and_then(|winner| free.take(&winner));
+        // Each known neighbour votes for what is now at the other end of its cable.
+        let vote = |port| {
+            let (neighbour, number) = identity(old, old.port(port).peer?);
+            if identity(old, port).0 != end {
+                return None;
+            }
+            let there = port_of(new, found[neighbour.index()]?, number)?;
+            Some(new.port(there).peer.map(|peer| identity(new, peer).0))
+        };
+        let votes: Vec<_> = old.ports_of(old.node_of(end)).filter_map(vote).collect();
+        let Some(winner) = most_common(votes.iter().flatten().copied()) else { continue };
+        let has_majority = 2 * votes.iter().filter(|&&v| v == Some(winner)).count() > votes.len();
+        let before = node(old, end);
+        let after = node(new, winner);
+        // Another host in the old one's port is a change of cabling, not of hardware.
+        let is_other_host = before.kind != NodeKind::Switch
+            && !before.has_factory_name()
+            && !after.has_factory_name()
+            && before.short_name() != after.short_name();
+        if has_majority && before.kind == after.kind && !is_other_host {
+            found[end.index()] = free.take(&winner);
+        }
     }
     found
 }
 
 impl CablingDiff {
+    /// Whether nothing differs.
+    pub fn is_empty(&self) -> bool {
+        let cables = self.lost.len() + self.added.len() + self.moved.len();
+        let rates = self.slowed.len() + self.faster.len();
+        cables + rates + self.replaced.len() + self.renamed.len() == 0
+    }
+
     /// Compares two fabrics.
     pub fn of_fabrics(old: &Fabric, new: &Fabric) -> Self {
         let found = counterparts(old, new);
@@ -185,11 +187,9 @@ impl CablingDiff {
             node: fabric.node(fabric.node_of(end)).name.clone(),
             guid: fabric.endpoint(end).guid,
         };
-        let pairs =
-            old.endpoints().filter(|&end| old.node(old.node_of(end)).kind != NodeKind::Sharp);
-        for both in pairs.filter_map(|end| {
-            Some(Both { old: device(old, end), new: device(new, found[end.index()]?) })
-        }) {
+        for end in old.endpoints().filter(|&e| old.node(old.node_of(e)).kind != NodeKind::Sharp) {
+            let Some(counterpart) = found[end.index()] else { continue };
+            let both = Both { old: device(old, end), new: device(new, counterpart) };
             if both.old.guid != both.new.guid {
                 diff.replaced.push(both);
             } else if both.old.node != both.new.node {
@@ -209,16 +209,9 @@ impl CablingDiff {
             let places = row.ends.each_ref().map(|end| places(fabric, &directory, end));
             let peer = |place: &Place| {
                 let &Place::Known(end, number) = place else { return None };
-                let port = if number == 0 {
-                    Some(fabric.endpoint(end).port)
-                } else {
-                    fabric.port_at(fabric.node_of(end), number)
-                };
-                fabric
-                    .port(port?)
-                    .peer
-                    .map(|peer| identity(fabric, peer))
-                    .map(|(end, number)| Place::Known(end, number))
+                let peer = fabric.port(port_of(fabric, end, number)?).peer?;
+                let (end, number) = identity(fabric, peer);
+                Some(Place::Known(end, number))
             };
             // A name that several ports share means the one that is cabled as planned, if any is.
             let pick = |own: usize| match &places[own][..] {
@@ -238,18 +231,12 @@ impl CablingDiff {
             };
             let cable = Cable { ends: [end(0), end(1)], link: row.link };
             for (end, far) in [(0, 1), (1, 0)].map(|(a, b)| (&cable.ends[a], &cable.ends[b])) {
-                if let Some((_, first)) = used
-                    .insert(end.place.clone(), (far.place.clone(), row.line))
-                    .filter(|(earlier, _)| *earlier != far.place)
-                {
+                let earlier = used.insert(end.place.clone(), (far.place.clone(), row.line));
+                if let Some((_, first)) = earlier.filter(|(place, _)| *place != far.place) {
                     let message =
                         format!("{} is planned twice, here and on line {first}", end.text);
-                    return Err(Diagnostic::error(
-                        "plan::two-cables",
-                        message,
-                        "give each port one cable",
-                    )
-                    .at(row.line));
+                    let help = "give each port one cable";
+                    return Err(Diagnostic::error("plan::two-cables", message, help).at(row.line));
                 }
             }
             planned.push(cable);
@@ -287,24 +274,15 @@ impl CablingDiff {
         // with the host, and a switch's port that now leads to another host has not moved.
         let mut added: Vec<_> = new.into_values().map(Some).collect();
         let anchors = |cable: &Cable| {
-            let hosts: Vec<_> = cable
-                .ends
-                .iter()
-                .map(|end| end.place.clone())
-                .filter(|place| matches!(place, Place::Known(_, 0)))
-                .collect();
-            if hosts.is_empty() {
-                cable.ends.iter().map(|end| end.place.clone()).collect()
-            } else {
-                hosts
-            }
+            let places = cable.ends.each_ref().map(|end| end.place.clone()).to_vec();
+            let mut hosts = places.clone();
+            hosts.retain(|place| matches!(place, Place::Known(_, 0)));
+            if hosts.is_empty() { places } else { hosts }
         };
-        let by_anchor: BTreeMap<_, _> = added
-            .iter()
-            .flatten()
-            .enumerate()
-            .flat_map(|(at, cable)| anchors(cable).into_iter().map(move |place| (place, at)))
-            .collect();
+        let mut by_anchor = BTreeMap::new();
+        for (at, cable) in added.iter().flatten().enumerate() {
+            by_anchor.extend(anchors(cable).into_iter().map(|place| (place, at)));
+        }
         for old in std::mem::take(&mut diff.lost) {
             match anchors(&old).iter().find_map(|place| added[*by_anchor.get(place)?].take()) {
                 Some(new) => diff.moved.push(Both { old, new }),
@@ -318,10 +296,10 @@ impl CablingDiff {
 
 /// The places that a planned end may mean. A port is a panel label if one matches, else a number.
 fn places(fabric: &Fabric, directory: &Directory, end: &PlannedEnd) -> Vec<Place> {
-    let named = [&end.guid, &end.node]
-        .map(|name| directory.matches(name))
-        .into_iter()
-        .find(|found| !found.is_empty());
+    let named = match directory.matches(&end.guid) {
+        [] => directory.matches(&end.node),
+        by_guid => by_guid,
+    };
     let place = |&endpoint: &EndpointId| {
         let node = fabric.node_of(endpoint);
         let number = end.port.parse::<u8>().ok();
@@ -334,13 +312,10 @@ fn places(fabric: &Fabric, directory: &Directory, end: &PlannedEnd) -> Vec<Place
             end.guid.is_empty()
                 && fabric.label(port).is_some_and(|label| label.eq_ignore_ascii_case(&end.port))
         });
-        labelled
-            .map(|port| fabric.port(port).number)
-            .or(number)
-            .filter(|&number| number > 0)
-            .map(|number| Place::Known(endpoint, number))
+        let number = labelled.map(|port| fabric.port(port).number).or(number)?;
+        (number > 0).then_some(Place::Known(endpoint, number))
     };
-    let found: Vec<_> = named.unwrap_or_default().iter().filter_map(place).collect();
+    let found: Vec<_> = named.iter().filter_map(place).collect();
     if found.is_empty() {
         vec![Place::Other(format!("{} {}", end.node.to_lowercase(), end.port))]
     } else {

@@ -51,7 +51,8 @@ fn reroute(
         (&installed.routing.sls, installed.routing.sl2vl.as_shared())
     {
         for routing in [&mut stale, &mut routing].into_iter().filter(|routing| routing.is_plain()) {
-            (routing.sls, routing.sl2vl) = (PathSls::Constant(*sl), Sl2Vl::shared(map));
+            routing.sls = PathSls::Constant(*sl);
+            routing.sl2vl = Sl2Vl::shared(map);
         }
     }
     Ok((part, stale, routing))
@@ -67,16 +68,10 @@ impl Loss {
     ) -> Result<Self, Diagnostic> {
         let fabric = &subnet.fabric;
         let (part, stale, routing) = reroute(subnet, installed, pulled, engine)?;
+        let lost = fabric.cables().filter(|(a, b)| pulled.contains(a) || pulled.contains(b));
         Ok(Self {
-            cables: fabric
-                .cables()
-                .filter(|(a, b)| pulled.contains(a) || pulled.contains(b))
-                .count(),
-            cut_off: part
-                .cut_off(fabric)
-                .into_iter()
-                .map(|host| fabric.endpoint_name(host))
-                .collect(),
+            cables: lost.count(),
+            cut_off: part.cut_off(fabric).iter().map(|&host| fabric.endpoint_name(host)).collect(),
             undelivered_until_rerouted: check(&part.fabric, &stale, &[]).hosts.undelivered,
             changed_entries: routing.lfts.changes_from(&stale.lfts),
             before: Scorer::new(subnet, None).assess(installed),
@@ -86,12 +81,19 @@ impl Loss {
     }
 }
 
+/// The kind of part that is lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum PartKind {
+    Switch,
+    Cable,
+}
+
 /// The harm of losing one switch, or one cable between switches.
 #[derive(Clone, Debug, Serialize)]
 pub struct Harm {
-    /// `switch` or `cable`.
-    pub kind: &'static str,
-    /// Which.
+    kind: PartKind,
+    /// The switch, or the two ends of the cable.
     pub name: String,
     /// Host ports that lose the rest of the fabric.
     pub cut_off: u64,
@@ -128,7 +130,8 @@ fn cuts(graph: &Graph) -> (Vec<u64>, Vec<u64>) {
         if let Some(link) = links.find(|&link| Some(graph.link(link).back) != entry) {
             let next = graph.link(link).to;
             if depth[next.index()] == usize::MAX {
-                (depth[next.index()], lowest[next.index()]) = (stack.len(), stack.len());
+                depth[next.index()] = stack.len();
+                lowest[next.index()] = stack.len();
                 stack.push((next, Some(link), graph.out(next)));
             }
             lowest[at] = lowest[at].min(depth[next.index()]);
@@ -137,15 +140,14 @@ fn cuts(graph: &Graph) -> (Vec<u64>, Vec<u64>) {
         stack.pop();
         let Some(link) = entry else { continue };
         let parent = graph.link(link).from.index();
-        (lowest[parent], below[parent]) =
-            (lowest[parent].min(lowest[at]), below[parent] + below[at]);
+        lowest[parent] = lowest[parent].min(lowest[at]);
+        below[parent] += below[at];
         if lowest[at] >= depth[parent] {
             hanging[parent] = (hanging[parent].0 + below[at], hanging[parent].1.max(below[at]));
         }
         if lowest[at] > depth[parent] {
-            [link, graph.link(link).back]
-                .iter()
-                .for_each(|link| by_link[link.index()] = below[at].min(all - below[at]));
+            by_link[link.index()] = below[at].min(all - below[at]);
+            by_link[graph.link(link).back.index()] = by_link[link.index()];
         }
     }
     let lost = |(&(sum, largest), own): (&(u64, u64), u64)| all - largest.max(all - own - sum);
@@ -174,34 +176,26 @@ pub fn rank_failures(
     let takes_over = |lost: LinkId, is_gone: &dyn Fn(LinkId) -> bool| {
         let from = graph.link(lost).from;
         let height = |switch: SwitchId| levels.as_ref().map(|levels| levels.height(switch));
-        let alike = || {
-            graph
-                .out(from)
-                .filter(|&link| height(graph.link(link).to) == height(graph.link(lost).to))
-        };
-        let sums =
-            [alike().map(load).sum::<u64>(), alike().map(|link| load(graph.link(link).back)).sum()];
+        let level = height(graph.link(lost).to);
+        let alike = || graph.out(from).filter(|&link| height(graph.link(link).to) == level);
+        let sent: u64 = alike().map(load).sum();
+        let received = alike().map(|link| load(graph.link(link).back)).sum();
         let left = alike().filter(|&link| !is_gone(link)).count() as u64;
-        if left == 0 || height(graph.link(lost).to) < height(from) {
-            0
-        } else {
-            sums[0].max(sums[1]).div_ceil(left)
-        }
+        if left == 0 || level < height(from) { 0 } else { sent.max(received).div_ceil(left) }
     };
     let switches = graph.switches().map(|switch| {
-        let inward = || graph.out(switch).map(|link| graph.link(link).back);
+        let inward = graph.out(switch).map(|link| graph.link(link).back);
+        let estimates =
+            inward.map(|link| takes_over(link, &|other| graph.link(other).to == switch));
         let sent: u64 = graph.out(switch).map(load).sum();
         let received =
             u64::from(graph.hosts(switch)) * (fabric.hosts().len() as u64).saturating_sub(1);
         Harm {
-            kind: "switch",
+            kind: PartKind::Switch,
             name: fabric.node(switch).name.clone(),
             cut_off: by_switch[switch.index()],
             routes_broken: sent + received,
-            estimated_load: inward()
-                .map(|link| takes_over(link, &|other| graph.link(other).to == switch))
-                .max()
-                .unwrap_or(0),
+            estimated_load: estimates.max().unwrap_or(0),
             max_routes: None,
             credit_loop: None,
             pulled: fabric.ports_of(switch).collect(),
@@ -209,20 +203,16 @@ pub fn rank_failures(
     });
     let cables = graph.links().filter(|&link| link < graph.link(link).back).map(|link| {
         let ends = [link, graph.link(link).back];
-        let port = graph.link(link).port;
+        let [forth, back] = ends.map(|end| takes_over(end, &|other| other == end));
         Harm {
-            kind: "cable",
+            kind: PartKind::Cable,
             name: ends.map(|end| fabric.port_name(graph.link(end).port)).join(" <-> "),
             cut_off: by_link[link.index()],
             routes_broken: ends.map(load).iter().sum(),
-            estimated_load: ends
-                .map(|end| takes_over(end, &|other| other == end))
-                .into_iter()
-                .max()
-                .unwrap_or(0),
+            estimated_load: forth.max(back),
             max_routes: None,
             credit_loop: None,
-            pulled: vec![port],
+            pulled: vec![graph.link(link).port],
         }
     });
     let mut all: Vec<_> = switches.chain(cables).collect();
@@ -237,8 +227,8 @@ pub fn rank_failures(
         worst.into_par_iter().try_for_each(|harm| {
             let (part, _, routing) = reroute(subnet, installed, &harm.pulled, engine)?;
             let verdict = check(&part.fabric, &routing, &[]);
-            (harm.max_routes, harm.credit_loop) =
-                (Some(verdict.max_routes()), Some(verdict.hosts.cycle.is_some()));
+            harm.max_routes = Some(verdict.max_routes());
+            harm.credit_loop = Some(verdict.hosts.cycle.is_some());
             Ok::<_, Diagnostic>(())
         })?;
     }
@@ -250,9 +240,9 @@ impl Harm {
     /// The headings under which failures are shown.
     pub const GROUPS: [&str; 3] = ["Failures that cut hosts off", "Other switches", "Other cables"];
 
-    /// Its place in [`Self::GROUPS`].
+    /// The failure's place in [`Self::GROUPS`].
     pub fn group(&self) -> usize {
-        if self.cut_off > 0 { 0 } else { 1 + usize::from(self.kind == "cable") }
+        if self.cut_off > 0 { 0 } else { 1 + usize::from(self.kind == PartKind::Cable) }
     }
 }
 

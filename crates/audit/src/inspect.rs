@@ -1,6 +1,6 @@
 //! A fabric's summary and audit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use hopweave_formats::{PortClass, read_counters};
@@ -37,7 +37,7 @@ pub struct FindingReport {
     pub title: &'static str,
     /// What to do.
     pub help: String,
-    /// The worst first.
+    /// The cases, the worst first.
     pub cases: Vec<CaseReport>,
 }
 
@@ -46,9 +46,9 @@ pub struct FindingReport {
 pub struct Sent {
     /// The port, as its file names it if there is no fabric.
     pub port: String,
-    /// Since its counter was last reset.
+    /// The bytes since its counter was last reset.
     pub bytes: u64,
-    /// Between two samples.
+    /// The rate between two samples.
     pub gbps: Option<f64>,
 }
 
@@ -91,20 +91,8 @@ pub struct Inspection {
     pub partitions: Option<usize>,
     /// The ports that have sent the most, where counters were given.
     pub busiest_ports: Vec<Sent>,
-    /// The most urgent first.
+    /// The findings, the most urgent first.
     pub findings: Vec<FindingReport>,
-}
-
-/// Reads one sample from a file or a folder.
-fn read_sample(
-    path: &std::path::Path,
-    warnings: &mut Vec<Diagnostic>,
-) -> Result<Sample, Diagnostic> {
-    let mut sample = Sample::default();
-    for file in files_of(path)? {
-        warnings.extend(read_counters(open(&file)?, &mut sample)?);
-    }
-    Ok(sample)
 }
 
 /// Keys a sample by the fabric's ports.
@@ -117,13 +105,10 @@ fn matched(subnet: &mut Loaded, sample: Sample, file: &str) -> Sample<PortId> {
     for (key, port) in sample.ports {
         let (endpoint, number) = match key {
             PortKey::Guid(guid, number) => (by_guid.get(&guid), number),
-            PortKey::Lid(lid, number) => (
-                by_lid
-                    .get(usize::from(lid))
-                    .filter(|owners| owners.len() == 1)
-                    .map(|owners| &owners[0]),
-                number,
-            ),
+            PortKey::Lid(lid, number) => match by_lid.get(usize::from(lid)) {
+                Some(owners) if owners.len() == 1 => (owners.first(), number),
+                _ => (None, number),
+            },
         };
         match endpoint.and_then(|&end| fabric.port_at(fabric.node_of(end), number)) {
             Some(id) => known.ports.entry(id).or_default().merge(port),
@@ -131,15 +116,12 @@ fn matched(subnet: &mut Loaded, sample: Sample, file: &str) -> Sample<PortId> {
         }
     }
     if !strangers.is_empty() {
-        let message = format!(
-            "the fabric lacks {} of these counters: {}",
-            counted(strangers.len(), "port"),
-            listed(&strangers, 3)
-        );
+        let ports = counted(strangers.len(), "port");
+        let message =
+            format!("the fabric lacks {ports} of these counters: {}", listed(&strangers, 3));
         let help = "they are left out; LIDs may have changed since the cabling was captured";
-        subnet
-            .warnings
-            .push(Diagnostic::warning("counters::unknown-port", message, help).in_file(file));
+        let warning = Diagnostic::warning("counters::unknown-port", message, help);
+        subnet.warnings.push(warning.in_file(file));
     }
     known
 }
@@ -154,18 +136,18 @@ pub fn read_samples(
     if paths.len() > 2 || (seconds.is_some() && paths.len() != 2) {
         let help =
             "give --counters twice, the earlier first; a folder holds the files of one sample";
-        return Err(Diagnostic::error(
-            "counters::samples",
-            format!("rates need two samples, not {}", paths.len()),
-            help,
-        ));
+        let message = format!("rates need two samples, not {}", paths.len());
+        return Err(Diagnostic::error("counters::samples", message, help));
     }
     let own = std::mem::take(&mut subnet.sample);
     let name = subnet.name.clone();
     let mut own = matched(subnet, own, &name);
     let mut samples = Vec::new();
     for path in paths {
-        let sample = read_sample(path, &mut subnet.warnings)?;
+        let mut sample = Sample::default();
+        for file in files_of(path)? {
+            subnet.warnings.extend(read_counters(open(&file)?, &mut sample)?);
+        }
         samples.push(matched(subnet, sample, &path.display().to_string()));
     }
     let Some(now) = samples.pop() else {
@@ -175,11 +157,8 @@ pub fn read_samples(
         own.ports.values_mut().for_each(|port| port.counters.clear());
     }
     now.ports.into_iter().for_each(|(id, port)| own.ports.entry(id).or_default().merge(port));
-    Ok(Samples {
-        now: Sample { omits_zeros: now.omits_zeros, ..own },
-        before: samples.pop(),
-        seconds,
-    })
+    own.omits_zeros = now.omits_zeros;
+    Ok(Samples { now: own, before: samples.pop(), seconds })
 }
 
 /// What OpenSM's options, and the switches' own settings, mean for the fabric.
@@ -219,11 +198,8 @@ fn audit_options(subnet: &Loaded) -> Vec<Finding> {
 
 /// A warning for fabrics on which upstream OpenSM is reported to fail.
 pub fn too_new_for_opensm(fabric: &Fabric) -> Option<Diagnostic> {
-    let speed = fabric
-        .cables()
-        .map(|(port, _)| fabric.port(port).link.speed)
-        .max()
-        .filter(|&speed| speed >= Speed::Ndr)?;
+    let speeds = fabric.cables().map(|(port, _)| fabric.port(port).link.speed);
+    let speed = speeds.max().filter(|&speed| speed >= Speed::Ndr)?;
     let message = format!(
         "this fabric has {speed} links, and upstream OpenSM is reported to leave NDR fabrics \
          unable to pass large packets"
@@ -269,66 +245,48 @@ pub fn inspect(subnet: &Loaded, samples: &Samples) -> Inspection {
     let graph = Graph::new(&subnet.fabric);
     let shape = Shape::recognise(&graph);
     let machines = Machines::new(fabric);
-    let gaps = subnet
-        .gaps
-        .iter()
-        .map(|gap| Case::plain(format!("line {}: {}", gap.line.unwrap_or(0), gap.message)));
+    let case = |gap: &Diagnostic| format!("line {}: {}", gap.line.unwrap_or(0), gap.message);
+    let gaps = subnet.gaps.iter().map(case).map(Case::plain);
+    let title = "The capture is partial, so other findings may be false";
     let help = subnet.gaps.first().map_or("", |gap| &gap.help);
-    let mut findings = Vec::from_iter(Finding::new(
-        ("partial_capture", Rank::Error),
-        "The capture is partial, so other findings may be false",
-        help,
-        gaps,
-    ));
+    let partial = Finding::new(("partial_capture", Rank::Error), title, help, gaps);
+    let mut findings = Vec::from_iter(partial);
     findings.extend(audit_counters(fabric, samples));
     findings.extend(audit(fabric, &subnet.lids, &graph, &shape));
     findings.extend(audit_options(subnet));
-    findings.extend(too_new_for_opensm(fabric).and_then(|note| {
-        Finding::new(
-            ("ndr_and_opensm", Rank::Note),
-            "Upstream OpenSM may not suit this fabric",
-            &note.help,
-            [Case::plain(note.message)],
-        )
-    }));
+    if let Some(Diagnostic { message, help, .. }) = too_new_for_opensm(fabric) {
+        let title = "Upstream OpenSM may not suit this fabric";
+        let cases = [Case::plain(message)];
+        findings.extend(Finding::new(("ndr_and_opensm", Rank::Note), title, &help, cases));
+    }
     findings.sort_by_key(|finding| finding.rank);
-    let case = |Case { text, ports, .. }: Case| {
+    let case = |Case { mut text, ports, .. }: Case| {
         let serial = ports.iter().find_map(|port| samples.now.ports.get(port)?.serial.clone());
-        let text = serial.iter().fold(text, |text, serial| format!("{text}; cable {serial}"));
-        CaseReport {
-            text,
-            ports: ports.into_iter().map(|port| PortReport::new(fabric, port)).collect(),
-            serial,
+        if let Some(serial) = &serial {
+            text += &format!("; cable {serial}");
         }
+        let ports = ports.into_iter().map(|port| PortReport::new(fabric, port)).collect();
+        CaseReport { text, ports, serial }
     };
-    let report = |Finding { kind, rank, title, help, cases }| FindingReport {
-        kind,
-        rank,
-        title,
-        help,
-        cases: cases.into_iter().map(case).collect(),
+    let report = |Finding { kind, rank, title, help, cases }| {
+        let cases = cases.into_iter().map(case).collect();
+        FindingReport { kind, rank, title, help, cases }
     };
 
     let mut rates = BTreeMap::new();
     fabric.cables().for_each(|(port, _)| *rates.entry(fabric.port(port).link).or_insert(0) += 1);
     let levels = shape.levels();
     let mut sizes = Vec::new();
-    for height in levels
-        .iter()
-        .flat_map(|levels| graph.switches().map(|switch| usize::from(levels.height(switch))))
-    {
-        sizes.resize(sizes.len().max(height + 1), 0);
-        sizes[height] += 1;
+    if let Some(levels) = levels {
+        for height in graph.switches().map(|switch| usize::from(levels.height(switch))) {
+            sizes.resize(sizes.len().max(height + 1), 0);
+            sizes[height] += 1;
+        }
     }
     // Two nodes with one GUID are a finding, and count once.
     let count = |kind| {
-        fabric
-            .nodes()
-            .map(|node| fabric.node(node))
-            .filter(|node| node.kind == kind)
-            .map(|node| node.guid)
-            .collect::<std::collections::BTreeSet<_>>()
-            .len()
+        let nodes = fabric.nodes().map(|node| fabric.node(node)).filter(|node| node.kind == kind);
+        BTreeSet::from_iter(nodes.map(|node| node.guid)).len()
     };
     Inspection {
         format: subnet.format.clone(),
@@ -356,13 +314,12 @@ pub fn inspect(subnet: &Loaded, samples: &Samples) -> Inspection {
 impl Inspection {
     /// The verdict in a sentence.
     pub fn headline(&self) -> String {
-        let count = |rank| self.findings.iter().filter(|finding| finding.rank == rank).count();
+        let mut found = Vec::new();
         let ranks = [(Rank::Error, "error"), (Rank::Warning, "warning"), (Rank::Note, "note")];
-        let found: Vec<_> = ranks
-            .iter()
-            .filter(|(rank, _)| count(*rank) > 0)
-            .map(|&(rank, noun)| counted(count(rank), noun))
-            .collect();
+        for (rank, noun) in ranks {
+            let count = self.findings.iter().filter(|finding| finding.rank == rank).count();
+            found.extend((count > 0).then(|| counted(count, noun)));
+        }
         if found.is_empty() {
             "The audit finds nothing.".into()
         } else {
@@ -374,25 +331,16 @@ impl Inspection {
     pub fn summary(&self) -> Vec<(&'static str, String)> {
         let some = |count: usize| (count > 0).then(|| count.to_string());
         let rates = self.rates.iter().map(|(link, count)| format!("{count} at {link}"));
+        let levels = format!("{}, from the leaves up", listed(&self.levels, 8));
+        let adapters = counted(self.adapters, "adapter");
+        let ports = counted(self.hosts, "port");
         let rows = [
             ("read as", Some(self.format.clone())),
             ("shape", Some(self.shape.clone())),
             ("switches", Some(self.switches.to_string())),
-            (
-                "by level",
-                (self.levels.len() > 1)
-                    .then(|| format!("{}, from the leaves up", listed(&self.levels, 8))),
-            ),
+            ("by level", (self.levels.len() > 1).then_some(levels)),
             ("taper", self.taper.map(|taper| format!("{taper}:1 at the usual leaf"))),
-            (
-                "hosts",
-                Some(format!(
-                    "{} with {}, {} cabled",
-                    self.servers,
-                    counted(self.adapters, "adapter"),
-                    counted(self.hosts, "port")
-                )),
-            ),
+            ("hosts", Some(format!("{} with {adapters}, {ports} cabled", self.servers))),
             ("rails", Some(self.rails.to_string())),
             ("storage ports", some(self.storage_ports)),
             ("partitions", self.partitions.and_then(some)),

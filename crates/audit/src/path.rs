@@ -30,7 +30,7 @@ pub struct PathReport {
     pub is_estimate: bool,
     /// What the input leaves open about the route or its lanes.
     pub missing: Vec<Diagnostic>,
-    /// Its SL.
+    /// The route's SL.
     pub sl: u8,
     /// Why the packet gets no further than the last hop, if it does not arrive.
     pub stop: Option<Stop>,
@@ -40,8 +40,13 @@ pub struct PathReport {
     pub hops: Vec<HopReport>,
 }
 
-/// Whether a host sends over a link, and whether it receives over it.
-type Marks = [bool; 2];
+/// The routes on one link, and by host whether it sends and receives over that link.
+#[derive(Clone)]
+struct Users {
+    routes: u64,
+    sends: Vec<bool>,
+    receives: Vec<bool>,
+}
 
 impl PathReport {
     /// Follows a packet to the base LID of `to`.
@@ -55,15 +60,12 @@ impl PathReport {
         let mut ports = Vec::new();
         let sl = routing.sls.get(from, to.into());
         let mut stop = routing.lfts.walk(fabric, from, to.into(), &mut ports).err();
-        let inputs = std::iter::once(0).chain(
-            ports
-                .iter()
-                .map(|&port| fabric.port(port).peer.map_or(0, |peer| fabric.port(peer).number)),
-        );
-        let vls: Vec<_> = inputs
-            .zip(&ports)
-            .map(|(input, &port)| routing.sl2vl.map(input, port).get(sl))
-            .collect();
+        let mut vls = Vec::new();
+        let mut input = 0;
+        for &port in &ports {
+            vls.push(routing.sl2vl.map(input, port).get(sl));
+            input = fabric.port(port).peer.map_or(0, |peer| fabric.port(peer).number);
+        }
         if let Some(at) = vls.iter().position(|&vl| vl == Vl::DROP) {
             ports.truncate(at);
             stop = Some(Stop::DroppedSl);
@@ -77,67 +79,51 @@ impl PathReport {
             path.clear();
             _ = routing.lfts.walk(fabric, source, destination.into(), path);
         };
-        // By hop: its routes, and whether each host sends and receives over it.
-        let mut users = vec![(0, vec![[false; 2]; fabric.endpoints().len()]); ports.len()];
+        let nobody = vec![false; fabric.endpoints().len()];
+        let mut users =
+            vec![Users { routes: 0, sends: nobody.clone(), receives: nobody }; ports.len()];
         let mut path = Vec::new();
+        // The hosts of one switch share all of a route but its first link.
         for (senders, destination) in
             hosts.iter().flat_map(|senders| fabric.hosts().map(move |host| (senders, host)))
         {
             let others = || senders.iter().filter(|&&sender| sender != destination);
             let Some(&first) = others().next() else { continue };
             crosses(&mut path, first, destination);
-            for (port, (routes, marks)) in ports.iter().zip(&mut users) {
+            for (port, users) in ports.iter().zip(&mut users) {
                 let is_own = |sender: &&EndpointId| fabric.endpoint(**sender).port == *port;
                 let on_it = path[1..].contains(port);
                 if on_it || senders.contains(&from) {
                     for sender in others().filter(|sender| on_it || is_own(sender)) {
-                        (*routes, marks[sender.index()][0], marks[destination.index()][1]) =
-                            (*routes + 1, true, true);
+                        users.routes += 1;
+                        users.sends[sender.index()] = true;
+                        users.receives[destination.index()] = true;
                     }
                 }
             }
         }
-        let hop = |((&port, vl), (routes, marks)): ((&PortId, Vl), (u64, Vec<Marks>))| {
-            let others = |side: usize, own| {
-                fabric
-                    .hosts()
-                    .filter(|&host| host != own && marks[host.index()][side])
-                    .map(name)
-                    .collect()
-            };
+        let others = |marks: &[bool], own| {
+            fabric.hosts().filter(|&host| host != own && marks[host.index()]).map(name).collect()
+        };
+        let mut hops = Vec::new();
+        for ((&port, vl), users) in ports.iter().zip(vls).zip(users) {
             let flows = workload.iter().flat_map(|workload| &workload.flows).filter(|flow| {
                 crosses(&mut path, flow.source, flow.destination);
                 [flow.source, flow.destination] != [from, to] && path.contains(&port)
             });
-            HopReport {
-                link: LinkReport {
-                    routes: Some(routes),
-                    vl: Some(vl.0),
-                    ..LinkReport::new(fabric, port)
-                },
-                other_sources: others(0, from),
-                other_destinations: others(1, to),
+            let link = LinkReport::new(fabric, port);
+            hops.push(HopReport {
+                link: LinkReport { routes: Some(users.routes), vl: Some(vl.0), ..link },
+                other_sources: others(&users.sends, from),
+                other_destinations: others(&users.receives, to),
                 other_flows: flows.map(|flow| [flow.source, flow.destination].map(name)).collect(),
-            }
-        };
-        let hops: Vec<_> = ports.iter().zip(vls).zip(users).map(hop).collect();
-        let gbps = hops
-            .iter()
-            .map(|hop| hop.link.gbps)
-            .reduce(f64::min)
-            .filter(|_| stop.is_none())
-            .unwrap_or(0.0);
+            });
+        }
+        let slowest = hops.iter().map(|hop| hop.link.gbps).reduce(f64::min);
+        let gbps = if stop.is_some() { 0.0 } else { slowest.unwrap_or(0.0) };
         let missing =
             installed.unknown_groups.iter().chain(&installed.unknown_lanes).cloned().collect();
-        Self {
-            source: name(from),
-            destination: name(to),
-            is_estimate,
-            missing,
-            sl: sl.0,
-            stop,
-            gbps,
-            hops,
-        }
+        let [source, destination] = [from, to].map(name);
+        Self { source, destination, is_estimate, missing, sl: sl.0, stop, gbps, hops }
     }
 }

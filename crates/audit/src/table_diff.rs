@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use hopweave_load::Installed;
-use hopweave_model::{Fabric, Lfts};
+use hopweave_model::{Fabric, Lfts, PortId};
 use hopweave_report::LinkReport;
 use hopweave_verify::{Change, prove_change};
 use serde::Serialize;
@@ -62,7 +62,7 @@ pub struct Shift {
 /// A switch whose table differs.
 #[derive(Clone, Debug, Serialize)]
 pub struct ChangedSwitch {
-    /// Its description.
+    /// The switch's description.
     pub switch: String,
     /// The entries that differ.
     pub entries: usize,
@@ -88,7 +88,7 @@ pub struct TableDiff {
 }
 
 impl TableDiff {
-    /// Both must have the same LIDs.
+    /// Compares two tables, which must have the same LIDs.
     pub fn new(scorer: &Scorer, old: &Installed, new: &Installed) -> Self {
         let fabric = scorer.fabric;
         let before = scorer.assess(old);
@@ -99,61 +99,42 @@ impl TableDiff {
         let hosts = fabric.hosts_by_switch();
         let mut counts = new.alias_changes_from(old);
         let mut moved_pairs = 0;
-        for to in old
-            .addresses()
-            .all()
-            .filter(|to| !unknown.contains(to) && old.column(*to) != new.column(*to))
-        {
+        for to in old.addresses().all() {
+            if unknown.contains(&to) || old.column(to) == new.column(to) {
+                continue;
+            }
             let differs = |switch| old.get(switch, to) != new.get(switch, to);
-            fabric
-                .switches()
-                .for_each(|switch| counts[switch.index()] += usize::from(differs(switch)));
+            for switch in fabric.switches() {
+                counts[switch.index()] += usize::from(differs(switch));
+            }
             let (owner, 0) = old.addresses().owner(to) else { continue };
-            for (start, senders) in fabric
-                .switches()
-                .zip(&hosts)
-                .filter(|(_, senders)| fabric.is_host(owner) && !senders.is_empty())
-            {
-                let route = std::iter::successors(Some(start), |&at| {
-                    old.step(fabric, at, to, owner).ok()?.1
-                });
-                if route.take(counts.len()).any(differs) {
+            for (start, senders) in fabric.switches().zip(&hosts) {
+                if !fabric.is_host(owner) || senders.is_empty() {
+                    continue;
+                }
+                let next = |&at: &_| old.step(fabric, at, to, owner).ok()?.1;
+                if std::iter::successors(Some(start), next).take(counts.len()).any(differs) {
                     moved_pairs += senders.iter().filter(|&&sender| sender != owner).count() as u64;
                 }
             }
         }
-        let mut switches: Vec<_> = fabric
-            .switches()
-            .zip(counts)
-            .filter(|&(_, count)| count > 0)
-            .map(|(switch, entries)| ChangedSwitch {
-                switch: fabric.node(switch).name.clone(),
-                entries,
-            })
-            .collect();
+        let mut switches = Vec::new();
+        for (switch, entries) in fabric.switches().zip(counts).filter(|&(_, count)| count > 0) {
+            switches.push(ChangedSwitch { switch: fabric.node(switch).name.clone(), entries });
+        }
         switches.sort_by_key(|changed| Reverse(changed.entries));
-        let loads = |port: hopweave_model::PortId| {
-            (before.routes[port.index()], after.routes[port.index()])
-        };
-        let mut ports: Vec<_> =
-            fabric.trunks().filter(|&port| loads(port).0 != loads(port).1).collect();
-        ports.sort_by_key(|&port| Reverse(loads(port).0.abs_diff(loads(port).1)));
+        let moved = |port: PortId| before.routes[port.index()].abs_diff(after.routes[port.index()]);
+        let mut ports: Vec<_> = fabric.trunks().filter(|&port| moved(port) > 0).collect();
+        ports.sort_by_key(|&port| Reverse(moved(port)));
         let shift = |port| Shift {
             link: LinkReport::new(fabric, port),
-            before: loads(port).0,
-            after: loads(port).1,
+            before: before.routes[port.index()],
+            after: after.routes[port.index()],
         };
         let links = ports.into_iter().take(scorer.links).map(shift).collect();
         let change = (after.is_safe() && before.missing.is_empty())
             .then(|| ChangeReport::new(fabric, old, new));
-        Self {
-            changed_entries: switches.iter().map(|changed| changed.entries).sum(),
-            moved_pairs,
-            switches,
-            links,
-            change,
-            before,
-            after,
-        }
+        let changed_entries = switches.iter().map(|changed| changed.entries).sum();
+        Self { changed_entries, moved_pairs, switches, links, change, before, after }
     }
 }

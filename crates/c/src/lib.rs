@@ -55,10 +55,8 @@ pub unsafe extern "C" fn hopweave_sl_attach(
     or_note(None, || {
         let plan = plan.ok_or_else(|| missing("the plan"))?;
         let policy = policy_named(policy.as_deref().unwrap_or("least-conflict"))?;
-        let lanes = Lanes::new(
-            Some(Path::new(&plan)),
-            &Vec::from_iter((0..16).filter(|sl| sls >> sl & 1 == 1)),
-        )?;
+        let sls = Vec::from_iter((0..16).filter(|sl| sls >> sl & 1 == 1));
+        let lanes = Lanes::new(Some(Path::new(&plan)), &sls)?;
         let lanes = lanes.shared(&state.map_or(Path::new(&plan).join("leases"), Into::into))?;
         Ok(Some(Handle { lanes: lanes.into(), policy }.into()))
     })
@@ -94,13 +92,9 @@ pub unsafe extern "C" fn hopweave_sl_open(
 #[unsafe(no_mangle)]
 pub extern "C" fn hopweave_sl_close(handle: Option<&Handle>, lease: u64) -> c_int {
     or_note(-1, || {
-        handle
-            .ok_or_else(|| missing("the handle"))?
-            .lanes
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .close(lease)
-            .map(|_| 0)
+        let handle = handle.ok_or_else(|| missing("the handle"))?;
+        handle.lanes.lock().unwrap_or_else(PoisonError::into_inner).close(lease)?;
+        Ok(0)
     })
 }
 

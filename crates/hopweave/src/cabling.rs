@@ -31,13 +31,8 @@ impl Cabling {
 
     /// The network, with links of a type such as `HDR`. `seed` is for every random choice.
     pub fn build(&self, link: &str, seed: u64) -> Result<Network, Diagnostic> {
-        let refuse = |message: String| {
-            Diagnostic::error(
-                "cabling::invalid",
-                message,
-                "give a link type such as HDR, and each switch up to 254 cables",
-            )
-        };
+        let help = "give a link type such as HDR, and each switch up to 254 cables";
+        let refuse = |message: String| Diagnostic::error("cabling::invalid", message, help);
         let link = LinkType::parse(link)
             .ok_or_else(|| refuse(format!("there is no link type \"{link}\"")))?;
         if self.cables.as_flattened().iter().any(|switch| switch.0 >= self.switches.len()) {
@@ -53,18 +48,13 @@ impl Cabling {
         };
         let mut lay = || {
             for (at, (name, count)) in self.switches.iter().enumerate() {
-                nodes.push(builder.add(
-                    NodeKind::Switch,
-                    Guid(1 << 57 | (16 * (at as u64 + 1))),
-                    name,
-                )?);
+                let guid = Guid(1 << 57 | (16 * (at as u64 + 1)));
+                nodes.push(builder.add(NodeKind::Switch, guid, name)?);
                 for _ in 0..*count {
                     hosts += 1;
-                    let host = builder.add(
-                        NodeKind::Adapter,
-                        Guid(1 << 57 | 1 << 33 | (16 * hosts)),
-                        &format!("node{hosts} mlx5_0"),
-                    )?;
+                    let guid = Guid(1 << 57 | 1 << 33 | (16 * hosts));
+                    let name = format!("node{hosts} mlx5_0");
+                    let host = builder.add(NodeKind::Adapter, guid, &name)?;
                     builder.join((nodes[at], port(at)), (host, 1), link)?;
                 }
             }

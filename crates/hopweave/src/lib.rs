@@ -17,6 +17,12 @@
 //! # Ok::<(), hopweave::Diagnostic>(())
 //! ```
 //!
+//! # The commands
+//!
+//! [`tune`], [`check`], [`inspect`], [`diff`] and [`design`] are what the commands of those names
+//! run, and each gives a [`Report`]. [`Routes::simulation`] is `sim`. The binary is behind the
+//! default feature `cli`; without it, no argument parser, server or database is compiled.
+//!
 //! # Parts of your own
 //!
 //! | To add | Use |
@@ -44,7 +50,8 @@
 //!     }
 //!
 //!     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
-//!         let (graph, mut lfts) = (&request.graph, request.last_hops()?);
+//!         let graph = &request.graph;
+//!         let mut lfts = request.last_hops()?;
 //!         for address in request.addresses.all() {
 //!             let (endpoint, _) = request.addresses.owner(address);
 //!             let (hops, _) = graph.search(request.fabric.attachment(endpoint).map(|at| at.0));
@@ -63,7 +70,8 @@
 //! assert_eq!(network.route(&FirstPort)?.check().max_routes, 4 * 28);
 //!
 //! // A curve of latency against load.
-//! let (routes, mut points) = (network.route(&FirstPort)?, Vec::new());
+//! let routes = network.route(&FirstPort)?;
+//! let mut points = Vec::new();
 //! for load in [0.1, 0.2, 0.4] {
 //!     let run = routes.simulation().set("load", load).run()?;
 //!     if run.outcome == "steady" {
@@ -98,8 +106,8 @@
 //! # let plan = std::path::Path::new("../../testdata/plan-v1-paths");
 //! // Add `.shared(folder)?` to take the flows and jobs of other processes into account.
 //! let mut lanes = Lanes::new(Some(plan), &[4, 5])?;
-//! let (from, to) = (lanes.port("node1")?, lanes.port("node4")?);
-//! let first = lanes.open(&NearOrFar, from, to)?;
+//! let from = lanes.port("node1")?;
+//! let first = lanes.open(&NearOrFar, from, lanes.port("node4")?)?;
 //! let second = lanes.open(policy_named("least-conflict")?, from, lanes.port("node3")?)?;
 //! assert_eq!((first.sl, second.sl), (5, 4));
 //! lanes.close(first.id)?;
@@ -121,25 +129,51 @@
 //! ```
 
 mod cabling;
+mod check;
+mod design;
+mod diff;
+mod front;
+mod inspect;
 mod network;
 mod plot;
 mod routes;
 mod simulation;
+mod tune;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
+
+pub use hopweave_audit::{
+    Assessment, Both, Cable, CablingDiff, ChangeReport, FaultReport, FindingReport, Inspection,
+    Safety, TableDiff, TrafficReport, Verdict as Proof,
+};
+pub use hopweave_design::{Brief, Candidate, Catalogue, Depth, Designs, Pricing};
 pub use hopweave_leases::{Lanes, Lease};
-pub use hopweave_load::engine_named;
+pub use hopweave_load::{Inputs, Site, Sources, engine_named};
 pub use hopweave_model::{
-    Address, Addresses, Diagnostic, EndpointId, Fabric, Far, Flow, Graph, Lfts, Link, LinkId,
-    NO_ROUTE, NodeId, PathSls, PortId, Random, Routing, Seat, Severity, Sl, Sl2Vl, SwitchId,
-    UNREACHED, Vl, VlMap,
+    Adaptivity, Address, Addresses, Diagnostic, EndpointId, Fabric, Far, Flow, Graph, Lfts, Link,
+    LinkId, NO_ROUTE, NodeId, PathSls, PortId, Random, Routing, Seat, Severity, Sl, Sl2Vl,
+    SwitchId, UNREACHED, Vl, VlMap,
+};
+pub use hopweave_report::{
+    Comparison, Figure, FigureKind, LinkReport, Progress, SimulatedTraffic, Trend,
 };
 pub use hopweave_route::{
     DrbRules, ENGINES, Junction, Metapath, MinHop, NewFlow, OpenFlows, POLICIES, PacketRouter,
     PathSample, Request, RoutingEngine, SlPolicy, Throttle, Weave, policy_named,
 };
+pub use hopweave_tune::{Outcome as TuneOutcome, Tuning};
+pub use hopweave_verify::Rank as Urgency;
 
 pub use crate::cabling::{Cabling, Switch};
+pub use crate::check::{Checked, check};
+pub use crate::design::{brief, design};
+pub use crate::diff::{Difference, diff};
+pub use crate::front::{Report, tables_or_plan};
+pub use crate::inspect::{InspectOptions, Inspected, PortCounters, inspect};
 pub use crate::network::Network;
 pub use crate::plot::{Curve, write_plot};
 pub use crate::routes::{Routes, Verdict};
 pub use crate::simulation::*;
+pub use crate::tune::{TuneOptions, tune};

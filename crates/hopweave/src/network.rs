@@ -9,7 +9,7 @@ use hopweave_load::{Loaded, Plan, Site, Sources};
 use crate::{Diagnostic, Fabric, Request, Routes, RoutingEngine};
 
 /// A fabric with its LIDs.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Network {
     pub(crate) subnet: Arc<Loaded>,
 }
@@ -19,6 +19,11 @@ impl Network {
     pub fn load(fabric: impl AsRef<Path>, seed: u64) -> Result<Self, Diagnostic> {
         let subnet = Loaded::whole(fabric.as_ref(), &Site { seed, ..Site::default() })?;
         Ok(Self { subnet: subnet.into() })
+    }
+
+    /// The file or generator that the fabric came from.
+    pub fn name(&self) -> &str {
+        &self.subnet.name
     }
 
     /// The cabling.
@@ -34,11 +39,8 @@ impl Network {
     /// Gives each host `2^lmc` LIDs in the routes that are made from now on. The highest LMC is 7.
     pub fn set_lmc(&mut self, lmc: u8) -> Result<(), Diagnostic> {
         if lmc > 7 {
-            return Err(Diagnostic::error(
-                "fabric::lids",
-                format!("there is no LMC {lmc}"),
-                "give 0 to 7",
-            ));
+            let message = format!("there is no LMC {lmc}");
+            return Err(Diagnostic::error("fabric::lids", message, "give 0 to 7"));
         }
         Arc::make_mut(&mut self.subnet).set_lmc(lmc)
     }
@@ -48,7 +50,7 @@ impl Network {
         self.route_with(engine, |_| {})
     }
 
-    /// The same, with a say in the request.
+    /// Runs an engine on a request that `adjust` may change first.
     ///
     /// ```
     /// let ring = hopweave::Network::load("torus:dims=5", 1)?;
@@ -59,23 +61,18 @@ impl Network {
     pub fn route_with<'a>(
         &'a self,
         engine: &dyn RoutingEngine,
-        wish: impl FnOnce(&mut Request<'a>),
+        adjust: impl FnOnce(&mut Request<'a>),
     ) -> Result<Routes, Diagnostic> {
         let mut request = self.subnet.request()?;
-        wish(&mut request);
+        adjust(&mut request);
         let routing = engine.route(&request)?;
         if *routing.lfts.addresses() != self.subnet.lids.addresses() {
-            return Err(Diagnostic::error(
-                "route::other-lids",
-                format!("{} gave tables for other LIDs", engine.name()),
-                "start from Request::last_hops",
-            ));
+            let message = format!("{} gave tables for other LIDs", engine.name());
+            let help = "start from Request::last_hops";
+            return Err(Diagnostic::error("route::other-lids", message, help));
         }
-        Ok(Routes {
-            subnet: self.subnet.clone(),
-            installed: routing.into(),
-            engine: engine.name().into(),
-        })
+        let engine = engine.name().into();
+        Ok(Routes { subnet: self.subnet.clone(), installed: routing.into(), engine })
     }
 
     /// Reads what the command line takes as `--tables`, and learns the LIDs that only they show.

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use hopweave_audit::{Assessment, Scorer};
+use hopweave_audit::Scorer;
 use hopweave_formats::write_tables;
 use hopweave_load::{Draft, Installed, Loaded, Plan};
 
-use crate::{Diagnostic, Routing, Simulation};
+use crate::{Checked, Diagnostic, Routing, Simulation};
 
 /// Tables for one [`Network`](crate::Network).
 pub struct Routes {
@@ -23,15 +23,15 @@ pub struct Routes {
 pub struct Verdict {
     /// Ordered pairs of host ports.
     pub pairs: u64,
-    /// Those of which at least one LID is not reached.
+    /// Pairs of which at least one LID is not reached.
     pub undelivered: u64,
-    /// The same for paths to and from switches, which a subnet manager needs.
+    /// Undelivered paths to and from switches, which a subnet manager needs.
     pub management_undelivered: u64,
     /// Whether the routes between hosts can deadlock.
     pub credit_loop: bool,
     /// Host-pair routes on the busiest link between switches.
     pub max_routes: u64,
-    /// Whether that proof is of tables with SLs or SL-to-VL tables of their own.
+    /// Whether the proof is of tables with SLs or SL-to-VL tables of their own.
     pub has_lanes: bool,
     /// Whether the input leaves routes or lanes open, so that finding no fault proves nothing.
     pub is_unknown: bool,
@@ -54,23 +54,19 @@ impl Routes {
             credit_loop: verdict.hosts.cycle.is_some(),
             max_routes: verdict.max_routes(),
             has_lanes: !self.routing().is_plain(),
-            is_unknown: !self.installed.is_whole() && !self.assess().missing.is_empty(),
+            is_unknown: !self.installed.is_whole() && !self.assess().assessment.missing.is_empty(),
         }
     }
 
-    fn assess(&self) -> Assessment {
-        Scorer::new(&self.subnet, None).assess(&self.installed)
+    /// The result of `hopweave check`: where pairs stop, any credit loop, and the figures.
+    pub fn assess(&self) -> Checked {
+        let assessment = Scorer::new(&self.subnet, None).assess(&self.installed);
+        Checked { engine: Some(self.engine.clone()), assessment, is_sl_assumed: false }
     }
 
-    fn figures(&self, assessment: &Assessment) -> serde_json::Value {
-        let mut figures = serde_json::json!(assessment);
-        figures["engine"] = self.engine.as_str().into();
-        figures
-    }
-
-    /// The JSON of `hopweave check`: where pairs stop, the links of a credit loop, and the figures.
+    /// [`Self::assess`] as JSON.
     pub fn report(&self) -> String {
-        self.figures(&self.assess()).to_string()
+        serde_json::json!(self.assess()).to_string()
     }
 
     /// Writes the tables as OpenSM's `file` engine loads them. It refuses those that fail their
@@ -85,14 +81,11 @@ impl Routes {
     /// # Ok::<(), hopweave::Diagnostic>(())
     /// ```
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        let Verdict {
-            undelivered: 0, credit_loop: false, has_lanes: false, is_unknown: false, ..
-        } = self.check()
-        else {
-            return Err(io::Error::other(
-                "these tables are not safe by themselves: use write_plan",
-            ));
-        };
+        let Verdict { undelivered, credit_loop, has_lanes, is_unknown, .. } = self.check();
+        if undelivered > 0 || credit_loop || has_lanes || is_unknown {
+            let message = "these tables are not safe by themselves: use write_plan";
+            return Err(io::Error::other(message));
+        }
         write_tables(&self.subnet.fabric, &self.subnet.lids, &self.routing().lfts, &mut out)
     }
 
@@ -108,19 +101,14 @@ impl Routes {
     /// # Ok::<(), hopweave::Diagnostic>(())
     /// ```
     pub fn write_plan(&self, folder: impl AsRef<Path>) -> Result<(), Diagnostic> {
-        let assessment = self.assess();
+        let checked = self.assess();
         let draft = Draft {
             routing: self.routing(),
-            is_proved: assessment.is_safe(),
+            is_proved: checked.assessment.is_safe(),
             change: None,
             fallback: &self.subnet.fallback(),
         };
-        Plan::write(
-            Plan::prepare(folder.as_ref())?,
-            &self.subnet,
-            draft,
-            &self.figures(&assessment),
-        )
+        Plan::write(Plan::prepare(folder.as_ref())?, &self.subnet, draft, &checked)
     }
 
     /// A packet simulation on these tables, which is as `hopweave sim` until told otherwise.

@@ -5,7 +5,7 @@ use serde::Serialize;
 /// One curve.
 #[derive(Clone, Debug, Serialize)]
 pub struct Series {
-    /// Its values on the other axes.
+    /// The curve's values on the other axes.
     pub label: String,
     /// `x`, the mean over seeds, and half the width of its 95% confidence interval.
     pub points: Vec<(f64, f64, f64)>,

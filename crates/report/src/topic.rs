@@ -8,15 +8,15 @@ use crate::Chart;
 /// One question of a study.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Topic {
-    /// Its key in JSON.
+    /// The key in JSON.
     pub name: &'static str,
-    /// Its heading.
+    /// The heading.
     pub title: String,
     /// The method, and what the figures say.
     pub text: String,
     /// Objects with the same keys. One that ends in `_ci95` belongs to the key before it.
     pub rows: Vec<Value>,
-    /// Its plots.
+    /// The plots.
     pub charts: Vec<Chart>,
 }
 
@@ -27,7 +27,7 @@ pub struct Report {
     version: &'static str,
     /// The answer in a sentence.
     pub headline: String,
-    /// In order.
+    /// The topics, in order.
     pub topics: Vec<Topic>,
 }
 
@@ -50,41 +50,34 @@ impl Topic {
         Self { name, title: title.into(), text: text.into(), rows, charts }
     }
 
-    /// The headings and cells of its table. A key that ends in `gain` is shown as a percentage.
+    /// The headings and cells of the topic's table.
     pub fn table(&self) -> (Vec<String>, Vec<Vec<String>>) {
-        let keys = self
-            .rows
-            .iter()
-            .take(1)
-            .filter_map(Value::as_object)
-            .flat_map(|row| row.keys())
-            .filter(|key| !key.ends_with("_ci95"));
-        let keys: Vec<_> = keys.collect();
-        let cell =
-            |row: &Value, key: &String| match (&row[key], row[format!("{key}_ci95")].as_f64()) {
-                (Value::String(text), _) => text.clone(),
-                (value, interval) if value.is_f64() => {
-                    let number = value.as_f64().unwrap_or_default();
-                    let (scale, decimals, unit) = if key.ends_with("gain") {
-                        (100.0, 0, "%")
-                    } else {
-                        (1.0, if number.abs() < 20.0 { 3 } else { 0 }, "")
-                    };
-                    let sign = if unit == "%" && number >= 0.005 { "+" } else { "" };
-                    let interval = interval.map(|half| format!(" ± {:.decimals$}", scale * half));
-                    let number = if (scale * number).abs() < 0.5 && unit == "%" {
-                        0.0
-                    } else {
-                        scale * number
-                    };
-                    format!("{sign}{number:.decimals$}{}{unit}", interval.unwrap_or_default())
-                }
-                (Value::Null, _) => String::new(),
-                (value, _) => value.to_string(),
-            };
-        (
-            keys.iter().map(|key| key.replace('_', " ")).collect(),
-            self.rows.iter().map(|row| keys.iter().map(|key| cell(row, key)).collect()).collect(),
-        )
+        let first = self.rows.first().and_then(Value::as_object);
+        let mut keys = Vec::from_iter(first.into_iter().flat_map(|row| row.keys()));
+        keys.retain(|key| !key.ends_with("_ci95"));
+        let headings = keys.iter().map(|key| key.replace('_', " "));
+        let rows = self.rows.iter().map(|row| keys.iter().map(|key| cell(row, key)).collect());
+        (headings.collect(), rows.collect())
     }
+}
+
+/// A value with its confidence interval. A key that ends in `gain` is shown as a percentage.
+fn cell(row: &Value, key: &str) -> String {
+    let number = match &row[key] {
+        Value::String(text) => return text.clone(),
+        Value::Null => return String::new(),
+        value if value.is_f64() => value.as_f64().unwrap_or_default(),
+        value => return value.to_string(),
+    };
+    let interval = |scale: f64, decimals: usize| match row[format!("{key}_ci95")].as_f64() {
+        Some(half) => format!(" ± {:.decimals$}", scale * half),
+        None => String::new(),
+    };
+    if key.ends_with("gain") {
+        let sign = if number >= 0.005 { "+" } else { "" };
+        let percent = if (100.0 * number).abs() < 0.5 { 0.0 } else { 100.0 * number };
+        return format!("{sign}{percent:.0}{}%", interval(100.0, 0));
+    }
+    let decimals = if number.abs() < 20.0 { 3 } else { 0 };
+    format!("{number:.decimals$}{}", interval(1.0, decimals))
 }

@@ -15,4 +15,4 @@ pub use loading::{HAZARD, Step, loading_steps};
 pub use qos::{LaneCheck, LanePlan, LaneSources, PolicyScore, job_sls, rank_policies};
 pub use route::{Entrant, Ranking, Routed};
 pub use sizing::{SizeTried, Sizing};
-pub use tables::{Outcome, TuneOptions, Tuning, tune};
+pub use tables::{EvenReport, Outcome, Tuning, tune};

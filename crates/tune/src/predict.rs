@@ -3,6 +3,7 @@
 use hopweave_audit::Prediction;
 use hopweave_load::Workload;
 use hopweave_model::{Diagnostic, Fabric, Flow, Random, Routing, Time};
+use hopweave_report::SimulatedTraffic::{self, Given, Permutation, Uniform};
 use hopweave_sim::{Settings, Setup, Simulation, Steering};
 use hopweave_traffic::{Job, random_permutation};
 use rayon::prelude::*;
@@ -23,34 +24,25 @@ pub(crate) fn predict(
     let settings = &Settings { seed, ..Settings::default() };
     let packet = settings.packet_time(fabric).0;
     let window = (PACKETS / fabric.hosts().len().max(1) as u64).clamp(WINDOW, 10 * WINDOW);
-    let run = |&(traffic, flows): &(&'static str, Option<&[Flow]>)| {
+    let run = |&(traffic, flows): &(SimulatedTraffic, Option<&[Flow]>)| {
         let own_rates = fabric.hosts().map(|host| fabric.line_rate(host, host).gbps());
         let asked: f64 =
             flows.map_or(own_rates.sum(), |flows| Flow::demands(fabric, flows).iter().sum());
         let jobs = &[Job::even(fabric.hosts().collect(), flows, 1.0)];
         let duration = Time(window * packet);
-        let mut simulation: Simulation = Simulation::new(Setup {
-            fabric,
-            routing,
-            steering: &Steering::Tables,
-            settings,
-            jobs,
-        })?;
+        let setup = Setup { fabric, routing, steering: &Steering::Tables, settings, jobs };
+        let mut simulation: Simulation = Simulation::new(setup)?;
         simulation.run(Time(WARMUP * packet));
         simulation.start_measuring();
         simulation.run(simulation.now() + duration);
         let totals = simulation.totals();
         let mean_rate = (totals.measured().gbps(duration) / asked).min(1.0);
-        Ok(Prediction {
-            traffic,
-            mean_rate,
-            duration_ns: duration.as_ns(),
-            packets: totals.packets,
-        })
+        let duration_ns = duration.as_ns();
+        Ok(Prediction { traffic, mean_rate, duration_ns, packets: totals.packets })
     };
     let permutation = random_permutation(fabric, &mut Random::new(seed, "permutations", 0));
-    let mut cases = vec![("uniform", None), ("permutation", Some(&permutation[..]))];
-    cases.extend(workload.map(|workload| ("given", Some(&workload.flows[..]))));
+    let mut cases = vec![(Uniform, None), (Permutation, Some(&permutation[..]))];
+    cases.extend(workload.map(|workload| (Given, Some(&workload.flows[..]))));
     cases.retain(|_| fabric.hosts().len() > 1);
     cases.par_iter().map(run).collect()
 }

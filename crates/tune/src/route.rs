@@ -49,18 +49,13 @@ impl Routed {
         progress("proving and scoring");
         let assessment = scorer.assess(&installed);
         let routing = installed.routing;
+        let RouteOptions { previous, avoid, .. } = route_options;
+        let provable = previous.filter(|_| assessment.is_safe() && routing.is_plain());
         Ok(Self {
             engine: engine.name().to_owned(),
-            changed_entries: route_options.previous.map(|old| routing.lfts.changes_from(old)),
-            change: route_options
-                .previous
-                .filter(|_| assessment.is_safe() && routing.is_plain())
-                .map(|old| ChangeReport::new(&subnet.fabric, old, &routing.lfts)),
-            avoided: route_options
-                .avoid
-                .iter()
-                .map(|&port| LinkReport::new(&subnet.fabric, port))
-                .collect(),
+            changed_entries: previous.map(|old| routing.lfts.changes_from(old)),
+            change: provable.map(|old| ChangeReport::new(&subnet.fabric, old, &routing.lfts)),
+            avoided: avoid.iter().map(|&port| LinkReport::new(&subnet.fabric, port)).collect(),
             warnings: cautions(subnet, &routing, &assessment).into_iter().chain(left).collect(),
             assessment,
             routing,
@@ -100,21 +95,21 @@ impl Entrant {
 pub struct Unsuited {
     /// The engine.
     pub engine: String,
-    /// Why.
+    /// Why the engine refuses it.
     pub reason: String,
 }
 
 /// Every built-in engine on one fabric.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Ranking {
-    /// Safe ones first, then by the busiest link, the permutation rate and the VLs.
+    /// Safe engines first, then by the busiest link, the permutation rate and the VLs.
     pub engines: Vec<Entrant>,
-    /// The others.
+    /// The engines that refuse the fabric.
     pub unsuited: Vec<Unsuited>,
 }
 
 impl Ranking {
-    /// Runs them one after another, so that their times can be compared. Each starts afresh, and
+    /// Runs the engines in turn, so that their times can be compared. Each starts afresh, and
     /// `earlier` tables get a row too.
     pub fn new(
         subnet: &Loaded,
@@ -124,6 +119,7 @@ impl Ranking {
         progress: Progress,
     ) -> Result<Self, Diagnostic> {
         let mut ranking = Self::default();
+        let previous = route_options.previous;
         for &engine in ENGINES {
             progress(&format!("routing with {}", engine.name()));
             let start = Instant::now();
@@ -134,9 +130,7 @@ impl Ranking {
                 Ok(routing) => ranking.engines.push(Entrant {
                     engine,
                     seconds,
-                    changed_entries: route_options
-                        .previous
-                        .map(|old| routing.lfts.changes_from(old)),
+                    changed_entries: previous.map(|old| routing.lfts.changes_from(old)),
                     assessment: scorer.assess(&routing.into()),
                 }),
                 Err(error) if ranking.engines.is_empty() => return Err(error),

@@ -1,28 +1,15 @@
 //! The main job: better tables than those installed, proved and scored beside them.
 
-use hopweave_audit::{
-    Assessment, ChangeReport, Comparison, Figure, Scorer, Trend, Verdict, cautions, figures,
-};
+use hopweave_audit::{Assessment, ChangeReport, Scorer, Verdict, cautions, figures};
 use hopweave_flow::{EvenSplit, Forwarding, permutation_rate, rates};
 use hopweave_load::{Draft, Installed, Loaded, RouteOptions, Workload};
 use hopweave_model::{Diagnostic, Routing, Speed, counted};
-use hopweave_report::Progress;
+use hopweave_report::{Comparison, Figure, FigureKind, Progress, Trend};
 use hopweave_route::{Request, Weave, minhop_trees, patch};
 use hopweave_verify::check;
 use serde::Serialize;
 
 use crate::predict::predict;
-
-/// The choices of a run of [`tune`].
-#[derive(Clone, Copy)]
-pub struct TuneOptions<'a> {
-    /// The traffic to tune for, beside all-to-all.
-    pub workload: Option<&'a Workload>,
-    /// Whether to run the packet engine.
-    pub simulate: bool,
-    /// The most VLs. By default, one.
-    pub vls: Option<usize>,
-}
 
 /// What tuning came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -51,7 +38,7 @@ pub struct EvenReport {
 /// The result of [`tune`].
 #[derive(Clone, Debug, Serialize)]
 pub struct Tuning {
-    /// What it came to.
+    /// Whether the plan is a gain.
     pub outcome: Outcome,
     /// Whether `before` is minhop standing in for tables that were not given.
     pub before_is_estimate: bool,
@@ -64,13 +51,13 @@ pub struct Tuning {
     pub after: Assessment,
     /// The second baseline.
     pub even_split: EvenReport,
-    /// The labels of the figures that get worse.
-    pub worse: Vec<String>,
+    /// The figures that get worse.
+    pub worse: Vec<FigureKind>,
     /// Table entries that differ between the two.
     pub changed_entries: usize,
     /// How to get from the installed tables to the plan, where those were given.
     pub change: Option<ChangeReport>,
-    /// What the user should know before loading the plan.
+    /// What was odd in the input, and what the user should know before loading the plan.
     #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
     /// The plan's tables.
@@ -82,43 +69,68 @@ pub struct Tuning {
 }
 
 /// Whether `new` is worth installing in place of the safe `old`.
-fn gains(new: &Assessment, old: &Assessment) -> bool {
-    let new = figures(new);
-    let old = figures(old);
+fn gains(new: &[Figure], old: &[Figure]) -> bool {
+    use FigureKind::{GivenMean, MaxRoutes, Permutations};
+    let mut changed = Comparison::all(old, new);
+    changed.retain(|row| row.trend() != Trend::Same);
     // The figures that were tuned for decide. Others count only where those are level.
-    let tiers = [[Figure::GIVEN; 2], [Figure::MAX_ROUTES, Figure::PERMUTATIONS]];
-    let trends = |tier: Option<&[&str; 2]>| -> Vec<_> {
-        let rows = new
-            .iter()
-            .zip(&old)
-            .filter(|(new, _)| tier.is_none_or(|tier| tier.contains(&&*new.label)));
-        rows.map(|(new, old)| new.trend(old)).filter(|&trend| trend != Trend::Same).collect()
-    };
-    match tiers.iter().map(|tier| trends(Some(tier))).find(|trends| !trends.is_empty()) {
-        Some(trends) => trends.contains(&Trend::Better),
-        None => {
-            2 * trends(None).iter().filter(|&&trend| trend == Trend::Better).count()
-                > trends(None).len()
+    for tier in [&[GivenMean][..], &[MaxRoutes, Permutations]] {
+        let rows = Vec::from_iter(changed.iter().filter(|row| tier.contains(&row.after.kind)));
+        if !rows.is_empty() {
+            return rows.iter().any(|row| !row.is_worse());
         }
     }
+    2 * changed.iter().filter(|row| !row.is_worse()).count() > changed.len()
 }
 
-/// Routes with `weave`, proves the result, and scores it beside `installed`, or beside minhop.
+/// Refuses where the installed SLs would lose pairs even under the new tables.
+fn require_data_vls(subnet: &Loaded, old: &Routing, new: &Routing) -> Result<(), Diagnostic> {
+    if !old.sl2vl.drops(&old.sls.in_use()) {
+        return Ok(());
+    }
+    let on_old_lanes = Routing::new(new.lfts.clone(), old.sls.clone(), old.sl2vl.clone());
+    let lost = check(&subnet.fabric, &on_old_lanes, &[]).hosts.undelivered;
+    if lost == 0 {
+        return Ok(());
+    }
+    let pairs = counted(lost, "pair");
+    let message =
+        format!("{pairs} use an SL that is mapped to VL15, which no forwarding table can mend");
+    let help = "map that SL to a data VL, or use another, and tune again; hopweave check shows \
+                where they stop";
+    Err(Diagnostic::error("tune::dropped-sl", message, help).in_file(&subnet.name))
+}
+
+/// Ways to keep the old tables, with their holes filled from the new: on one lane, and then on
+/// their own lanes where those are known.
+fn ways_to_keep(request: &Request, old: &Installed, new: &Routing) -> Vec<Routing> {
+    let Routing { lfts, sls, sl2vl, .. } = &old.routing;
+    let mut patched = patch(request, lfts, &new.lfts);
+    let aliases = lfts.aliases().map(|(to, alias)| (alias, lfts.column(to).to_vec()));
+    patched.set_aliases(aliases.collect());
+    let mut ways = vec![patched.clone().into()];
+    if old.unknown_lanes.is_none() {
+        ways.push(Routing::new(patched, sls.clone(), sl2vl.clone()));
+    }
+    ways
+}
+
+/// Routes with `weave` on at most `vls` lanes, proves the result, and scores it beside the subnet's
+/// own tables, or beside minhop. With `simulate`, the packet engine scores both too.
 pub fn tune(
     subnet: &Loaded,
-    installed: Option<Installed>,
-    options: TuneOptions,
+    vls: Option<usize>,
+    simulate: bool,
     progress: Progress,
 ) -> Result<Tuning, Diagnostic> {
-    let TuneOptions { workload, vls, .. } = options;
+    let workload = subnet.workload.as_ref();
     let fabric = &subnet.fabric;
     let seed = subnet.seed;
     let request = subnet.request()?;
     let traffic = workload.map_or(&[][..], |workload| &workload.flows);
     progress("routing");
     let weave = || subnet.route(&Weave, RouteOptions { vls, traffic, ..RouteOptions::default() });
-    let (woven, old) =
-        rayon::join(weave, || installed.map_or_else(|| Installed::estimate(subnet), Ok));
+    let (woven, old) = rayon::join(weave, || subnet.installed_or_estimate());
     let old = old?;
     // OpenSM builds its trees anew beside our tables.
     let multicast = old.multicast.as_ref().map(|groups| minhop_trees(fabric, groups));
@@ -140,63 +152,41 @@ pub fn tune(
         let help = "this is a fault in hopweave: please report it with the fabric's file";
         return Err(Diagnostic::error("tune::unproved", message, help).in_file(&subnet.name));
     }
-    if old.routing.sl2vl.drops(&old.routing.sls.in_use()) {
-        let lfts = new.routing.lfts.clone();
-        let Routing { sls, sl2vl, .. } = old.routing.clone();
-        let lost = check(fabric, &Routing::new(lfts, sls, sl2vl), &[]).hosts.undelivered;
-        if lost > 0 {
-            let message = format!(
-                "{} use an SL that is mapped to VL15, which no forwarding table can mend",
-                counted(lost, "pair")
-            );
-            let help = "map that SL to a data VL, or use another, and tune again; hopweave check \
-                        shows where they stop";
-            return Err(Diagnostic::error("tune::dropped-sl", message, help).in_file(&subnet.name));
-        }
-    }
+    require_data_vls(subnet, &old.routing, &new.routing)?;
     let mut outcome = match before.verdict {
         Verdict::Unsafe => Outcome::Repaired,
         _ if is_adaptive => Outcome::Unknown,
         _ => Outcome::Improved,
     };
-    if outcome == Outcome::Improved && !gains(&after, &before) {
+    if outcome == Outcome::Improved && !gains(&figures(&after), &figures(&before)) {
         outcome = Outcome::NoGain;
         // A mere guess at what is installed is kept only if it is the better of the two.
-        if !before_is_estimate || gains(&before, &after) {
-            let mut patched = patch(&request, &old.routing.lfts, &new.routing.lfts);
-            let aliases = old.routing.lfts.aliases();
-            patched.set_aliases(
-                aliases.map(|(to, alias)| (alias, old.routing.lfts.column(to).to_vec())).collect(),
-            );
-            let plain = Routing::from(patched);
-            let with_lanes = Routing::new(
-                plain.lfts.clone(),
-                old.routing.sls.clone(),
-                old.routing.sl2vl.clone(),
-            );
-            let mut kept = std::iter::once(plain)
-                .chain(old.unknown_lanes.is_none().then_some(with_lanes))
-                .map(as_plan)
-                .map(|kept| (scorer.assess(&kept), kept));
-            (after, new) =
-                kept.find(|(assessment, _)| assessment.is_safe()).unwrap_or((after, new));
+        if !before_is_estimate || gains(&figures(&before), &figures(&after)) {
+            for kept in ways_to_keep(&request, &old, &new.routing).into_iter().map(as_plan) {
+                let assessment = scorer.assess(&kept);
+                if assessment.is_safe() {
+                    after = assessment;
+                    new = kept;
+                    break;
+                }
+            }
         }
     }
-    let old = old.routing;
+    let old = &old.routing;
     let routing = new.routing;
     // A change can be proved only from tables that are known.
     let change = (!before_is_estimate && before.missing.is_empty() && routing.is_plain())
         .then(|| ChangeReport::new(fabric, &old.lfts, &routing.lfts));
     let even_split = even_split(&request, workload);
-    if options.simulate {
+    if simulate {
         progress("simulating packets");
         if before.missing.is_empty() {
-            before.simulated = predict(fabric, &old, workload, seed)?;
+            before.simulated = predict(fabric, old, workload, seed)?;
         }
         after.simulated = predict(fabric, &routing, workload, seed)?;
     }
 
-    let mut warnings = cautions(subnet, &routing, &after);
+    let mut warnings = [subnet.warnings.clone(), cautions(subnet, &routing, &after)].concat();
     let speed = fabric.trunks().map(|port| fabric.port(port).link.speed).max();
     let may_adapt = outcome != Outcome::Unknown && subnet.engines.first().is_none();
     if let Some(speed) = speed.filter(|&speed| may_adapt && speed >= Speed::Hdr) {
@@ -207,8 +197,6 @@ pub fn tune(
                     one compare the plan with the even split";
         warnings.push(Diagnostic::warning("tune::adaptive", message, help));
     }
-    let changed_entries = routing.lfts.changes_from(&old.lfts);
-    let worse = Vec::new();
     let mut tuning = Tuning {
         outcome,
         before_is_estimate,
@@ -216,15 +204,15 @@ pub fn tune(
         before,
         after,
         even_split,
-        worse,
-        changed_entries,
+        worse: Vec::new(),
+        changed_entries: routing.lfts.changes_from(&old.lfts),
         change,
         warnings,
         routing,
         fallback: subnet.fallback(),
     };
     let rows = tuning.comparisons().into_iter().filter(Comparison::is_worse);
-    tuning.worse = rows.map(|row| row.after.label).collect();
+    tuning.worse = rows.map(|row| row.after.kind).collect();
     Ok(tuning)
 }
 
@@ -240,7 +228,7 @@ fn even_split(request: &Request, workload: Option<&Workload>) -> EvenReport {
 }
 
 impl Tuning {
-    /// What its plan holds.
+    /// What the plan holds.
     pub fn draft(&self) -> Draft<'_> {
         Draft {
             routing: &self.routing,
@@ -252,26 +240,20 @@ impl Tuning {
 
     /// Every figure, before and after.
     pub fn comparisons(&self) -> Vec<Comparison> {
-        let earlier = figures(&self.before);
-        let row = |after: Figure| {
-            let even = match &*after.label {
-                Figure::MAX_ROUTES => Some(self.even_split.max_routes),
-                Figure::PERMUTATIONS => self.even_split.permutation_rate,
-                Figure::GIVEN => self.even_split.traffic_mean_rate,
-                Figure::GIVEN_SLOWEST => self.even_split.traffic_slowest_rate,
+        // Static routes are not what an adaptive fabric runs on, and so are nothing to gain over.
+        let before = if self.is_adaptive { Vec::new() } else { figures(&self.before) };
+        let mut rows = Comparison::all(&before, &figures(&self.after));
+        for row in &mut rows {
+            let even = match row.after.kind {
+                FigureKind::MaxRoutes => Some(self.even_split.max_routes),
+                FigureKind::Permutations => self.even_split.permutation_rate,
+                FigureKind::GivenMean => self.even_split.traffic_mean_rate,
+                FigureKind::GivenSlowest => self.even_split.traffic_slowest_rate,
                 _ => None,
             };
-            // Static routes are not what an adaptive fabric runs on, and so are nothing to gain
-            // over.
-            let before =
-                earlier.iter().find(|before| before.label == after.label && !self.is_adaptive);
-            Comparison {
-                before: before.cloned(),
-                even: even.map(|value| Figure { value, ..after.clone() }),
-                after,
-            }
-        };
-        figures(&self.after).into_iter().map(row).collect()
+            row.even = even.map(|value| Figure { value, ..row.after });
+        }
+        rows
     }
 
     /// The verdict in a sentence.
@@ -311,5 +293,23 @@ impl Tuning {
             format!("Not known of the fabric as it is: {}; {}.", missing.message, missing.help)
         };
         estimate.into_iter().chain(self.before.missing.iter().map(unknown)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_figures_that_were_tuned_for_decide_a_gain() {
+        use FigureKind::{Collective, GivenMean, MaxRoutes};
+        let of = |routes, given, ring| {
+            [(MaxRoutes, routes), (GivenMean, given), (Collective("ring"), ring)]
+                .map(|(kind, value)| Figure { kind, value })
+        };
+        let old = of(10.0, 0.5, 0.5);
+        assert!(gains(&of(20.0, 0.6, 0.1), &old) && !gains(&of(5.0, 0.4, 1.0), &old));
+        assert!(gains(&of(9.0, 0.501, 0.1), &old) && !gains(&of(11.0, 0.5, 1.0), &old));
+        assert!(gains(&of(10.0, 0.5, 0.6), &old) && !gains(&old, &old));
     }
 }

@@ -48,11 +48,8 @@ struct Plot<'a> {
 fn ticks(top: f64) -> Vec<(f64, String)> {
     let top = if top > 0.0 { top } else { 1.0 };
     let unit = 10_f64.powf((top / 6.0).log10().floor());
-    let step = [1.0, 2.0, 5.0, 10.0]
-        .map(|times| times * unit)
-        .into_iter()
-        .find(|step| 6.0 * step >= top * 0.9999)
-        .unwrap_or(top);
+    let mut steps = [1.0, 2.0, 5.0, 10.0].into_iter().map(|times| times * unit);
+    let step = steps.find(|step| 6.0 * step >= top * 0.9999).unwrap_or(top);
     let decimals = (-step.log10() - 1e-9).ceil().max(0.0) as usize;
     (0..=(top / step - 1e-6).ceil() as u32)
         .map(|nth| f64::from(nth) * step)
@@ -62,18 +59,18 @@ fn ticks(top: f64) -> Vec<(f64, String)> {
 
 /// Writes a chart.
 pub fn write_chart(chart: &Chart, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(chart_svg(chart).as_bytes())
+}
+
+pub(crate) fn chart_svg(chart: &Chart) -> String {
     let points = || chart.series.iter().flat_map(|series| &series.points);
     let mut across = ticks(points().map(|point| point.0).fold(0.0, f64::max));
     let mut from = 0.0;
     let mut to = across[across.len() - 1].0;
     if !chart.categories.is_empty() {
-        across = chart
-            .categories
-            .iter()
-            .zip(0..)
-            .map(|(name, at)| (f64::from(at), name.clone()))
-            .collect();
-        (from, to) = (-0.5, across.len() as f64 - 0.5);
+        across = (0..).map(f64::from).zip(chart.categories.iter().cloned()).collect();
+        from = -0.5;
+        to = across.len() as f64 - 0.5;
     }
     // A wide interval is cut off, and does not flatten the curves.
     let up = ticks(points().map(|&(_, y, spread)| y + spread.min(0.1 * y)).fold(0.0, f64::max));
@@ -82,11 +79,8 @@ pub fn write_chart(chart: &Chart, out: &mut dyn Write) -> io::Result<()> {
     let y = |value: f64| HEIGHT * (1.0 - (value / top).clamp(0.0, 1.0));
     let curves = chart.series.iter().enumerate().map(|(nth, series)| {
         let each = |draw: &dyn Fn(f64, f64, f64) -> String| {
-            series
-                .points
-                .iter()
-                .map(|&(at, value, spread)| draw(x(at), value, spread))
-                .collect::<String>()
+            let points = series.points.iter();
+            String::from_iter(points.map(|&(at, value, spread)| draw(x(at), value, spread)))
         };
         // A dense curve is a line alone.
         let marker = if series.points.len() > 40 { "" } else { MARKERS[nth % MARKERS.len()] };
@@ -101,12 +95,8 @@ pub fn write_chart(chart: &Chart, out: &mut dyn Write) -> io::Result<()> {
                 if spread == 0.0 {
                     return String::new();
                 }
-                format!(
-                    "M{:.1} {:.1}h6h-3V{:.1}h-3h6",
-                    x - 3.0,
-                    y(value - spread),
-                    y(value + spread)
-                )
+                let [low, high] = [value - spread, value + spread].map(y);
+                format!("M{:.1} {low:.1}h6h-3V{high:.1}h-3h6", x - 3.0)
             }),
         }
     });
@@ -116,5 +106,5 @@ pub fn write_chart(chart: &Chart, out: &mut dyn Write) -> io::Result<()> {
         across.into_iter().map(|(at, label)| (x(at), label)).collect(),
         up.iter().map(|(at, label)| (y(*at), label.clone())).collect(),
     ];
-    Plot { chart, ticks, curves: curves.collect(), foot }.write_into(out)
+    Plot { chart, ticks, curves: curves.collect(), foot }.to_string()
 }

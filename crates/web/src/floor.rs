@@ -6,25 +6,21 @@ use hopweave_topo::{AISLE_DM, Floor, PITCH_DM};
 #[derive(Template)]
 #[template(path = "floor.svg")]
 struct Plan {
-    /// Each one's corner, whether it has hosts, and what it holds.
+    /// Each cabinet's corner, whether it has hosts, and what it holds.
     cabinets: Vec<(u32, u32, bool, String)>,
     size: [u32; 2],
-    /// Of the picture, which leaves room for the caption.
+    /// The size of the picture, which leaves room for the caption.
     width: u32,
     type_size: f64,
 }
 
-/// As SVG.
+/// The floor plan as SVG.
 pub fn floor_plan(floor: &Floor) -> String {
-    let cabinets =
-        Vec::from_iter(floor.contents().into_iter().map(|(place, [switches, hosts])| {
-            (
-                place.column * PITCH_DM,
-                place.row * AISLE_DM,
-                hosts > 0,
-                format!("{place}: switches {switches}, host ports {hosts}"),
-            )
-        }));
+    let mut cabinets = Vec::new();
+    for (place, [switches, hosts]) in floor.contents() {
+        let title = format!("{place}: switches {switches}, host ports {hosts}");
+        cabinets.push((place.column * PITCH_DM, place.row * AISLE_DM, hosts > 0, title));
+    }
     let size = cabinets.iter().fold([0; 2], |[width, depth], cabinet| {
         [width.max(cabinet.0 + PITCH_DM), depth.max(cabinet.1 + 12)]
     });

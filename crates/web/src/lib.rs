@@ -9,10 +9,12 @@ mod chart;
 mod floor;
 mod histogram;
 mod inspect;
+#[cfg(feature = "server")]
 mod live;
 mod map;
 mod ranking;
 mod scale;
+#[cfg(feature = "server")]
 mod server;
 mod study;
 mod tune;
@@ -20,8 +22,8 @@ mod tune;
 pub use chart::write_chart;
 pub use floor::floor_plan;
 pub use inspect::write_inspect_report;
-pub use live::live_text;
 pub use ranking::{write_ranking_plot, write_ranking_report};
-pub use server::Server;
 pub use study::write_study;
 pub use tune::write_tune_report;
+#[cfg(feature = "server")]
+pub use {live::live_text, server::Server};

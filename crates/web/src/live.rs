@@ -7,18 +7,21 @@ use hopweave_model::{PortId, counted, listed};
 use hopweave_monitor::{Finding, Moment, Snapshot, View};
 use hopweave_report::{Chart, Series};
 
+use crate::chart::chart_svg;
 use crate::map::{Layout, Map};
-use crate::write_chart;
 
 /// The classes of the map.
 const LEGEND: [&str; 6] =
     ["idle or unknown", "up to 30% busy", "up to 60%", "above that", "waits", "a finding"];
 
-/// Findings, and jobs.
+/// The most findings, and jobs, that the page lists.
 const SHOWN: usize = 20;
 
 /// The points of a plot.
 const POINTS: usize = 600;
+
+/// The samples in the plot of a port's recent past.
+const RECENT: usize = 300;
 
 fn headline(view: &View) -> String {
     match view.findings.len() {
@@ -42,7 +45,7 @@ fn about(view: &View) -> String {
     )
 }
 
-/// Who it touches, each list under its label.
+/// The hosts and jobs that a finding touches, each list under its label.
 fn parties(finding: &Finding) -> Vec<String> {
     let lists = [
         ("Hosts that wait", &finding.senders),
@@ -125,61 +128,36 @@ pub(crate) fn port_page(
         Err(message) => page.message = message,
         Ok((port, moments)) => {
             page.message = snapshot.topology.fabric.link_name(port);
-            let readings = snapshot.frame.ports[port.index()].all();
-            page.counters = readings
-                .map(|(counter, reading)| {
-                    (
-                        counter.name(),
-                        format!(
-                            "{}{}",
-                            reading.value,
-                            if reading.saturated { ", saturated" } else { "" }
-                        ),
-                    )
-                })
-                .collect();
-            // The latest samples, and if there are more, all that is kept.
-            for span in [&moments[moments.len().saturating_sub(300)..], &moments]
-                .into_iter()
-                .take(1 + usize::from(moments.len() > 300))
-            {
-                let start = span.first().map_or(0.0, |first| first.time);
-                let curve = |label: &str, of: fn(&Moment) -> Option<f32>| {
-                    // The highest of each stretch, so that no spike is lost.
-                    let point = |run: &[Moment]| {
-                        Some((
-                            (run[0].time - start) / 60.0,
-                            f64::from(run.iter().filter_map(of).reduce(f32::max)?),
-                            0.0,
-                        ))
-                    };
-                    Series {
-                        label: label.into(),
-                        points: span
-                            .chunks(span.len().div_ceil(POINTS).max(1))
-                            .filter_map(point)
-                            .collect(),
-                    }
-                };
-                let errors: u64 = span.iter().map(|moment| u64::from(moment.errors)).sum();
-                let titles = [
-                    format!("minutes, up to now; {} in that time", counted(errors, "link error")),
-                    "part of the time".into(),
-                ];
-                let series = vec![
-                    curve("busy", |moment| moment.busy),
-                    curve("waiting", |moment| moment.waiting),
-                ];
-                let mut svg = Vec::new();
-                _ = write_chart(
-                    &Chart { name: String::new(), titles, categories: Vec::new(), series },
-                    &mut svg,
-                );
-                page.plots.push(String::from_utf8_lossy(&svg).into_owned());
+            for (counter, reading) in snapshot.frame.ports[port.index()].all() {
+                let mark = if reading.saturated { ", saturated" } else { "" };
+                page.counters.push((counter.name(), format!("{}{mark}", reading.value)));
+            }
+            page.plots.push(history_plot(&moments[moments.len().saturating_sub(RECENT)..]));
+            if moments.len() > RECENT {
+                page.plots.push(history_plot(&moments));
             }
         }
     }
     page.render().unwrap_or_default()
+}
+
+/// How busy a port was and how much it waited, as SVG.
+fn history_plot(span: &[Moment]) -> String {
+    let start = span.first().map_or(0.0, |first| first.time);
+    let curve = |label: &str, of: fn(&Moment) -> Option<f32>| {
+        // The highest of each stretch, so that no spike is lost.
+        let point = |stretch: &[Moment]| {
+            let highest = stretch.iter().filter_map(of).reduce(f32::max)?;
+            Some(((stretch[0].time - start) / 60.0, f64::from(highest), 0.0))
+        };
+        let stretches = span.chunks(span.len().div_ceil(POINTS).max(1));
+        Series { label: label.into(), points: stretches.filter_map(point).collect() }
+    };
+    let errors: u64 = span.iter().map(|moment| u64::from(moment.errors)).sum();
+    let across = format!("minutes, up to now; {} in that time", counted(errors, "link error"));
+    let titles = [across, "part of the time".into()];
+    let series = vec![curve("busy", |at| at.busy), curve("waiting", |at| at.waiting)];
+    chart_svg(&Chart { name: String::new(), titles, categories: Vec::new(), series })
 }
 
 /// A view in about one screen of text.
@@ -187,36 +165,24 @@ pub fn live_text(view: &View) -> String {
     let mut text = format!("{}\n{}\n", headline(view), about(view));
     for finding in view.findings.iter().take(4) {
         _ = writeln!(text, "\n{}: {}", finding.kind, finding.text);
-        parties(finding)
-            .iter()
-            .chain([&format!("help: {}", finding.action)])
-            .for_each(|line| _ = writeln!(text, "  {line}"));
+        for line in parties(finding) {
+            _ = writeln!(text, "  {line}");
+        }
+        _ = writeln!(text, "  help: {}", finding.action);
     }
     text.extend((!view.busiest_links.is_empty()).then_some("\n  busy  waits  link\n"));
-    view.busiest_links.iter().take(6).for_each(|link| {
-        _ = writeln!(
-            text,
-            "  {:>4}  {:>5}  {}",
-            percent(&link.busy),
-            percent(&link.waiting),
-            link.name
-        )
-    });
+    for link in view.busiest_links.iter().take(6) {
+        let [busy, waiting] = [&link.busy, &link.waiting].map(percent);
+        _ = writeln!(text, "  {busy:>4}  {waiting:>5}  {}", link.name);
+    }
     text.extend((!view.jobs.is_empty()).then_some("\n    Gb/s  waits  limited by  job\n"));
-    view.jobs.iter().take(4).for_each(|job| {
-        _ = writeln!(
-            text,
-            "  {:6.0}  {:>5}  {:10}  {}",
-            job.gbps,
-            percent(&job.waiting),
-            job.limited_by,
-            job.job
-        )
-    });
+    for job in view.jobs.iter().take(4) {
+        let waiting = percent(&job.waiting);
+        _ = writeln!(text, "  {:6.0}  {waiting:>5}  {:10}  {}", job.gbps, job.limited_by, job.job);
+    }
     text.push('\n');
-    view.events
-        .iter()
-        .take(4)
-        .for_each(|event| _ = writeln!(text, "{} UTC  {}", event.clock(), event.text));
+    for event in view.events.iter().take(4) {
+        _ = writeln!(text, "{} UTC  {}", event.clock(), event.text);
+    }
     text
 }

@@ -17,7 +17,7 @@ struct Panel {
     bars: Vec<(f64, String)>,
 }
 
-/// It stands alone as a file, so it has its own colours.
+/// The plot stands alone as a file, so it has its own colours.
 #[derive(Template)]
 #[template(path = "ranking.svg")]
 struct Plot<'a> {

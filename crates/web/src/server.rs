@@ -53,15 +53,19 @@ impl Server {
     fn port(&self, snapshot: &Snapshot, name: &str) -> Result<(PortId, Vec<Moment>), String> {
         let ask =
             || "Name one port: SWITCH:NUMBER, GUID:NUMBER, or a host with one adapter.".to_owned();
-        let named = Some(name).filter(|name| (1..200).contains(&name.len())).ok_or_else(ask)?;
-        let by_guid = named
+        if !(1..200).contains(&name.len()) {
+            return Err(ask());
+        }
+        let by_guid = name
             .rsplit_once(':')
             .and_then(|(guid, number)| snapshot.topology.port(guid, number.parse().ok()?));
-        let ports = by_guid.map_or_else(
-            || cables_named(&snapshot.topology.fabric, &[named.to_owned()]),
-            |port| Ok(vec![vec![port]]),
-        );
-        match ports.map_err(|error| format!("{}: {}.", error.message, error.help))?.concat()[..] {
+        let ports = match by_guid {
+            Some(port) => vec![port],
+            None => cables_named(&snapshot.topology.fabric, &[name.to_owned()])
+                .map_err(|error| format!("{}: {}.", error.message, error.help))?
+                .concat(),
+        };
+        match ports[..] {
             [port] => Ok((port, self.history.of_port(snapshot.topology.key(port)))),
             _ => Err(ask()),
         }
@@ -88,18 +92,14 @@ async fn answer(
             _ => Err("There are /, /port, /text, /metrics, /api/state and /api/history?name=PORT."
                 .into()),
         };
-    let (status, (kind, body)) = found.map_or_else(
-        |why| (StatusCode::NOT_FOUND, (TEXT, why + "\n")),
-        |page| (StatusCode::OK, page),
-    );
-    (
-        status,
-        [
-            (header::CONTENT_TYPE, kind),
-            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-            (header::CACHE_CONTROL, "no-store"),
-        ],
-        body,
-    )
-        .into_response()
+    let (status, kind, body) = match found {
+        Ok((kind, page)) => (StatusCode::OK, kind, page),
+        Err(why) => (StatusCode::NOT_FOUND, TEXT, why + "\n"),
+    };
+    let headers = [
+        (header::CONTENT_TYPE, kind),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (status, headers, body).into_response()
 }

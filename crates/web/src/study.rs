@@ -3,16 +3,16 @@
 use std::io::{self, Write};
 
 use askama::Template;
-use hopweave_report::{Chart, Report, Topic};
+use hopweave_report::{Report, Topic};
 
-use crate::write_chart;
+use crate::chart::chart_svg;
 
 #[derive(Template)]
 #[template(path = "study.html")]
 struct Page<'a> {
     name: &'a str,
     report: &'a Report,
-    /// Each with its plots as SVG.
+    /// Each topic with its plots as SVG.
     topics: Vec<(&'a Topic, Vec<String>)>,
     floor: Option<&'a str>,
 }
@@ -24,13 +24,7 @@ pub fn write_study(
     floor: Option<&str>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let svg = |chart: &Chart| {
-        let mut bytes = Vec::new();
-        write_chart(chart, &mut bytes).map(|()| String::from_utf8_lossy(&bytes).into_owned())
-    };
-    let topics = report
-        .topics
-        .iter()
-        .map(|topic| Ok((topic, topic.charts.iter().map(svg).collect::<io::Result<_>>()?)));
-    Page { name, report, floor, topics: topics.collect::<io::Result<_>>()? }.write_into(out)
+    let topics = report.topics.iter();
+    let topics = topics.map(|topic| (topic, topic.charts.iter().map(chart_svg).collect()));
+    Page { name, report, floor, topics: topics.collect() }.write_into(out)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use askama::Template;
 use hopweave_audit::Assessment;
 use hopweave_load::Loaded;
-use hopweave_model::{Diagnostic, counted};
+use hopweave_model::counted;
 use hopweave_tune::{HAZARD, Outcome, Tuning, loading_steps};
 
 use crate::histogram::{Histogram, histograms};
@@ -27,7 +27,6 @@ struct Side<'a> {
 struct Page<'a> {
     subnet: &'a Loaded,
     tuning: &'a Tuning,
-    warnings: &'a [Diagnostic],
     folder: &'a Path,
     scale: Scale,
     sides: [Side<'a>; 2],
@@ -37,7 +36,6 @@ struct Page<'a> {
 pub fn write_tune_report(
     subnet: &Loaded,
     tuning: &Tuning,
-    warnings: &[Diagnostic],
     folder: &Path,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -58,5 +56,5 @@ pub fn write_tune_report(
         );
         Side { name, assessment, other, map, histogram }
     });
-    Page { subnet, tuning, warnings, folder, scale, sides }.write_into(out)
+    Page { subnet, tuning, folder, scale, sides }.write_into(out)
 }

@@ -10,6 +10,7 @@ mod inspect;
 mod lanes;
 mod leaks;
 mod leases;
+mod library;
 mod manual;
 mod pilot;
 #[path = "../support/pins.rs"]

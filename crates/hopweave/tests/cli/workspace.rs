@@ -30,15 +30,17 @@ const LAYERS: [&str; 7] = [
     "studies web",
 ];
 
+fn cargo(arguments: &str) -> String {
+    let mut command = Command::new(env!("CARGO"));
+    command.args(arguments.split(' ')).current_dir(env!("CARGO_MANIFEST_DIR"));
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
 fn packages() -> Vec<Value> {
-    let arguments = "metadata --locked --format-version 1 --filter-platform host-tuple".split(' ');
-    let output = Command::new(env!("CARGO"))
-        .args(arguments)
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .output()
-        .unwrap();
-    let metadata: Value = serde_json::from_slice(&output.stdout)
-        .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+    let metadata = cargo("metadata --locked --format-version 1 --filter-platform host-tuple");
+    let metadata: Value = serde_json::from_str(&metadata).unwrap();
     metadata["packages"].as_array().unwrap().clone()
 }
 
@@ -68,6 +70,16 @@ fn sources(folder: &Path) -> String {
         }
     };
     std::fs::read_dir(folder).unwrap().map(|entry| text(&entry.unwrap().path())).collect()
+}
+
+#[test]
+fn only_the_binary_needs_a_parser_a_server_a_database_or_an_http_client() {
+    let whole = cargo("tree --locked -p hopweave -e normal --prefix none");
+    let bare = cargo("tree --locked -p hopweave -e normal --prefix none --no-default-features");
+    for name in ["clap", "axum", "tokio", "rusqlite", "ureq", "indicatif"] {
+        let line = format!("\n{name} v");
+        assert!(whole.contains(&line) && !bare.contains(&line), "{name}");
+    }
 }
 
 #[test]

@@ -3,10 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hopweave_audit::{Assessment, Scorer, Verdict};
-use hopweave_load::{Inputs, Site, Sources};
-use hopweave_model::{Adaptivity, Diagnostic};
-use serde::Serialize;
+use hopweave::{Adaptivity, Checked, Diagnostic, Inputs, Proof, Site, Sources};
 
 use crate::options::{FABRIC, RoutingFiles, adaptivity, count_or_all};
 use crate::show;
@@ -38,78 +35,37 @@ pub struct Check {
     links: usize,
 }
 
-#[derive(Serialize)]
-struct Checked {
-    engine: Option<String>,
-    #[serde(flatten)]
-    assessment: Assessment,
-}
-
 impl Check {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let sources = Sources {
+        let routing = Sources {
             multicast: self.multicast,
             adaptivity: self.adaptive,
             ..self.routing.open()?
         };
         let inputs = Inputs {
             fabric: self.fabric,
-            routing: sources,
+            routing,
             log: self.log,
             traffic: self.traffic,
             ..Inputs::default()
         };
-        let subnet = inputs.load(site)?;
-        let sources = &inputs.routing;
-        let Some(installed) = &subnet.installed else {
-            return Err(Diagnostic::error(
-                "check::no-tables",
-                "there are no tables to check",
-                "give --tables FILE or --plan DIR",
-            ));
-        };
-        let engine = subnet.engine_run.clone();
-        let workload = &subnet.workload;
-
-        terminal.progress("proving and scoring");
-        let mut scorer = Scorer::new(&subnet, workload.as_ref());
-        scorer.links = self.links;
-        let result = Checked { engine, assessment: scorer.assess(installed) };
-        let Checked { engine, assessment } = &result;
-        if let Some(plan) = sources.plan.as_ref().filter(|_| assessment.is_safe()) {
-            plan.prove_stages(&subnet, &installed.routing.lfts)?;
-        }
-        let one_sl = (assessment.needs_path_sls && assessment.is_safe()).then(|| {
-            let message = "these routes are safe only if every path uses its own SL, and NCCL and \
-                           UCX jobs do not";
-            Diagnostic::warning(
-                "check::path-sls",
-                message,
-                "see the loop that such jobs risk with --sl 0",
-            )
-        });
-        let warnings =
-            [subnet.warnings.clone(), assessment.warnings(), one_sl.into_iter().collect()].concat();
-        let is_sl_assumed = subnet.survey.is_none()
-            && subnet.engines.first().is_none()
-            && sources.plan.is_none()
-            && sources.sl.is_none()
-            && sources.path_sls.is_none();
-        let show = || {
-            let engine =
-                engine.iter().map(|engine| format!("By its log, OpenSM routed with {engine}.\n"));
-            let mut text = show::subnet(&subnet) + &engine.collect::<String>();
-            if assessment.hosts.credit_loop && is_sl_assumed {
-                text += &paragraph(
-                    "",
-                    "Every path is taken to be on SL 0. If lash, dfsssp, torus-2QoS or nue on \
-                     several VLs made these tables, give --opensm-conf, and --path-sls with \
-                     --sl2vl.",
-                );
-            }
-            text + &show::assessment(assessment)
-        };
-        let answer = terminal.answer(&result, warnings, assessment.is_broken(), show);
-        Ok(answer.unknown_if(assessment.verdict == Verdict::Unknown))
+        let report = hopweave::check(&inputs, site, self.links, &|stage| terminal.progress(stage))?;
+        let verdict = report.result.assessment.verdict;
+        let answer = show::answer(terminal, &report, verdict == Proof::Unsafe, describe);
+        Ok(answer.unknown_if(verdict == Proof::Unknown))
     }
+}
+
+fn describe(Checked { engine, assessment, is_sl_assumed, .. }: &Checked) -> String {
+    let mut text = String::new();
+    if let Some(engine) = engine {
+        text += &format!("By its log, OpenSM routed with {engine}.\n");
+    }
+    if assessment.hosts.credit_loop && *is_sl_assumed {
+        let hint = "Every path is taken to be on SL 0. If lash, dfsssp, torus-2QoS or nue on \
+                    several VLs made these tables, give --opensm-conf, and --path-sls with \
+                    --sl2vl.";
+        text += &paragraph("", hint);
+    }
+    text + &show::assessment(assessment)
 }

@@ -1,6 +1,6 @@
 //! `hopweave export`
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
@@ -11,6 +11,7 @@ use hopweave_formats::{
 use hopweave_load::{Loaded, Site, write_file};
 use hopweave_mad::Mads;
 use hopweave_model::{Diagnostic, Severity};
+use serde_json::json;
 
 use crate::options::FABRIC;
 use crate::terminal::{Answer, Terminal};
@@ -69,23 +70,18 @@ impl Export {
                 .map_err(|error| error.in_file(&subnet.name))?;
             warnings.extend_from_slice(&slurm.insert(topology).warnings);
         } else if self.adapter.is_some() {
-            return Err(Diagnostic::error(
-                "export::adapter",
-                "--adapter applies only to Slurm's formats",
-                "leave it out",
-            ));
+            let message = "--adapter applies only to Slurm's formats";
+            return Err(Diagnostic::error("export::adapter", message, "leave it out"));
         }
-        let lfts = (self.format == Target::Lfts).then(|| {
-            let survey = subnet.survey.as_ref().ok_or_else(|| {
-                Diagnostic::error(
-                    "export::no-tables",
-                    "only the live fabric has tables of its own",
-                    "make some with hopweave route",
-                )
-            })?;
-            survey.tables(&mut Mads::open(&site.access)?)
-        });
-        let lfts = lfts.transpose()?;
+        let mut lfts = None;
+        if self.format == Target::Lfts {
+            let Some(survey) = &subnet.survey else {
+                let message = "only the live fabric has tables of its own";
+                let help = "make some with hopweave route";
+                return Err(Diagnostic::error("export::no-tables", message, help));
+            };
+            lfts = Some(survey.tables(&mut Mads::open(&site.access)?)?);
+        }
         let write = |out: &mut dyn Write| match (self.format, &slurm) {
             (Target::Slurm, Some(slurm)) => slurm.write_tree(out),
             (_, Some(slurm)) => slurm.write_blocks(out),
@@ -96,36 +92,29 @@ impl Export {
             (Target::Dot, _) => write_dot(fabric, out),
             (Target::Graphml, _) => write_graphml(fabric, out),
             (Target::Csv, _) => write_csv(fabric, out),
-            _ => serde_json::to_writer_pretty(&mut *out, &FabricRecord::new(&subnet))
-                .map_err(io::Error::from)
-                .and_then(|()| writeln!(out)),
+            _ => {
+                serde_json::to_writer_pretty(&mut *out, &FabricRecord::new(&subnet))?;
+                writeln!(out)
+            }
         };
         if let Some(path) = self.out.as_ref().filter(|path| path.as_os_str() != "-") {
             if path.canonicalize().is_ok_and(|path| Some(path) == self.fabric.canonicalize().ok()) {
-                let error = Diagnostic::error(
-                    "output::is-input",
-                    "the export would replace its own input",
-                    "name another file with --out",
-                );
+                let message = "the export would replace its own input";
+                let help = "name another file with --out";
+                let error = Diagnostic::error("output::is-input", message, help);
                 return Err(error.in_file(path.display()));
             }
             write_file(path, write)?;
-            return Ok(terminal.answer(
-                &serde_json::json!({ "file": path.to_string_lossy() }),
-                warnings,
-                false,
-                String::new,
-            ));
+            let result = json!({ "file": path.to_string_lossy() });
+            return Ok(terminal.answer(&result, warnings, false, String::new));
         }
         let mut bytes = Vec::new();
         write(&mut bytes).expect("memory takes any write");
         let text = String::from_utf8_lossy(&bytes);
+        let show = || text.to_string();
         Ok(match self.format {
-            Target::Json => {
-                terminal.answer(&FabricRecord::new(&subnet), warnings, false, || text.to_string())
-            }
-            _ => terminal
-                .answer(&serde_json::json!({ "text": text }), warnings, false, || text.to_string()),
+            Target::Json => terminal.answer(&FabricRecord::new(&subnet), warnings, false, show),
+            _ => terminal.answer(&json!({ "text": text }), warnings, false, show),
         })
     }
 }

@@ -1,17 +1,11 @@
 //! `hopweave inspect`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use hopweave_audit::{Inspection, inspect};
-use hopweave_formats::{Format, Lines, contents, read_counters};
-use hopweave_load::{Input, Site, write_file};
-use hopweave_model::{Counter, Diagnostic, Meaning, Sample, as_text, counted, listed};
-use hopweave_verify::Rank;
-use hopweave_web::write_inspect_report;
-use serde::Serialize;
-use serde_json::{Map, Value};
+use hopweave::{Diagnostic, InspectOptions, Inspected, Inspection, PortCounters, Site, Urgency};
+use hopweave_model::{as_text, counted, listed};
 
 use crate::options::{FABRIC, interval};
 use crate::show;
@@ -43,36 +37,42 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let is_bare = self.counters.is_empty() && self.out.is_none();
-        let mut subnet = match Input::load(&self.fabric, site, |_| is_bare)? {
-            Input::Cabling(subnet) => *subnet,
-            Input::Other(format, lines) if Format::COUNTERS.contains(&format) => {
-                return counters(format, lines, terminal);
+        let page = self.out.map(page_at);
+        let options = InspectOptions { counters: self.counters, interval: self.interval, page };
+        let report = hopweave::inspect(&self.fabric, site, &options)?;
+        let is_stdin = self.fabric == Path::new("-");
+        let name = if is_stdin { "stdin".into() } else { show::path(&self.fabric) };
+        let mut has_fault = false;
+        let mut text = match &report.result {
+            Inspected::Fabric(inspection) => {
+                has_fault = inspection.findings.iter().any(|finding| finding.rank < Urgency::Note);
+                audit(inspection, if self.all { usize::MAX } else { CASES })
             }
-            Input::Other(format, lines) => return other_file(format, lines, terminal),
+            Inspected::Counters { format, ports, counters } => format!(
+                "{name} holds {format} for {}.\n\n{}\nTo name both ends of each cable: hopweave \
+                 inspect FABRIC --counters FILE\n",
+                counted(*ports, "port"),
+                counter_table(counters)
+            ),
+            Inspected::Other { format, counts } => {
+                let lines = counts.iter().map(|(kind, count)| format!("  {kind}: {count}\n"));
+                let lines = String::from_iter(lines).replace('_', " ");
+                format!("{name} holds {format}, and no cabling.\n{lines}")
+            }
         };
-        if let Some(survey) = &subnet.survey {
-            let (sample, warning) = hopweave_monitor::read_counters_once(survey, site)?;
-            subnet.sample = sample;
-            subnet.warnings.extend(warning);
+        if let Some(page) = &options.page {
+            text += &format!("\nThe report is {}\n", show::path(page));
         }
-        let seconds = self.interval.map(|time| time.as_secs_f64());
-        let samples = hopweave_audit::read_samples(&mut subnet, &self.counters, seconds)?;
-        let inspection = inspect(&subnet, &samples);
-        let mut text =
-            show::subnet(&subnet) + &audit(&inspection, if self.all { usize::MAX } else { CASES });
-        if let Some(out) = self.out {
-            let is_page =
-                out.extension().is_some_and(|end| end.eq_ignore_ascii_case("html") || end == "htm");
-            let name = if out.join("plan.json").exists() { "audit.html" } else { "report.html" };
-            let file = if is_page || out.is_file() { out } else { out.join(name) };
-            write_file(&file, |out| write_inspect_report(&subnet, &inspection, out))?;
-            text += &format!("\nThe report is {}\n", as_text(&file.to_string_lossy()));
-        }
-        let answer =
-            terminal.answer(&inspection, [subnet.gaps, subnet.warnings].concat(), false, || text);
-        Ok(answer.noting(inspection.findings.iter().any(|finding| finding.rank < Rank::Note)))
+        Ok(show::answer(terminal, &report, false, |_| text).noting(has_fault))
     }
+}
+
+/// The file that `--out` means.
+fn page_at(out: PathBuf) -> PathBuf {
+    let is_page =
+        out.extension().is_some_and(|end| end.eq_ignore_ascii_case("html") || end == "htm");
+    let name = if out.join("plan.json").exists() { "audit.html" } else { "report.html" };
+    if is_page || out.is_file() { out } else { out.join(name) }
 }
 
 fn audit(inspection: &Inspection, shown: usize) -> String {
@@ -81,9 +81,9 @@ fn audit(inspection: &Inspection, shown: usize) -> String {
     let mut text = format!("{table}\n{}\n", inspection.headline());
     for finding in &inspection.findings {
         text += &format!("\n{}: {} ({})\n", finding.rank, finding.title, finding.cases.len());
-        text.extend(
-            finding.cases.iter().take(shown).map(|case| format!("  {}\n", as_text(&case.text))),
-        );
+        for case in finding.cases.iter().take(shown) {
+            text += &format!("  {}\n", as_text(&case.text));
+        }
         if finding.cases.len() > shown {
             text += &format!("  and {} more; --all lists them\n", finding.cases.len() - shown);
         }
@@ -92,82 +92,22 @@ fn audit(inspection: &Inspection, shown: usize) -> String {
     if !inspection.busiest_ports.is_empty() {
         let mut table = Table::new(&[">bytes", ">Gb/s", "link"]);
         for sent in &inspection.busiest_ports {
-            table.row(&[
-                &sent.bytes,
-                &sent.gbps.map(|gbps| format!("{gbps:.1}")).unwrap_or_default(),
-                &sent.port,
-            ]);
+            let gbps = sent.gbps.map(|gbps| format!("{gbps:.1}")).unwrap_or_default();
+            table.row(&[&sent.bytes, &gbps, &sent.port]);
         }
         text += &format!("\nThe ports that sent the most:\n{table}");
     }
     text
 }
 
-fn other_file(format: Format, lines: Lines, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-    let mut text = format!("{} holds {format}, and no cabling.\n", as_text(lines.name()));
-    let mut result = Map::from_iter([("format".into(), format.to_string().into())]);
-    for (name, count) in contents(lines, format)? {
-        text += &format!("  {}: {count}\n", name.replace('_', " "));
-        result.insert(name.into(), count.into());
-    }
-    Ok(terminal.answer(&result, Vec::new(), false, || text))
-}
-
-#[derive(Serialize)]
-struct PortCounters {
-    port: String,
-    bytes_sent: Option<u64>,
-    /// The error counters above zero, by name.
-    errors: Map<String, Value>,
-    saturated: Vec<&'static str>,
-}
-
-/// A counter file without its fabric.
-fn counters(format: Format, lines: Lines, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-    let name = as_text(lines.name()).into_owned();
-    let mut sample = Sample::default();
-    let warnings = read_counters(lines, &mut sample)?;
+fn counter_table(ports: &[PortCounters]) -> Table {
     let mut table = Table::new(&["port", ">bytes sent", "errors"]);
-    let ports = sample.ports.iter().map(|(key, port)| {
-        let sent = port.counters.get(&Counter::XMIT_DATA).filter(|reading| !reading.saturated);
-        let errors = port
-            .counters
-            .iter()
-            .filter(|(counter, reading)| counter.meaning() != Meaning::Use && reading.value > 0);
-        let bytes_sent = sent.map(|words| words.value.saturating_mul(4));
-        let words = errors.clone().map(|(counter, reading)| {
-            format!(
-                "{} {}{}",
-                counter.name(),
-                reading.value,
-                if reading.saturated { " (saturated)" } else { "" }
-            )
+    for port in ports {
+        let errors = port.errors.iter().map(|(name, value)| {
+            let mark = if port.saturated.contains(name) { " (saturated)" } else { "" };
+            format!("{name} {value}{mark}")
         });
-        table.row(&[
-            key,
-            &bytes_sent.map(|bytes| bytes.to_string()).unwrap_or_default(),
-            &listed(words, usize::MAX),
-        ]);
-        PortCounters {
-            port: key.to_string(),
-            bytes_sent,
-            errors: errors
-                .map(|(counter, reading)| (counter.name().into(), reading.value.into()))
-                .collect(),
-            saturated: port
-                .counters
-                .iter()
-                .filter(|(_, reading)| reading.saturated)
-                .map(|(counter, _)| counter.name())
-                .collect(),
-        }
-    });
-    let ports: Vec<_> = ports.collect();
-    let text = format!(
-        "{name} holds {format} for {}.\n\n{table}\nTo name both ends of each cable: hopweave \
-         inspect FABRIC --counters FILE\n",
-        counted(ports.len(), "port")
-    );
-    let result = serde_json::json!({ "format": format.to_string(), "ports": ports.len(), "counters": ports });
-    Ok(terminal.answer(&result, warnings, false, || text))
+        table.row(&[&port.port, &show::or_blank(port.bytes_sent), &listed(errors, usize::MAX)]);
+    }
+    table
 }

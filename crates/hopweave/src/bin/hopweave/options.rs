@@ -43,7 +43,8 @@ pub struct RoutingFiles {
     #[arg(long, value_name = "FILE")]
     path_sls: Option<PathBuf>,
     /// One SL for all paths, as NCCL and UCX jobs use
-    #[arg(long, conflicts_with = "path_sls", value_name = "N", value_parser = clap::value_parser!(u8).range(..16))]
+    #[arg(long, conflicts_with = "path_sls", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u8).range(..16))]
     sl: Option<u8>,
     /// SL-to-VL tables: opensm-sl2vl.dump, smpquery output, .slvl or opensm.conf [default: SL n on
     /// VL n]
@@ -93,15 +94,8 @@ pub struct LiveAccess {
     #[arg(long, global = true, hide_short_help = true, value_name = "N")]
     ca_port: Option<u8>,
     /// The subnet's M_Key, in hexadecimal [default: that of --opensm-conf, or 0]
-    #[arg(
-        long,
-        global = true,
-        hide_short_help = true,
-        env = "HOPWEAVE_M_KEY",
-        hide_env_values = true,
-        value_name = "KEY",
-        allow_hyphen_values = true
-    )]
+    #[arg(long, global = true, hide_short_help = true, value_name = "KEY")]
+    #[arg(env = "HOPWEAVE_M_KEY", hide_env_values = true, allow_hyphen_values = true)]
     m_key: Option<String>,
     /// For each try of a MAD [default: 1s]
     #[arg(long, global = true, hide_short_help = true, value_name = "T", value_parser = interval)]
@@ -110,7 +104,8 @@ pub struct LiveAccess {
     #[arg(long, global = true, hide_short_help = true, value_name = "N")]
     mad_retries: Option<u8>,
     /// The most subnet management packets on the wire [default: 2]
-    #[arg(long, global = true, hide_short_help = true, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
+    #[arg(long, global = true, hide_short_help = true, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
     outstanding: Option<u8>,
     /// The most MADs in a second; 0 is no limit [default: 100000]
     #[arg(long, global = true, hide_short_help = true, value_name = "N")]
@@ -121,25 +116,18 @@ impl LiveAccess {
     pub fn access(&self) -> Result<Access, Diagnostic> {
         let usual = Access::default();
         // Clap would print a mistyped key, which is most of the real one.
-        let mistyped = || {
-            Diagnostic::error(
-                "live::m-key",
-                "the M_Key is not valid",
-                "give --m-key or HOPWEAVE_M_KEY up to 16 hexadecimal digits",
-            )
+        let help = "give --m-key or HOPWEAVE_M_KEY up to 16 hexadecimal digits";
+        let mistyped = Diagnostic::error("live::m-key", "the M_Key is not valid", help);
+        let m_key = match &self.m_key {
+            Some(text) => Guid::parse(text.trim()).ok_or(mistyped)?.0,
+            None => usual.m_key,
         };
-        let m_key = self
-            .m_key
-            .as_ref()
-            .map(|text| Guid::parse(text.trim()).ok_or_else(mistyped))
-            .transpose()?;
+        let timeout = self.mad_timeout.map(|timeout| timeout.min(Duration::from_secs(60)));
         Ok(Access {
             adapter: self.ca.clone(),
             port: self.ca_port.unwrap_or(usual.port),
-            m_key: m_key.map_or(usual.m_key, |key| key.0),
-            timeout: self
-                .mad_timeout
-                .map_or(usual.timeout, |timeout| timeout.min(Duration::from_secs(60))),
+            m_key,
+            timeout: timeout.unwrap_or(usual.timeout),
             retries: self.mad_retries.map_or(usual.retries, u32::from),
             outstanding: self.outstanding.map_or(usual.outstanding, usize::from),
             rate: self.mad_rate.unwrap_or(usual.rate),

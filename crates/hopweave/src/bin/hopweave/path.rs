@@ -28,41 +28,30 @@ pub struct Path {
 
 impl Path {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let inputs = Inputs {
-            routing: self.routing.open()?,
-            traffic: self.traffic,
-            ..Inputs::of(self.fabric)
-        };
+        let routing = self.routing.open()?;
+        let inputs = Inputs { routing, traffic: self.traffic, ..Inputs::of(self.fabric) };
         let subnet = inputs.load(site)?;
         let installed = subnet.installed_or_estimate()?;
-        let workload = &subnet.workload;
         let hosts = Directory::new(&subnet.fabric, subnet.fabric.hosts());
         let find = |name: &str| {
             let has_lid = |&host: &_| {
                 subnet.lids.get(host).is_some_and(|own| name.parse() == Ok(own.base.get()))
             };
-            hosts
-                .find(name, "host")
-                .or_else(|error| subnet.fabric.hosts().find(has_lid).ok_or(error))
+            let by_lid = |error| subnet.fabric.hosts().find(has_lid).ok_or(error);
+            hosts.find(name, "host").or_else(by_lid)
         };
         let ends = [find(&self.from)?, find(&self.to)?];
         if ends[0] == ends[1] {
-            return Err(Diagnostic::error(
-                "path::same",
-                "the sender is the receiver, so no packet leaves it",
-                "name two ports",
-            ));
+            let message = "the sender is the receiver, so no packet leaves it";
+            return Err(Diagnostic::error("path::same", message, "name two ports"));
         }
         if installed.unknown.contains(&ends[1].into()) {
-            return Err(Diagnostic::error(
-                "tables::top-lid",
-                "the dump leaves out the routes to this receiver",
-                "give opensm-lfts.dump",
-            ));
+            let message = "the dump leaves out the routes to this receiver";
+            return Err(Diagnostic::error("tables::top-lid", message, "give opensm-lfts.dump"));
         }
-        let report = PathReport::new(&subnet, &installed, ends, workload.as_ref());
-        Ok(terminal
-            .answer(&report, subnet.warnings.clone(), report.stop.is_some(), || describe(&report)))
+        let report = PathReport::new(&subnet, &installed, ends, subnet.workload.as_ref());
+        let is_broken = report.stop.is_some();
+        Ok(terminal.answer(&report, subnet.warnings.clone(), is_broken, || describe(&report)))
     }
 }
 
@@ -81,13 +70,9 @@ fn describe(report: &PathReport) -> String {
     let mut table = Table::new(&[">hop", ">Gb/s", ">VL", ">routes", "link"]);
     let mut sharing = String::new();
     for (hop, number) in hops.iter().zip(1..) {
-        table.row(&[
-            &number,
-            &hop.link.gbps.round(),
-            &hop.link.vl.unwrap_or(0),
-            &hop.link.routes.unwrap_or(0),
-            &hop.link,
-        ]);
+        let link = &hop.link;
+        let routes = link.routes.unwrap_or(0);
+        table.row(&[&number, &link.gbps.round(), &link.vl.unwrap_or(0), &routes, link]);
         let flows = hop.other_flows.iter().map(|[from, to]| format!("{from} to {to}")).collect();
         for (title, names) in
             [("from", &hop.other_sources), ("to", &hop.other_destinations), ("given flows", &flows)]

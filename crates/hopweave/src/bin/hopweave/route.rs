@@ -1,12 +1,12 @@
 //! `hopweave route`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use hopweave_audit::Scorer;
 use hopweave_formats::Age;
 use hopweave_load::{Draft, Folder, Loaded, Plan, RouteOptions, Site, Sources, engine_named};
-use hopweave_model::{Adaptivity, Diagnostic, as_text, cables_named, counted, listed};
+use hopweave_model::{Adaptivity, Diagnostic, cables_named, counted, listed};
 use hopweave_route::ENGINES;
 use hopweave_tune::{Entrant, Ranking, Routed};
 use hopweave_web::{write_ranking_plot, write_ranking_report};
@@ -20,11 +20,12 @@ use crate::terminal::{Answer, Terminal};
 pub struct Route {
     #[arg(help = FABRIC)]
     fabric: PathBuf,
-    #[arg(long, value_name = "NAME", help = format!("{}; or `all`, to rank them [default: weave, or what --adaptive needs]", listed(ENGINES.iter().map(|engine| engine.name()), usize::MAX)))]
+    #[arg(long, value_name = "NAME", help = engine_help())]
     engine: Option<String>,
     /// Fill the entries of further LIDs with options, for check and sim; no stock switch can run
     /// that
-    #[arg(long, value_name = "LEVEL", value_parser = adaptivity(), conflicts_with_all = ["tables", "plan", "avoid"])]
+    #[arg(long, value_name = "LEVEL", value_parser = adaptivity())]
+    #[arg(conflicts_with_all = ["tables", "plan", "avoid"])]
     adaptive: Option<Adaptivity>,
     /// The most VLs to use [default: 1 where the engine can do with that, and otherwise 8]
     #[arg(long, value_name = "N", value_parser = vls())]
@@ -53,6 +54,11 @@ pub struct Route {
     out: Option<PathBuf>,
 }
 
+fn engine_help() -> String {
+    let names = listed(ENGINES.iter().map(|engine| engine.name()), usize::MAX);
+    format!("{names}; or `all`, to rank them [default: weave, or what --adaptive needs]")
+}
+
 impl Route {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let ranks_all = self.engine.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("all"));
@@ -60,9 +66,10 @@ impl Route {
         let mut subnet = Loaded::whole(&self.fabric, site)?;
         let engine = (!ranks_all)
             .then(|| engine.unwrap_or_else(|| subnet.engine_for(self.adaptive, self.vls)));
-        match self.adaptive {
-            Some(_) => subnet.set_lmc_for_options(self.lmc)?,
-            None => self.lmc.map_or(Ok(()), |lmc| subnet.set_lmc(lmc))?,
+        if self.adaptive.is_some() {
+            subnet.set_lmc_for_options(self.lmc)?;
+        } else if let Some(lmc) = self.lmc {
+            subnet.set_lmc(lmc)?;
         }
         let plan = self.plan.as_deref().map(Plan::open).transpose()?;
         let sources = Sources { tables: self.tables, plan, ..Sources::default() };
@@ -84,79 +91,56 @@ impl Route {
         let scorer = Scorer::new(&subnet, workload.as_ref());
         let progress = &|stage: &str| terminal.progress(stage);
         let Some(engine) = engine else {
-            return answer_ranking(
-                &subnet,
-                &Ranking::new(&subnet, route_options, earlier.as_ref(), &scorer, progress)?,
-                folder,
-                terminal,
-            );
+            let ranking =
+                Ranking::new(&subnet, route_options, earlier.as_ref(), &scorer, progress)?;
+            return answer_ranking(&subnet, &ranking, folder, terminal);
         };
 
         let routed = Routed::new(&subnet, engine, route_options, &scorer, progress)?;
         let is_proved = routed.assessment.is_safe();
         let mut warnings = [&subnet.warnings[..], &routed.warnings].concat();
-        let mut closing = String::new();
+        let mut text = show::subnet(&subnet) + &describe(&routed);
         match folder {
             Some(folder) if is_proved || self.unsafe_for_study => {
                 terminal.progress("writing the plan");
                 let fallback = &subnet.fallback();
-                let draft = Draft {
-                    routing: &routed.routing,
-                    is_proved,
-                    change: routed.change.as_ref().map(|change| &change.proof),
-                    fallback,
-                };
-                closing = format!(
-                    "\nThe plan is in {}\n{}",
-                    shown(folder.path()),
-                    show::loading(folder.path(), &draft)
-                );
+                let change = routed.change.as_ref().map(|change| &change.proof);
+                let draft = Draft { routing: &routed.routing, is_proved, change, fallback };
+                text += &format!("\nThe plan is in {}\n", show::path(folder.path()));
+                text += &show::loading(folder.path(), &draft);
                 Plan::write(folder, &subnet, draft, &routed)?;
             }
             Some(_) => {
-                let message = format!(
-                    "no plan was written: {} gives {}",
-                    routed.engine,
-                    routed.assessment.hosts.phrase()
-                );
-                warnings.push(Diagnostic::warning(
-                    "route::unproved",
-                    message,
-                    "use weave, or add --unsafe-for-study",
-                ));
+                let faults = routed.assessment.hosts.phrase();
+                let message = format!("no plan was written: {} gives {faults}", routed.engine);
+                let help = "use weave, or add --unsafe-for-study";
+                warnings.push(Diagnostic::warning("route::unproved", message, help));
             }
-            None => closing.extend(
-                routed
-                    .change
-                    .iter()
-                    .map(|change| format!("\n{}", paragraph("", &change.proof.to_string()))),
-            ),
+            None => {
+                if let Some(change) = &routed.change {
+                    text += &format!("\n{}", paragraph("", &change.proof.to_string()));
+                }
+            }
         }
-        let changed = routed.changed_entries.map(|count| {
-            format!("\nChanged from the earlier tables: {}.\n", counted(count, "entry"))
-        });
-        let avoided = (!routed.avoided.is_empty()).then(|| {
-            let text = format!(
-                "Hosts keep off {}: {}. OpenSM's own engine knows nothing of that, so once the \
-                 table file is removed the drain lasts only until the fabric next changes.",
-                counted(routed.avoided.len(), "cable"),
-                listed(&routed.avoided, 3)
-            );
-            format!("\n{}", paragraph("", &text))
-        });
-        let show = || {
-            show::subnet(&subnet)
-                + &show::assessment(&routed.assessment)
-                + &changed.unwrap_or_default()
-                + &avoided.unwrap_or_default()
-                + &closing
-        };
-        Ok(terminal.answer(&routed, warnings, !is_proved, show))
+        Ok(terminal.answer(&routed, warnings, !is_proved, || text))
     }
 }
 
-fn shown(path: &Path) -> String {
-    as_text(&path.to_string_lossy()).into_owned()
+fn describe(routed: &Routed) -> String {
+    let mut text = show::assessment(&routed.assessment);
+    if let Some(count) = routed.changed_entries {
+        text += &format!("\nChanged from the earlier tables: {}.\n", counted(count, "entry"));
+    }
+    if !routed.avoided.is_empty() {
+        let drain = format!(
+            "Hosts keep off {}: {}. OpenSM's own engine knows nothing of that, so once the table \
+             file is removed the drain lasts only until the fabric next changes.",
+            counted(routed.avoided.len(), "cable"),
+            listed(&routed.avoided, 3)
+        );
+        text += &format!("\n{}", paragraph("", &drain));
+    }
+    text
 }
 
 fn answer_ranking(
@@ -183,22 +167,15 @@ fn answer_ranking(
     ]);
     for entrant in &ranking.engines {
         let scores = &entrant.assessment;
-        let [rate, hops, seconds] =
-            [(scores.permutation_rate, 3), (scores.mean_hops, 2), (entrant.seconds, 3)]
-                .map(|(value, decimals)| format!("{value:.decimals$}"));
         table.row(&[
             &entrant.engine,
             &scores.max_routes,
-            &rate,
-            &scores
-                .traffic
-                .as_ref()
-                .map(|traffic| format!("{:.3}", traffic.mean_rate))
-                .unwrap_or_default(),
-            &hops,
+            &format!("{:.3}", scores.permutation_rate),
+            &show::or_blank(scores.traffic.as_ref().map(|given| format!("{:.3}", given.mean_rate))),
+            &format!("{:.2}", scores.mean_hops),
             &scores.vls,
-            &entrant.changed_entries.map(|count| count.to_string()).unwrap_or_default(),
-            &seconds,
+            &show::or_blank(entrant.changed_entries),
+            &format!("{:.3}", entrant.seconds),
             &entrant.verdict(),
         ]);
     }
@@ -206,7 +183,7 @@ fn answer_ranking(
     text.extend(ranking.engines.first().map(|best| show::bound(&best.assessment)));
     text.extend(ranking.unsuited.iter().map(|other| paragraph("Left out: ", &other.reason)));
     if let Some(mut folder) = folder {
-        text += &format!("\nengines.svg and engines.html are in {}\n", shown(folder.path()));
+        text += &format!("\nengines.svg and engines.html are in {}\n", show::path(folder.path()));
         folder.write("engines.svg", |out| write_ranking_plot(ranking, out))?;
         folder.write("engines.html", |out| write_ranking_report(subnet, ranking, out))?;
         folder.commit()?;

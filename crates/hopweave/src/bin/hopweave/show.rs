@@ -2,20 +2,47 @@
 
 use std::path::Path;
 
-use hopweave_audit::{Assessment, Comparison, FaultReport, TrafficReport, Verdict, figures};
+use hopweave::{Comparison, Report};
+use hopweave_audit::{Assessment, FaultReport, TrafficReport, Verdict, figures};
 use hopweave_load::{Draft, Loaded};
-use hopweave_model::{Adaptivity, Diagnostic, as_text, counted};
+use hopweave_model::{Adaptivity, Diagnostic, Fabric, as_text, counted};
 use hopweave_tune::{HAZARD, loading_steps};
+use serde::Serialize;
 
 use crate::table::{Table, paragraph};
+use crate::terminal::{Answer, Terminal};
 
 /// How many lines a list gets before it is cut short.
 pub const SHOWN: usize = 10;
 
+/// A report of the library as JSON, or as `describe` puts it under the name of its fabric.
+pub fn answer<T: Serialize>(
+    terminal: &Terminal,
+    report: &Report<T>,
+    is_broken: bool,
+    describe: impl FnOnce(&T) -> String,
+) -> Answer {
+    let heading = report.network.as_ref().map(|network| heading(network.name(), network.fabric()));
+    let show = || heading.unwrap_or_default() + &describe(&report.result);
+    terminal.answer(&report.result, report.warnings.clone(), is_broken, show)
+}
+
 pub fn subnet(subnet: &Loaded) -> String {
-    let hosts = counted(subnet.fabric.hosts().len(), "host port");
-    let switches = counted(subnet.fabric.switches().len(), "switch");
-    format!("{}: {hosts}, {switches}\n\n", as_text(&subnet.name))
+    heading(&subnet.name, &subnet.fabric)
+}
+
+fn heading(name: &str, fabric: &Fabric) -> String {
+    let hosts = counted(fabric.hosts().len(), "host port");
+    let switches = counted(fabric.switches().len(), "switch");
+    format!("{}: {hosts}, {switches}\n\n", as_text(name))
+}
+
+pub fn path(path: &Path) -> String {
+    as_text(&path.to_string_lossy()).into_owned()
+}
+
+pub fn or_blank(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// The line that ends a list which was cut short.
@@ -59,16 +86,13 @@ pub fn missing(missing: &[Diagnostic]) -> String {
 }
 
 pub fn bound(assessment: &Assessment) -> String {
-    let bound = &assessment.lower_bound;
-    paragraph(
-        "",
-        &format!(
-            "The lower bound for the busiest link is {}: {}. Rates are fractions of line rate, \
-             and a collective runs at that of its slowest flow.",
-            counted(bound.routes, "route"),
-            bound.reason
-        ),
-    )
+    let routes = counted(assessment.lower_bound.routes, "route");
+    let reason = &assessment.lower_bound.reason;
+    let text = format!(
+        "The lower bound for the busiest link is {routes}: {reason}. Rates are fractions of line \
+         rate, and a collective runs at that of its slowest flow."
+    );
+    paragraph("", &text)
 }
 
 /// The slowest of the given flows, with the link that holds each back.
@@ -107,7 +131,7 @@ pub fn assessment(assessment: &Assessment) -> String {
         text +=
             &format!("Partitions let {} of the {pairs} pairs talk.\n", pairs - partitioned_pairs);
     }
-    text.extend(assessment.adaptive.map(|level| {
+    if let Some(level) = assessment.adaptive {
         let rule = match level {
             Adaptivity::Partial => {
                 "partial adaptivity, where any entry of a host's LIDs may follow any other"
@@ -117,14 +141,9 @@ pub fn assessment(assessment: &Assessment) -> String {
                  path must arrive without a loop"
             }
         };
-        paragraph(
-            "",
-            &format!(
-                "That is for {rule}. No stock switch does this. The figures below are for base \
-                 LIDs."
-            ),
-        )
-    }));
+        let limits = "No stock switch does this. The figures below are for base LIDs.";
+        text += &paragraph("", &format!("That is for {rule}. {limits}"));
+    }
     text += &match &assessment.multicast {
         groups if !groups.checked && groups.groups > 0 => {
             "Multicast was not checked, since unicast alone may have a loop.\n".into()
@@ -145,7 +164,7 @@ pub fn assessment(assessment: &Assessment) -> String {
     text += &faults(hosts);
     let mut table = Table::new(&["", ">", "model"]);
     for figure in figures(assessment) {
-        table.row(&[&figure.label, &figure.text(), &figure.model]);
+        table.row(&[&figure.kind, &figure.text(), &figure.model()]);
     }
     text += &format!("\n{table}\n{}", bound(assessment));
     text.extend(assessment.traffic.iter().map(|traffic| flows("Given flows", traffic)));
@@ -165,14 +184,8 @@ pub fn comparison([before, after]: [&Assessment; 2], rows: &[Comparison]) -> Str
     let even = if rows.iter().any(|row| row.even.is_some()) { ">even split" } else { "" };
     let mut table = Table::new(&["", ">before", ">after", ">change", even, "model"]);
     table.row(&[&"host pairs", &before.pairs, &after.pairs]);
-    table.row(&[
-        &"undelivered",
-        &before.hosts.undelivered,
-        &after.hosts.undelivered,
-        &"",
-        &"",
-        &"tables",
-    ]);
+    let undelivered = [before, after].map(|side| side.hosts.undelivered);
+    table.row(&[&"undelivered", &undelivered[0], &undelivered[1], &"", &"", &"tables"]);
     let cycle = |side: &Assessment| match (side.hosts.credit_loop, side.missing.is_empty()) {
         (true, _) => "YES",
         (false, true) => "no",
@@ -181,21 +194,22 @@ pub fn comparison([before, after]: [&Assessment; 2], rows: &[Comparison]) -> Str
     table.row(&[&"credit loop", &cycle(before), &cycle(after), &"", &"", &"tables"]);
     for row in rows {
         let change = format!("{}{}", if row.is_worse() { "worse " } else { "" }, row.change());
-        let even = row.even.as_ref().map(|even| even.text()).unwrap_or_default();
+        let even = or_blank(row.even.map(|even| even.text()));
+        let after = row.after;
         table.row(&[
-            &row.after.label,
+            &after.kind,
             &row.before_text(),
-            &row.after.text(),
+            &after.text(),
             &change,
             &even,
-            &row.after.model,
+            &after.model(),
         ]);
     }
     table.to_string()
 }
 
 pub fn before_and_after(before: &Assessment, after: &Assessment) -> String {
-    comparison([before, after], &Comparison::all(before, after))
+    comparison([before, after], &Comparison::all(&figures(before), &figures(after)))
 }
 
 /// How to load a plan and go back, or why it must not be loaded.

@@ -31,13 +31,15 @@ impl Display for Table {
         let widths: Vec<_> =
             (0..self.right.len()).map(|column| width(column).unwrap_or(0)).collect();
         for row in self.rows.iter().filter(|row| row.iter().any(|cell| !cell.is_empty())) {
-            let cells =
-                row.iter().zip(&widths).zip(&self.right).filter(|((_, width), _)| **width > 0).map(
-                    |((cell, &width), &right)| {
-                        if right { format!("  {cell:>width$}") } else { format!("  {cell:width$}") }
-                    },
-                );
-            writeln!(f, "{}", cells.collect::<String>().trim_end())?;
+            let mut line = String::new();
+            for ((cell, &width), &right) in row.iter().zip(&widths).zip(&self.right) {
+                match (width, right) {
+                    (0, _) => {}
+                    (_, true) => line += &format!("  {cell:>width$}"),
+                    (_, false) => line += &format!("  {cell:width$}"),
+                }
+            }
+            writeln!(f, "{}", line.trim_end())?;
         }
         Ok(())
     }

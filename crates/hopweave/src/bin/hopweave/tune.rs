@@ -3,10 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use hopweave_load::{Inputs, Plan, Site};
-use hopweave_model::{Diagnostic, as_text};
-use hopweave_tune::{Outcome, TuneOptions, Tuning, tune};
-use hopweave_web::write_tune_report;
+use hopweave::{Diagnostic, Inputs, Site, TuneOptions, TuneOutcome, Tuning};
 
 use crate::options::{FABRIC, RoutingFiles, vls};
 use crate::show;
@@ -35,27 +32,12 @@ pub struct Tune {
 
 impl Tune {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let inputs = Inputs {
-            routing: self.installed.open()?,
-            traffic: self.traffic,
-            ..Inputs::of(self.fabric)
-        };
-        let subnet = inputs.load(site)?;
-        let installed = subnet.installed.clone();
-        let workload = &subnet.workload;
-        let mut folder = Plan::prepare(&self.out)?;
-
-        let options =
-            TuneOptions { workload: workload.as_ref(), simulate: !self.no_simulate, vls: self.vls };
-        let tuning = tune(&subnet, installed, options, &|stage| terminal.progress(stage))?;
-        terminal.progress("writing the plan");
-        let warnings = [&subnet.warnings[..], &tuning.warnings].concat();
-        folder.write("report.html", |out| {
-            write_tune_report(&subnet, &tuning, &warnings, &self.out, out)
-        })?;
-        Plan::write(folder, &subnet, tuning.draft(), &tuning)?;
-        let show = || show::subnet(&subnet) + &summary(&tuning) + &instructions(&tuning, &self.out);
-        Ok(terminal.answer(&tuning, warnings, tuning.after.is_broken(), show))
+        let Self { fabric, installed, vls, traffic, no_simulate, out } = self;
+        let inputs = Inputs { routing: installed.open()?, traffic, ..Inputs::of(fabric) };
+        let options = TuneOptions { vls, no_simulate, out: Some(out.clone()) };
+        let report = hopweave::tune(&inputs, site, &options, &|stage| terminal.progress(stage))?;
+        let describe = |tuning: &Tuning| summary(tuning) + &instructions(tuning, &out);
+        Ok(show::answer(terminal, &report, report.result.after.is_broken(), describe))
     }
 }
 
@@ -66,7 +48,8 @@ fn summary(tuning: &Tuning) -> String {
     text.extend(tuning.notes().iter().map(|note| paragraph("", note)));
     text += &show::bound(after);
     if !tuning.worse.is_empty() {
-        text += &paragraph("Gets worse: ", &format!("{}.", tuning.worse.join("; ")));
+        let labels = Vec::from_iter(tuning.worse.iter().map(ToString::to_string));
+        text += &paragraph("Gets worse: ", &format!("{}.", labels.join("; ")));
     }
     if before.is_broken() {
         text += &format!("\nFaults before:{}", show::faults(&before.hosts));
@@ -78,13 +61,12 @@ fn summary(tuning: &Tuning) -> String {
 }
 
 fn instructions(tuning: &Tuning, folder: &Path) -> String {
-    let report = folder.join("report.html");
-    let text =
-        format!("\nThe plan is written. Its report is {}\n", as_text(&report.to_string_lossy()));
-    if tuning.outcome == Outcome::NoGain && !tuning.before_is_estimate {
+    let report = show::path(&folder.join("report.html"));
+    let text = format!("\nThe plan is written. Its report is {report}\n");
+    if tuning.outcome == TuneOutcome::NoGain && !tuning.before_is_estimate {
         return text + "There is nothing to gain by loading it.\n";
     }
-    if tuning.outcome == Outcome::Unknown {
+    if tuning.outcome == TuneOutcome::Unknown {
         return text
             + "Loading it would end adaptive routing. To measure that first, use hopweave \
                trial.\n";

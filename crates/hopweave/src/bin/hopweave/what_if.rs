@@ -8,7 +8,7 @@ use hopweave_load::{Inputs, Installed, Site, engine_named};
 use hopweave_model::{Diagnostic, cables_named, counted, listed};
 use serde::Serialize;
 
-use crate::options::{FABRIC, RoutingFiles};
+use crate::options::{FABRIC, RoutingFiles, count_or_all};
 use crate::show;
 use crate::show::SHOWN;
 use crate::table::{Table, paragraph};
@@ -26,7 +26,7 @@ pub struct WhatIf {
     rank: bool,
     /// In a ranking, reroute this many of the worst switches and cables, or `all` [default: as fit
     /// in seconds]
-    #[arg(long, value_name = "N", value_parser = crate::options::count_or_all, conflicts_with = "lose")]
+    #[arg(long, value_name = "N", value_parser = count_or_all, conflicts_with = "lose")]
     reroute: Option<usize>,
     /// The engine that reroutes [default: minhop without tables, as OpenSM would; else weave]
     #[arg(long, value_name = "NAME")]
@@ -55,19 +55,13 @@ impl WhatIf {
         let pulled = cables_named(&subnet.fabric, &self.lose)?.concat();
         let installed = subnet.installed_or_estimate()?.into_owned();
         let before_is_estimate = installed.is_estimate;
-        let engine = engine_named(self.engine.as_deref().unwrap_or(if before_is_estimate {
-            "minhop"
-        } else {
-            "weave"
-        }))?;
-        let note = if before_is_estimate {
-            format!(
-                "\n{}",
-                paragraph("", &format!("The tables before are {}", Installed::ESTIMATE))
-            )
-        } else {
-            String::new()
-        };
+        let usual_engine = if before_is_estimate { "minhop" } else { "weave" };
+        let engine = engine_named(self.engine.as_deref().unwrap_or(usual_engine))?;
+        let mut note = String::new();
+        if before_is_estimate {
+            let text = format!("The tables before are {}", Installed::ESTIMATE);
+            note = format!("\n{}", paragraph("", &text));
+        }
         terminal.progress("rerouting");
         let heading = show::subnet(&subnet);
         let warnings: Vec<_> =
@@ -79,17 +73,11 @@ impl WhatIf {
             let show = || heading + &ranking(&outcome.result.failures, engine.name()) + &note;
             return Ok(terminal.answer(&outcome, warnings, false, show));
         }
-        let outcome = Outcome {
-            before_is_estimate,
-            engine: engine.name(),
-            result: Loss::new(&subnet, &installed, &pulled, engine)?,
-        };
-        let harms = !outcome.result.cut_off.is_empty() || outcome.result.after.is_broken();
-        Ok(terminal
-            .answer(&outcome, warnings, false, || {
-                heading + &loss(&outcome.result, engine.name()) + &note
-            })
-            .noting(harms))
+        let result = Loss::new(&subnet, &installed, &pulled, engine)?;
+        let harms = !result.cut_off.is_empty() || result.after.is_broken();
+        let outcome = Outcome { before_is_estimate, engine: engine.name(), result };
+        let show = || heading + &loss(&outcome.result, engine.name()) + &note;
+        Ok(terminal.answer(&outcome, warnings, false, show).noting(harms))
     }
 }
 
@@ -121,33 +109,22 @@ fn ranking(failures: &[Harm], engine: &str) -> String {
     let mut text = String::new();
     for (group, title) in Harm::GROUPS.iter().enumerate() {
         let members: Vec<_> = failures.iter().filter(|harm| harm.group() == group).collect();
-        let mut table = Table::new(&[
-            ">hosts cut off",
-            ">routes broken",
-            ">load, estimated",
-            ">rerouted",
-            "lost",
-        ]);
+        let headings =
+            [">hosts cut off", ">routes broken", ">load, estimated", ">rerouted", "lost"];
+        let mut table = Table::new(&headings);
         for harm in members.iter().take(SHOWN) {
             let mark = if harm.credit_loop == Some(true) { "CREDIT LOOP, " } else { "" };
-            let rerouted =
-                harm.max_routes.map(|routes| format!("{mark}{routes}")).unwrap_or_default();
-            let estimate = if harm.estimated_load > 0 {
-                harm.estimated_load.to_string()
-            } else {
-                String::new()
-            };
+            let rerouted = show::or_blank(harm.max_routes.map(|routes| format!("{mark}{routes}")));
+            let estimate = show::or_blank(Some(harm.estimated_load).filter(|&load| load > 0));
             table.row(&[&harm.cut_off, &harm.routes_broken, &estimate, &rerouted, &harm.name]);
         }
         if !members.is_empty() {
             text += &format!("{title}:\n{table}{}\n", show::more(members.len(), SHOWN));
         }
     }
-    text + &paragraph(
-        "",
-        &format!(
-            "The estimate spreads the broken routes evenly over the links beside the lost one. \
-             \"Rerouted\" is the routes on the fabric's busiest link after {engine} has run."
-        ),
-    )
+    let legend = format!(
+        "The estimate spreads the broken routes evenly over the links beside the lost one. \
+         \"Rerouted\" is the routes on the fabric's busiest link after {engine} has run."
+    );
+    text + &paragraph("", &legend)
 }

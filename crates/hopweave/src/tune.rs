@@ -1,0 +1,48 @@
+//! Better tables, as a plan.
+
+use std::path::PathBuf;
+
+use hopweave_load::Plan;
+use hopweave_web::write_tune_report;
+
+use crate::front::{load, require_within};
+use crate::{Diagnostic, Inputs, Progress, Report, Site, Tuning};
+
+/// The choices of [`tune`]. The defaults are the command's.
+#[derive(Clone, Debug, Default)]
+pub struct TuneOptions {
+    /// The most VLs to use, from 1 to 15. By default, one.
+    pub vls: Option<usize>,
+    /// Leaves out the packet simulation.
+    pub no_simulate: bool,
+    /// The folder for the plan and `report.html`. By default nothing is written.
+    pub out: Option<PathBuf>,
+}
+
+/// Computes better tables and proves them, as `hopweave tune` does.
+///
+/// ```
+/// let inputs = hopweave::Inputs::of("fat-tree:radix=8,levels=2,lost-links=3");
+/// let report = hopweave::tune(&inputs, &Default::default(), &Default::default(), &|_| {})?;
+/// assert!(report.result.after.max_routes <= report.result.before.max_routes);
+/// # Ok::<(), hopweave::Diagnostic>(())
+/// ```
+pub fn tune(
+    inputs: &Inputs,
+    site: &Site,
+    options: &TuneOptions,
+    progress: Progress,
+) -> Result<Report<Tuning>, Diagnostic> {
+    require_within("vls", options.vls.unwrap_or(1), 1..=15)?;
+    let subnet = load(inputs, site)?;
+    // A folder that cannot be written is refused before the long work.
+    let folder = options.out.as_deref().map(Plan::prepare).transpose()?;
+    let tuning = hopweave_tune::tune(&subnet, options.vls, !options.no_simulate, progress)?;
+    if let Some((mut folder, path)) = folder.zip(options.out.as_ref()) {
+        progress("writing the plan");
+        folder.write("report.html", |out| write_tune_report(&subnet, &tuning, path, out))?;
+        Plan::write(folder, &subnet, tuning.draft(), &tuning)?;
+    }
+    let warnings = tuning.warnings.clone();
+    Ok(Report::new(tuning, warnings).of(subnet))
+}

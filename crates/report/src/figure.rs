@@ -1,0 +1,148 @@
+//! The rows of every table of figures, so that the terminal and the page show the same.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+/// A change in a rate below this part of it is taken for the chance of sampling.
+const NOISE: f64 = 0.01;
+
+/// The traffic of a short packet simulation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say all")]
+pub enum SimulatedTraffic {
+    Uniform,
+    Permutation,
+    Given,
+}
+
+/// What a figure measures. Text and JSON show its label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FigureKind {
+    /// Routes on the busiest link, of which fewer is better. The other kinds are rates.
+    MaxRoutes,
+    /// The mean rate of the given traffic.
+    GivenMean,
+    /// The rate of the slowest given flow.
+    GivenSlowest,
+    /// The mean rate under random permutations.
+    Permutations,
+    /// The rate of the named collective, with its ranks in host order.
+    Collective(&'static str),
+    /// The rate of the named collective, with its ranks by rail.
+    CollectiveByRail(&'static str),
+    /// The mean rate in a packet simulation.
+    Simulated(SimulatedTraffic),
+}
+
+impl fmt::Display for FigureKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use SimulatedTraffic::{Given, Permutation, Uniform};
+        match self {
+            Self::MaxRoutes => write!(f, "routes on the busiest link"),
+            Self::GivenMean => write!(f, "given traffic, mean rate"),
+            Self::GivenSlowest => write!(f, "given traffic, slowest flow"),
+            Self::Permutations => write!(f, "random permutations, mean rate"),
+            Self::Collective(name) => write!(f, "{name} in host order"),
+            Self::CollectiveByRail(name) => write!(f, "{name} by rail"),
+            Self::Simulated(Uniform) => write!(f, "uniform traffic, simulated"),
+            Self::Simulated(Permutation) => write!(f, "permutation traffic, simulated"),
+            Self::Simulated(Given) => write!(f, "given traffic, simulated"),
+        }
+    }
+}
+
+impl Serialize for FigureKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// How a figure changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say all")]
+pub enum Trend {
+    Better,
+    Same,
+    Worse,
+}
+
+/// One figure of one routing.
+#[derive(Clone, Copy, Debug)]
+pub struct Figure {
+    /// What is measured.
+    pub kind: FigureKind,
+    /// A number of routes, or a fraction of line rate.
+    pub value: f64,
+}
+
+impl Figure {
+    /// The name of the model that gave the figure.
+    pub fn model(&self) -> &'static str {
+        match self.kind {
+            FigureKind::MaxRoutes => "tables",
+            FigureKind::Simulated(_) => "packet",
+            _ => "flow",
+        }
+    }
+
+    /// The value as reports print it.
+    pub fn text(&self) -> String {
+        let decimals = if self.kind == FigureKind::MaxRoutes { 0 } else { 3 };
+        format!("{:.decimals$}", self.value)
+    }
+}
+
+/// One row of a table of before and after.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// The figure before, where that is known.
+    pub before: Option<Figure>,
+    /// The figure after.
+    pub after: Figure,
+    /// The figure under an even split over the minimal ports, where that was worked out.
+    pub even: Option<Figure>,
+}
+
+impl Comparison {
+    /// A row for each figure after, beside the figure of its kind before.
+    pub fn all(before: &[Figure], after: &[Figure]) -> Vec<Self> {
+        let earlier = |kind| before.iter().copied().find(|figure| figure.kind == kind);
+        after.iter().map(|&after| Self { before: earlier(after.kind), after, even: None }).collect()
+    }
+
+    /// How the figure changes. One that is not known before counts as the same.
+    pub fn trend(&self) -> Trend {
+        let Some(before) = self.before else { return Trend::Same };
+        let rise = self.after.value - before.value;
+        let is_rate = before.kind != FigureKind::MaxRoutes;
+        match if is_rate { rise } else { -rise } {
+            _ if is_rate && rise.abs() <= NOISE * before.value => Trend::Same,
+            gain if gain > 0.0 => Trend::Better,
+            gain if gain < 0.0 => Trend::Worse,
+            _ => Trend::Same,
+        }
+    }
+
+    /// Whether the figure gets worse.
+    pub fn is_worse(&self) -> bool {
+        self.trend() == Trend::Worse
+    }
+
+    /// The figure before, as reports print it.
+    pub fn before_text(&self) -> String {
+        self.before.as_ref().map_or("unknown".into(), Figure::text)
+    }
+
+    /// `-25%`, or nothing where a percentage would mean nothing.
+    pub fn change(&self) -> String {
+        let Some(before) = self.before else { return String::new() };
+        let percent = 100.0 * (self.after.value / before.value - 1.0);
+        match percent.abs() {
+            _ if !percent.is_finite() || self.trend() == Trend::Same => String::new(),
+            ..9.95 => format!("{percent:+.1}%"),
+            _ => format!("{percent:+.0}%"),
+        }
+    }
+}
