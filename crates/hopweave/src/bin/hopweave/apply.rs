@@ -46,7 +46,8 @@ fn show(preview: &Preview) -> String {
     let mut table = Table::new(&["", ">now", ">new", ">fallback"]);
     let fallback = preview.fallback.as_ref().and_then(|fallback| fallback.tables.as_ref());
     let rows = |side: &Assessment| {
-        let figures = figures(side).into_iter().map(|figure| (figure.label.clone(), figure.text()));
+        let figures =
+            figures(side).into_iter().map(|figure| (figure.kind.to_string(), figure.text()));
         Vec::from_iter([("proof".to_owned(), side.verdict.to_string())].into_iter().chain(figures))
     };
     let [before, after, fallback] = [Some(&preview.before), Some(&preview.after), fallback]
