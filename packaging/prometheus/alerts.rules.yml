@@ -41,6 +41,11 @@ groups:
         for: 1h
         labels: { severity: info }
         annotations: { summary: '{{ $value }} counters are stuck at their maximum, and hide new errors' }
+      - alert: HopweaveFallback
+        expr: 'hopweave_routing_engine{engine="fallback"} == 1'
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: 'OpenSM routes with its fallback, so no plan or drain holds; see hopweave status' }
       - alert: HopweaveStalled
         expr: 'time() - hopweave_sample_timestamp_seconds > 300'
         for: 5m

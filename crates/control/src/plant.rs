@@ -1,6 +1,6 @@
 //! What a pilot flies, and the loop that stands between the two.
 
-use hopweave_model::{Diagnostic, Routing};
+use hopweave_model::{Diagnostic, Routing, Setback};
 use hopweave_verify::VerifiedPlan;
 
 use crate::{Action, Decision, Pilot, Sample};
@@ -50,6 +50,32 @@ impl Decision {
     }
 }
 
+/// `noted` tells whether the decision is on record, and `overtaken` counts the repairs in a row
+/// that came too late.
+fn carry_out(
+    plant: &mut dyn Plant,
+    decision: &Decision,
+    sample: &Sample,
+    noted: Result<(), Diagnostic>,
+    overtaken: &mut u32,
+) -> Result<(), Diagnostic> {
+    match decision.action {
+        Action::Release => return plant.release(),
+        // Neither can wait for room in the journal.
+        Action::Return | Action::Repair => {}
+        _ => noted?,
+    }
+    let installed = decision.prove(sample).and_then(|plan| plant.apply(&plan));
+    if let (Action::Repair, Err(error)) = (decision.action, &installed) {
+        // A fabric that has moved on gets a new repair. Otherwise broken tables must not stay.
+        *overtaken += 1;
+        if error.setback != Some(Setback::Stale) || *overtaken >= RETRIES {
+            plant.release()?;
+        }
+    }
+    installed
+}
+
 /// Runs until the pilot is done or the plant stops. Unless it `acts`, the plant is only observed.
 pub fn fly(
     pilot: &mut Pilot,
@@ -69,24 +95,8 @@ pub fn fly(
         last = sample.or(last);
         if let (Some(decision), Some(sample)) = (decision, &last) {
             let noted = witness.decided(&decision);
-            let mut install = || decision.prove(sample).and_then(|plan| plant.apply(&plan));
-            let outcome = match decision.action {
-                _ if !acts => None,
-                Action::Hold => None,
-                Action::Release => Some(plant.release()),
-                Action::Return => Some(install()),
-                Action::Repair => Some(install().or_else(|error| {
-                    // A fabric that has moved on gets a new repair. Otherwise broken tables must
-                    // not stay.
-                    overtaken =
-                        if error.code == "refused::stale" { overtaken + 1 } else { RETRIES };
-                    if overtaken >= RETRIES {
-                        plant.release()?;
-                    }
-                    Err(error)
-                })),
-                _ => Some(noted.and_then(|()| install())),
-            };
+            let outcome = (acts && decision.action != Action::Hold)
+                .then(|| carry_out(plant, &decision, sample, noted, &mut overtaken));
             overtaken = if outcome.as_ref().is_some_and(Result::is_err) { overtaken } else { 0 };
             if let Some(outcome) = &outcome {
                 witness.done(outcome);

@@ -28,7 +28,7 @@ mod topology;
 
 pub use cabling_plan::{PlannedCable, PlannedEnd, as_cell, read_cabling_plan, write_csv};
 pub use config::congestion::congestion_options;
-pub use config::engines::{Engines, PLUGIN_ENGINE};
+pub use config::engines::{Engines, PLUGIN_ENGINE, WEAVE_ENGINE};
 pub use config::environment::read_environment;
 pub use config::names::{NameMap, read_guids};
 pub use config::opensm_conf::{JOBS_MARK, OpensmConf};
@@ -48,7 +48,9 @@ pub use lines::Lines;
 pub use multicast::read_multicast;
 pub use prices::{Item, ItemKind, read_prices};
 pub use slurm::{SlurmTopology, expand_hosts};
-pub use tables::{Age, Tables, TablesReader, write_tables, write_tables_for_opensm};
+pub use tables::{
+    Age, Tables, TablesReader, write_lanes_for_opensm, write_tables, write_tables_for_opensm,
+};
 pub use topology::assembly::Capture;
 pub use topology::ibnetdiscover::write_topology;
 pub use topology::read_topology;

@@ -4,6 +4,7 @@
 //! cargo bench --bench opensm -- tune FABRIC
 //! cargo bench --bench opensm -- engines FABRIC [ENGINE...]
 //! cargo bench --bench opensm -- check FABRIC
+//! cargo bench --bench opensm -- reroute FABRIC
 //! ```
 //!
 //! A file must be given by its full path.
@@ -75,6 +76,79 @@ fn routing_time(desk: &Desk, sim: &Ibsim, engine: &str, roots: bool) -> Option<f
     }
     child.wait().unwrap();
     span
+}
+
+/// The CPU seconds of a process's children that have ended.
+fn children_clock(process: &str) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    let fields = stat.rsplit_once(')').unwrap().1.split_whitespace();
+    fields.skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+/// By switch and block of 64 LIDs: the entries. OpenSM sends a block if any of them has changed.
+fn blocks(sim: &Ibsim) -> Vec<String> {
+    let mut blocks = Vec::new();
+    let mut last = None;
+    for line in sim.run("dump_fts -n").lines() {
+        let lid =
+            line.strip_prefix("0x").and_then(|rest| u16::from_str_radix(rest.get(..4)?, 16).ok());
+        let block = lid.map(|lid| lid / 64);
+        if block.is_some() && block != last {
+            blocks.push(String::new());
+        }
+        if let (Some(_), Some(entries)) = (block, blocks.last_mut()) {
+            entries.push_str(line);
+        }
+        last = block;
+    }
+    blocks
+}
+
+/// What a running OpenSM and its children spend on routing again, for each of three lost cables.
+fn reroute(desk: &Desk, sim: &Ibsim) {
+    desk.json("plugin --out .", 0);
+    desk.write("modules.conf", "osm_ucast_mgr.c 0x04\n");
+    let net = desk.read("fabric.net");
+    let switches: Vec<_> = net.split("\n\n").filter(|record| record.contains("Switch")).collect();
+    let cable_of = |record: &str| {
+        let line = record.lines().rfind(|line| line.starts_with('[') && line.contains("\"S-"))?;
+        Some(format!("\"{}\"{}]", record.split('"').nth(1)?, line.split(']').next()?))
+    };
+    for engine in ["minhop", "weave"] {
+        let options = "log_flags 0x03\nforce_log_flush TRUE\nper_module_logging_file modules.conf";
+        desk.write("sm.conf", format!("{options}\ndump_files_dir .\nevent_plugin_name hopweave\n"));
+        desk.write("opensm.log", "");
+        let mut opensm =
+            sim.bare_client(&format!("opensm -F sm.conf -f opensm.log -R {engine},no_fallback"));
+        opensm.env("LD_LIBRARY_PATH", desk.path("")).env("HOPWEAVE_STATE", "state");
+        let mut opensm = opensm.stdout(Stdio::null()).spawn().unwrap();
+        let pid = opensm.id().to_string();
+        let count = |phrase: &str| desk.read("opensm.log").matches(phrase).count();
+        let clock_after = |phrase: &str, before: usize| {
+            while count(phrase) <= before {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            cpu_clock(&pid).unwrap() + children_clock(&pid)
+        };
+        clock_after("SUBNET UP", 0);
+        let mut before = blocks(sim);
+        let cables = [1, 3, 5].map(|sixth| cable_of(switches[sixth * switches.len() / 6]).unwrap());
+        for cable in &cables {
+            let phrases = ["building routing with", "tables configured", "SUBNET UP"];
+            let counts = phrases.map(count);
+            sim.tell(&format!("Unlink {cable}"));
+            let [start, end, _] = [0, 1, 2].map(|at| clock_after(phrases[at], counts[at]));
+            let after = blocks(sim);
+            let changed = before.iter().zip(&after).filter(|(old, new)| old != new).count();
+            println!("{engine}: {:.2} CPU s, and {changed} of {} blocks", end - start, after.len());
+            before = after;
+        }
+        _ = ibsim::command(desk, "kill").arg(&pid).output();
+        opensm.wait().unwrap();
+        for cable in &cables {
+            sim.tell(&format!("ReLink {cable}"));
+        }
+    }
 }
 
 /// The GUIDs of a tree's top switches, or of any other fabric's first one.
@@ -168,6 +242,9 @@ fn main() {
         0,
     );
     let sim = Ibsim::start(&desk, "fabric.net");
+    if words.first() == Some(&"reroute") {
+        return reroute(&desk, &sim);
+    }
     sim.sweep(if words.first() == Some(&"check") { "" } else { "log_flags 0x03" });
     desk.write("live.topo", sim.run("ibnetdiscover"));
     match words[..] {

@@ -254,6 +254,7 @@ impl Loaded {
             && refused.is_empty()
             && !asked.eq_ignore_ascii_case(&engine)
             && self.engines.file_engine() != Some(&engine)
+            && engine != hopweave_formats::WEAVE_ENGINE
         {
             refused.push(asked.to_owned());
         }

@@ -21,7 +21,7 @@ pub use files::{files_of, open, read_text, unreadable};
 pub use installed::{Installed, Sources};
 pub use lane_plan::{LANES_MARK, LaneRecord, Probe, overriding_keys};
 pub use loaded::{Input, Inputs, LIVE, Loaded};
-pub use opensm::{LFTS_FILE, MARKING_RATE, Manager, USUAL_OPTIONS};
+pub use opensm::{LFTS_FILE, MARKING_RATE, Manager, PluginReport, SweepOutcome, USUAL_OPTIONS};
 pub use output::{Folder, remove_file, sync_folder, unwritable, write_file};
 pub use plan::{Draft, Plan};
 pub use routing::{RouteOptions, engine_named};

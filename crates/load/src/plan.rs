@@ -128,6 +128,21 @@ pub struct Plan {
     header: Header,
 }
 
+/// Whether two fabrics have the same cables between switches, and each host of both in the same
+/// port. Hosts come and go, and one that is down makes no plan stale.
+fn has_backbone_of(a: &Fabric, b: &Fabric) -> bool {
+    let backbone = |fabric: &Fabric| {
+        fabric.without_cables(fabric.ports().filter(|&port| !fabric.is_trunk(port))).fingerprint()
+    };
+    let place = |fabric: &Fabric, host| {
+        fabric.attachment(host).map(|(switch, port)| (fabric.node(switch).guid, port))
+    };
+    let in_b = b.by_guid();
+    let common = a.hosts().filter_map(|host| Some((host, *in_b.get(&a.endpoint(host).guid)?)));
+    let stayed: Vec<_> = common.map(|(old, new)| place(a, old) == place(b, new)).collect();
+    backbone(a) == backbone(b) && !stayed.is_empty() && !stayed.contains(&false)
+}
+
 impl Plan {
     /// Proves that a plan can be written there without the loss of a file that is no plan's.
     pub fn prepare(path: &Path) -> Result<Folder, Diagnostic> {
@@ -219,8 +234,8 @@ impl Plan {
     }
 
     /// Refuses a plan that is marked as unproved, or that was made for other cabling or another
-    /// LMC.
-    pub fn require_fit(&self, subnet: &Loaded) -> Result<(), Diagnostic> {
+    /// LMC. `own` is the cabling of the plan.
+    pub fn require_fit(&self, own: &Fabric, subnet: &Loaded) -> Result<(), Diagnostic> {
         let again = "make it again with the same flags, on the fabric live";
         let (code, message, help) = if !self.header.proved {
             (
@@ -234,7 +249,7 @@ impl Plan {
                 "this plan is for adaptive switches, and stock ones could deadlock under it".into(),
                 again.to_owned(),
             )
-        } else if self.header.fingerprint != subnet.fabric.fingerprint() {
+        } else if !has_backbone_of(own, &subnet.fabric) {
             let help = format!(
                 "{again}; hopweave diff {} live shows what differs",
                 self.fabric_file().display()
@@ -261,7 +276,7 @@ impl Plan {
         } else {
             return Ok(());
         };
-        Err(Diagnostic::error(code, message, help).in_file(self.folder.display()))
+        Err(Diagnostic::refusal(code, message, help).in_file(self.folder.display()))
     }
 
     /// The ports whose cables it drains.

@@ -16,6 +16,21 @@ pub enum Severity {
     Error,
 }
 
+/// What became of a change to a live fabric that was not made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Setback {
+    /// Nothing was touched.
+    Refused,
+    /// Nothing was touched, since the fabric had moved on. A new change may well succeed.
+    #[serde(rename = "refused")]
+    Stale,
+    /// The change began, and what was there before is back.
+    Undone,
+    /// The change began, and OpenSM's own engine now routes.
+    Released,
+}
+
 /// An error or warning.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Diagnostic {
@@ -31,6 +46,9 @@ pub struct Diagnostic {
     pub line: Option<u32>,
     /// The remedy.
     pub help: String,
+    /// Set if the error stopped a change to a live fabric.
+    #[serde(skip)]
+    pub setback: Option<Setback>,
 }
 
 impl Diagnostic {
@@ -38,7 +56,29 @@ impl Diagnostic {
     pub fn error(code: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
         let message = message.into();
         let help = help.into();
-        Self { severity: Severity::Error, code, message, file: None, line: None, help }
+        Self {
+            severity: Severity::Error,
+            code,
+            message,
+            file: None,
+            line: None,
+            help,
+            setback: None,
+        }
+    }
+
+    /// An error that stops a change before it touches the fabric.
+    pub fn refusal(
+        code: &'static str,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self::error(code, message, help).with_setback(Setback::Refused)
+    }
+
+    /// The same message, as the error that stopped a change.
+    pub fn with_setback(self, setback: Setback) -> Self {
+        Self { severity: Severity::Error, setback: Some(setback), ..self }
     }
 
     /// A warning.

@@ -42,7 +42,7 @@ pub use choices::Choices;
 pub use classes::{Classes, Partition};
 pub use congestion::{CongestionControl, Reaction, VictimMask};
 pub use counters::{Counter, Meaning, PortKey, PortSample, Reading, Rise, Sample};
-pub use diagnostic::{Diagnostic, Severity, counted, listed};
+pub use diagnostic::{Diagnostic, Setback, Severity, counted, listed};
 pub use fabric::{Endpoint, Fabric, Far, Node, NodeKind, Port};
 pub use graph::{Graph, Link, UNREACHED};
 pub use ids::{Address, EndpointId, Guid, Lid, LinkId, NodeId, PortId, Sl, SwitchId, Vl};

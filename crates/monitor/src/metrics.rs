@@ -59,6 +59,31 @@ impl Page {
     }
 }
 
+fn of_plugin(page: &mut Page, report: &hopweave_load::PluginReport) {
+    let engines = [("weave", report.is_routing), ("fallback", !report.is_routing)];
+    page.family(
+        "hopweave_routing_engine",
+        "One for the engine that made the present tables.",
+        engines.map(|(engine, routes)| (label("engine", engine), u8::from(routes))),
+    );
+    page.family(
+        "hopweave_routing_failures_total",
+        "Sweeps at which weave failed, and OpenSM took its fallback.",
+        [("", report.failures)],
+    );
+    page.family(
+        "hopweave_routing_entries_from_plan",
+        "Entries in which the tables differ from the plan's.",
+        report.last.entries_from_plan.map(|entries| ("", entries)),
+    );
+    let drained = std::collections::BTreeSet::from_iter(&report.last.drained);
+    page.family(
+        "hopweave_drained",
+        "One for each drained switch or cable.",
+        drained.into_iter().map(|name| (label("name", name), 1)),
+    );
+}
+
 fn of_exporter(
     page: &mut Page,
     Snapshot { topology, frame, .. }: &Snapshot,
@@ -241,6 +266,9 @@ pub fn metrics(snapshot: &Snapshot) -> String {
         "Whether the job waits for congestion that it does not cause.",
         jobs.iter().map(|(labels, job)| (labels, is_victim(&job.job))),
     );
+    if let Some(report) = &view.routing {
+        of_plugin(&mut page, report);
+    }
     for (name, help, value) in [
         ("samples_total", "Samples taken.", view.samples as f64),
         ("discoveries_total", "Discoveries of the cabling.", view.discoveries as f64),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hopweave_control::{Cause, Load, Observation, diagnose};
+use hopweave_load::Manager;
 use hopweave_model::{Counter, Diagnostic, Guid, Lfts, PortId, Time, counted, listed};
 
 use crate::findings::{Scene, Trouble, link_view};
@@ -32,7 +33,9 @@ pub struct Snapshot {
     pub view: View,
     /// The events that came with this sample, in order.
     pub news: Vec<Event>,
-    /// What went wrong with sources.
+    /// Why the fabric could not be read, if it could not.
+    pub failure: Option<Diagnostic>,
+    /// That, and all else that went wrong.
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -48,6 +51,10 @@ pub struct Monitor {
     pub is_adaptive: bool,
     /// One tick of PortXmitWait, in place of what ports say.
     pub tick: Option<Time>,
+    /// The master OpenSM, if it runs on this machine.
+    pub manager: Option<Manager>,
+    /// The time, in seconds since 1970.
+    pub clock: fn() -> f64,
     history: Arc<History>,
     interval: f64,
     topology: Arc<Topology>,
@@ -79,13 +86,14 @@ fn capped(texts: Vec<String>) -> impl Iterator<Item = String> {
 impl Monitor {
     /// It has no source yet.
     pub fn new(topology: Arc<Topology>, interval: Duration, history: Arc<History>) -> Self {
-        let (troubles, candidates, standing, warnings) = Default::default();
         Self {
             sources: Vec::new(),
             jobs: JobList::None,
             lfts: None,
             is_adaptive: false,
             tick: None,
+            manager: None,
+            clock: now,
             events: history.events(EVENTS).into(),
             history,
             interval: interval.as_secs_f64(),
@@ -93,10 +101,10 @@ impl Monitor {
             meters: vec![Meter::default(); topology.fabric.ports().len()],
             topology,
             tables_due: 0.0,
-            troubles,
-            candidates,
-            standing,
-            warnings,
+            troubles: BTreeMap::new(),
+            candidates: BTreeSet::new(),
+            standing: BTreeMap::new(),
+            warnings: BTreeSet::new(),
             samples: 0,
             discoveries: 1,
         }
@@ -268,11 +276,12 @@ impl Monitor {
                 .filter_map(|source| source.read(&self.topology, &mut self.frame).err()),
         );
         match self.sources.iter_mut().find_map(|source| source.rediscover()) {
-            Some(Ok(new)) => texts.extend(capped(self.adopt(new, now()))),
+            Some(Ok(new)) => texts.extend(capped(self.adopt(new, (self.clock)()))),
             Some(Err(error)) => warnings.push(error),
             None => {}
         }
-        let time = now();
+        let failure = warnings.first().cloned();
+        let time = (self.clock)();
         let topology = self.topology.clone();
         // A sample that takes longer than the interval stretches it.
         let pace = self.interval.max(start.elapsed().as_secs_f64());
@@ -306,6 +315,16 @@ impl Monitor {
         let job_views = scene.job_views();
         self.lfts = lfts;
         texts.extend(self.changes(&findings));
+
+        let routing = self.manager.as_mut().and_then(|manager| {
+            manager.is_ready();
+            manager.plugin_report()
+        });
+        if let Some(report) = routing.as_ref().filter(|report| !report.is_routing) {
+            let reason = report.last.reason.as_deref().unwrap_or("weave has not been asked yet");
+            let message = format!("OpenSM routes with its fallback: {reason}");
+            warnings.push(Diagnostic::warning("status::fallback", message, "see hopweave status"));
+        }
 
         let mut news = Vec::from_iter(texts.into_iter().map(|text| Event { time, text }));
         let recorded = self.history.record(time, &topology, &loads, &errors, &news);
@@ -377,8 +396,9 @@ impl Monitor {
             jobs: job_views,
             events: self.events.iter().cloned().collect(),
             decisions: Vec::new(),
+            routing,
         };
-        Snapshot { topology, frame, loads, view, news, warnings }
+        Snapshot { topology, frame, loads, view, news, failure, warnings }
     }
 }
 

@@ -142,6 +142,9 @@ pub struct View {
     pub events: Vec<Event>,
     /// Those of a pilot, the latest first.
     pub decisions: Vec<DecisionView>,
+    /// What our plugin reports, if the master OpenSM runs here and has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routing: Option<hopweave_load::PluginReport>,
 }
 
 impl Event {

@@ -10,9 +10,11 @@ use hopweave_load::{
     unreadable, unwritable, write_file,
 };
 use hopweave_mad::Mads;
-use hopweave_model::{Diagnostic, Guid, Severity, Sl, VlMap};
+use hopweave_model::{Diagnostic, Guid, Setback, Sl, VlMap};
 
-use crate::{Helm, reload};
+use crate::Master;
+use crate::change::Inbox;
+use crate::master::reload;
 
 /// The site's options without the lines of `sl plan`, which end with the name of the policy.
 fn without_ours(options: &[u8]) -> Vec<u8> {
@@ -51,22 +53,18 @@ pub struct LaneUpdate {
     policy: PathBuf,
     /// The site's own policy, while ours stands in its place.
     kept_policy: PathBuf,
+    _lock: Option<fs::File>,
 }
 
 impl LaneUpdate {
     /// Refuses while a pilot or an `apply` has the fabric, since those write the same files.
-    pub fn new(manager: Manager) -> Result<Self, Diagnostic> {
-        if manager.lfts_file().is_some_and(|file| Helm::has_left(&file)) {
-            let help = "stop it first, or run hopweave release";
-            return Err(Diagnostic::error(
-                "refused::second-writer",
-                "another hopweave is changing this fabric",
-                help,
-            ));
-        }
+    pub fn new(master: Master) -> Result<Self, Diagnostic> {
+        let Master { manager, plugin, store, .. } = master;
+        let inbox = plugin.map(|_| store.wanted_file()).or(manager.lfts_file()).map(Inbox);
+        let _lock = inbox.filter(Inbox::is_known).map(|inbox| inbox.lock_plan()).transpose()?;
         let policy = manager.policy_file();
         let kept_policy = policy.with_added_extension("before-hopweave");
-        Ok(Self { options: manager.conf.file.clone().into(), policy, kept_policy, manager })
+        Ok(Self { options: manager.conf.file.clone().into(), policy, kept_policy, manager, _lock })
     }
 
     /// The command that restarts OpenSM.
@@ -78,7 +76,7 @@ impl LaneUpdate {
     fn require_fit(&self, map: VlMap, survey: &Survey) -> Result<(), Diagnostic> {
         let conf = &self.manager.conf;
         let refuse =
-            |message: String, help: &str| Err(Diagnostic::error("refused::lanes", message, help));
+            |message: String, help: &str| Err(Diagnostic::refusal("refused::lanes", message, help));
         let engines = conf.engines();
         if let Some(engine) = engines.with_path_sls().or(engines.with_own_lanes()) {
             let message = format!(
@@ -96,7 +94,7 @@ impl LaneUpdate {
         if let Some(warning) = overriding_keys(conf).into_iter().next() {
             return Err(Diagnostic {
                 code: "refused::lanes",
-                ..warning.with_severity(Severity::Error)
+                ..warning.with_setback(Setback::Refused)
             });
         }
         Ok(())
@@ -125,7 +123,7 @@ impl LaneUpdate {
             let message =
                 "OpenSM started without a file of options, and a reload would not read one";
             let help = format!("make an empty {}, {restart}", self.options.display());
-            return Err(Diagnostic::error("refused::opensm", message, help));
+            return Err(Diagnostic::refusal("refused::opensm", message, help));
         };
         let old_policy = read_if_there(&self.policy)?;
         let mut options = without_ours(&old_options);
@@ -163,7 +161,8 @@ impl LaneUpdate {
             "apply::undone",
             message,
             format!("OpenSM may have started before its options were there: {restart}"),
-        ))
+        )
+        .with_setback(Setback::Undone))
     }
 
     /// Restores the site's own options and policy. Returns whether ours were there.

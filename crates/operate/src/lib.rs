@@ -1,25 +1,31 @@
-//! The only crate that changes a fabric: OpenSM, the journal, the plants of a pilot, and the lab.
+//! The only crate that changes a fabric: the protocol of a safe change, weave as OpenSM's engine,
+//! the journal, the plants of a pilot, and the lab.
 //!
 //! This crate is internal to hopweave and has no stable interface.
 
 mod advice;
 mod apply;
-mod helm;
+mod change;
+mod engine;
 mod journal;
 mod lab;
 mod lanes;
+mod master;
 mod model_plant;
 mod plant;
 mod recording;
-mod signal;
+mod status;
+mod wanted;
 
 pub use advice::write_advice;
-pub use apply::{Attached, Fallback, Preview, Trial, TrialRun};
-pub use helm::{Helm, SlowLane};
-pub use journal::Journal;
+pub use apply::{Attached, Fallback, Goal, Preview, Proposal, Side, Trial, TrialRun, TrialVerdict};
+pub use change::{Release, SlowLane, Writer, release, resume, watch_over};
+pub use engine::{Built, build_plugin, route_sweep};
+pub use journal::{Author, Complaint, Entry, Event, Journal, Measured};
 pub use lab::{Lab, LabOptions};
 pub use lanes::LaneUpdate;
+pub use master::{ChangeOptions, Consent, Master, STATE};
 pub use model_plant::{ModelOptions, ModelPlant, Truth};
-pub use plant::{Bridge, LivePlant};
+pub use plant::{LivePlant, Mandate, Operator, Seat};
 pub use recording::Recording;
-pub use signal::reload;
+pub use status::Status;

@@ -11,11 +11,11 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use hopweave_control::{Cabling, Decision, Load, Pilot, Rules, Sample};
 use hopweave_formats::{Lines, NameMap, read_topology, write_topology};
-use hopweave_model::{Diagnostic, EndpointId, Lfts, PortId};
+use hopweave_model::{Classes, Diagnostic, EndpointId, Lfts, PortId, Subnet};
 use hopweave_verify::Qos;
 use serde::{Deserialize, Serialize};
 
-use crate::Journal;
+use crate::{Complaint, Journal};
 
 const FORMAT: u32 = 1;
 /// The runs that are kept, and the size at which one is recorded no further.
@@ -33,6 +33,8 @@ enum Record {
     Cabling {
         ibnetdiscover: String,
         avoid: Vec<usize>,
+        #[serde(default)]
+        classes: Classes,
     },
     /// By address, then switch.
     Tables(Vec<Vec<u8>>),
@@ -66,9 +68,11 @@ fn runs(folder: &Path) -> Vec<u64> {
     runs
 }
 
-/// One being written. It ends without a word at its first failure, since the loop must go on.
+/// A recording that is being written. It ends at its first failure, since the loop must go on.
 pub struct Recording {
     file: Option<File>,
+    path: PathBuf,
+    complain: Complaint,
     last: Option<(Arc<Cabling>, Arc<Lfts>)>,
 }
 
@@ -80,8 +84,12 @@ impl Recording {
             .rev()
             .skip(KEPT - 1)
             .for_each(|&run| _ = fs::remove_file(file_of(journal.folder(), run)));
-        let mut recording =
-            Self { file: File::create(file_of(journal.folder(), journal.run)).ok(), last: None };
+        let path = file_of(journal.folder(), journal.run);
+        let mut recording = Self { file: None, path, complain: journal.complain, last: None };
+        match File::create(&recording.path) {
+            Ok(file) => recording.file = Some(file),
+            Err(error) => recording.end(&error.to_string()),
+        }
         recording.write(&Record::Start { format_version: FORMAT, rules: rules.clone() });
         recording
     }
@@ -95,16 +103,29 @@ impl Recording {
             file.write_all(&packed.finish()?)?;
             io::Result::Ok(file.metadata()?.len())
         };
-        self.file.take_if(|file| !append(file).is_ok_and(|length| length < MAX_BYTES));
+        match self.file.as_ref().map(append) {
+            Some(Ok(MAX_BYTES..)) => self.end("it has reached its limit of 1 GiB"),
+            Some(Err(error)) => self.end(&error.to_string()),
+            _ => {}
+        }
     }
 
-    /// Adds a sample, or the end. Returns whether it still records.
-    pub fn add(&mut self, sample: Option<&Sample>) -> bool {
+    fn end(&mut self, why: &str) {
+        self.file = None;
+        let message = format!("the samples are recorded no further: {why}");
+        let help = "the pilot goes on, and journal --replay covers only the part before";
+        (self.complain)(
+            &Diagnostic::warning("journal::samples", message, help).in_file(self.path.display()),
+        );
+    }
+
+    /// Adds a sample, or the end.
+    pub fn add(&mut self, sample: Option<&Sample>) {
         let Some(Sample { time, cabling, tables, is_held, qos, loads, jobs }) =
             sample.filter(|_| self.file.is_some())
         else {
             self.write(&Record::Stop);
-            return self.file.is_some();
+            return;
         };
         let last = self
             .last
@@ -116,6 +137,7 @@ impl Recording {
             self.write(&Record::Cabling {
                 ibnetdiscover: String::from_utf8_lossy(&text).into_owned(),
                 avoid: cabling.avoid.iter().map(|port| port.index()).collect(),
+                classes: cabling.classes.clone(),
             });
         }
         if last.is_none_or(|last| last.1 != *tables) {
@@ -134,7 +156,6 @@ impl Recording {
             waiting,
             jobs: jobs.iter().map(numbers).collect(),
         });
-        self.file.is_some()
     }
 
     /// Gives a new pilot the samples of a run, by default the latest. Returns that run and the
@@ -188,7 +209,7 @@ impl Replay {
             Record::Start { format_version, rules } => {
                 self.pilot = Some((format_version <= FORMAT).then(|| Pilot::new(rules))?)
             }
-            Record::Cabling { ibnetdiscover, avoid } => {
+            Record::Cabling { ibnetdiscover, avoid, classes } => {
                 let capture = Lines::new("cabling", ibnetdiscover.as_bytes())
                     .and_then(|lines| read_topology(lines, &NameMap::default()))
                     .ok()?;
@@ -196,16 +217,13 @@ impl Replay {
                     .into_iter()
                     .map(|port| (port < capture.fabric.ports().len()).then(|| PortId::new(port)))
                     .collect::<Option<_>>()?;
-                (self.cabling, self.tables) = (
-                    Some(
-                        Cabling {
-                            subnet: hopweave_model::Subnet::new(capture.fabric, capture.lids),
-                            avoid,
-                        }
-                        .into(),
-                    ),
-                    None,
-                );
+                let hosts = capture.fabric.hosts().len();
+                if classes.partitions.iter().flatten().any(|part| part.members.len() != hosts) {
+                    return None;
+                }
+                let subnet = Subnet { fabric: capture.fabric, lids: capture.lids, classes };
+                self.cabling = Some(Cabling { subnet, avoid }.into());
+                self.tables = None;
             }
             Record::Tables(columns) => {
                 let cabling = self.cabling.as_ref()?;

@@ -284,10 +284,8 @@ impl<'a> Wired<'a> {
         let place = |at: usize| {
             let row = at / per_row;
             let column = at % per_row;
-            Cabinet {
-                row: row as u32,
-                column: if row.is_multiple_of(2) { column } else { per_row - 1 - column } as u32,
-            }
+            let column = if row.is_multiple_of(2) { column } else { per_row - 1 - column };
+            Cabinet { row: row as u32, column: column as u32 }
         };
         self.fill(
             &Vec::from_iter(switches.iter().zip(&groups).map(first)),

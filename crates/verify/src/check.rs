@@ -104,6 +104,20 @@ pub fn check_with(
     unknown: &[Address],
     multicast: Option<&Multicast>,
 ) -> Verdict {
+    let (mut verdict, waits) = prove(fabric, routing, unknown);
+    if let Some(groups) = multicast.filter(|_| verdict.hosts.cycle.is_none()) {
+        waits.add_multicast(&routing.sl2vl, groups);
+        verdict.multicast_cycle = waits.cycle();
+    }
+    verdict
+}
+
+/// The verdict on unicast, and the waits of packets between hosts.
+pub(crate) fn prove<'a>(
+    fabric: &'a Fabric,
+    routing: &'a Routing,
+    unknown: &'a [Address],
+) -> (Verdict, Waits<'a>) {
     let sls = routing.sls.in_use();
     let lanes = routing.sl2vl.lanes_for(&[&sls[..], &[Sl(0)]].concat());
     let mut vls = 1;
@@ -152,18 +166,13 @@ pub fn check_with(
     });
     let [of_hosts, mut of_all] = proof.waits;
     hosts.cycle = of_hosts.cycle();
-    let mut multicast_cycle = None;
     if hosts.cycle.is_none() {
         of_all.merge(&of_hosts);
         management.cycle = of_all.cycle();
-        multicast_cycle = multicast.and_then(|groups| {
-            of_hosts.add_multicast(&routing.sl2vl, groups);
-            of_hosts.cycle()
-        });
     }
     let count = fabric.hosts().len() as u64;
     let pairs = count * count.saturating_sub(1);
-    Verdict { pairs, hosts, management, multicast_cycle, routes, vls }
+    (Verdict { pairs, hosts, management, multicast_cycle: None, routes, vls }, of_hosts)
 }
 
 impl Proof<'_> {

@@ -11,6 +11,7 @@ mod change;
 mod check;
 mod plan;
 mod senders;
+mod spanning;
 mod trace;
 mod waits;
 
@@ -18,5 +19,6 @@ pub use audit::{Case, Finding, Rank, Samples, audit, audit_counters, count_subne
 pub use change::{Change, prove_change};
 pub use check::{Faults, Verdict, check, check_with};
 pub use plan::{Qos, VerifiedPlan};
+pub use spanning::{SpanningTree, check_and_span};
 pub use trace::Blockage;
 pub use waits::Channel;

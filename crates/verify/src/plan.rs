@@ -39,27 +39,16 @@ impl VerifiedPlan {
         if from.addresses() != to.lfts.addresses() {
             let help = "make the plan again from the live fabric; a new LMC needs a restart of \
                         OpenSM first";
-            return Err(Diagnostic::error(
+            return Err(Diagnostic::refusal(
                 "refused::lids",
                 "the new tables are for other LIDs than the fabric has",
                 help,
             ));
         }
         to.lfts.adopt_aliases(from);
-        let faults = check(fabric, &to, &[]).hosts;
-        if !faults.is_empty() {
-            let message = match faults.undelivered {
-                0 => "the tables have a credit loop".to_owned(),
-                pairs => format!("the tables do not deliver {}", counted(pairs, "pair")),
-            };
-            return Err(Diagnostic::error(
-                "refused::unsafe",
-                message,
-                "hopweave check names the fault; make the plan again",
-            ));
-        }
+        Self::require_safe(fabric, &to)?;
         let drain = |message: String| {
-            Diagnostic::error(
+            Diagnostic::refusal(
                 "refused::drain",
                 message,
                 "stop all traffic, and then give --drained; or make a plan with route live \
@@ -96,6 +85,18 @@ impl VerifiedPlan {
         })
     }
 
+    /// Refuses a routing that loses a pair or has a credit loop.
+    pub fn require_safe(fabric: &Fabric, routing: &Routing) -> Result<(), Diagnostic> {
+        let faults = check(fabric, routing, &[]).hosts;
+        let message = match faults.undelivered {
+            0 if faults.is_empty() => return Ok(()),
+            0 => "the tables have a credit loop".to_owned(),
+            pairs => format!("the tables do not deliver {}", counted(pairs, "pair")),
+        };
+        let help = "hopweave check names the fault; make the plan again";
+        Err(Diagnostic::refusal("refused::unsafe", message, help))
+    }
+
     /// The same change, proved from tables that differ from its own start only in their aliases.
     pub fn with_aliases_of(&self, fabric: &Fabric, from: &Lfts) -> Result<Self, Diagnostic> {
         let plan = Self::new(fabric, from, self.to.clone(), self.is_drained)?;
@@ -128,12 +129,17 @@ impl VerifiedPlan {
             return Ok(());
         }
         let links = listed(cycle.iter().map(|channel| fabric.port_name(channel.port)), 4);
-        Err(Diagnostic::error(
+        Err(Diagnostic::refusal(
             "refused::multicast",
             format!("this change would add a credit loop with multicast, as through {links}"),
             "keep the present tables, or try a plan from route live --engine updn: a file of \
              tables cannot move the multicast trees",
         ))
+    }
+
+    /// Whether it may be made only while no traffic runs.
+    pub fn is_drained(&self) -> bool {
+        self.is_drained
     }
 
     /// The cabling on which it holds.

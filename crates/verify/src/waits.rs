@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hopweave_model::{Fabric, Far, Multicast, PortId, Sl, Sl2Vl, Vl};
 
@@ -59,6 +60,49 @@ impl<'a> Waits<'a> {
         for (word, other) in self.bits.iter_mut().zip(&other.bits) {
             *word.get_mut() |= other.load(Relaxed);
         }
+    }
+
+    /// A graph with the same waits.
+    pub fn copy(&self) -> Self {
+        let bits = self.bits.iter().map(|word| word.load(Relaxed).into()).collect();
+        Self { rows: self.rows.clone(), bits, ..*self }
+    }
+
+    /// Adds waits from one port's link to the next, on VL 0, unless they would close a cycle.
+    /// Returns whether it did.
+    pub fn try_turns(&mut self, turns: &[[PortId; 2]]) -> bool {
+        let mut added: Vec<(usize, usize)> = Vec::new();
+        for &[from, to] in turns {
+            let [held, next] = [from, to].map(|port| port.index() * self.lanes);
+            if self.successors(held).any(|known| known == next) {
+                continue;
+            }
+            if self.leads(next, held) {
+                for (word, bit) in added {
+                    *self.bits[word].get_mut() &= !(1 << bit);
+                }
+                return false;
+            }
+            let number = self.fabric.port(to).number;
+            let bit = usize::from(number) * self.lanes;
+            self.add(Channel { port: from, vl: Vl(0) }, number, Vl(0));
+            added.push((self.rows[from.index()].0 + bit / 64, bit % 64));
+        }
+        true
+    }
+
+    /// Whether a chain of waits leads from one channel to the other.
+    fn leads(&self, from: usize, to: usize) -> bool {
+        let mut seen = vec![false; self.rows.len() * self.lanes];
+        let mut stack = vec![from];
+        while let Some(channel) = stack.pop() {
+            if channel == to {
+                return true;
+            }
+            let is_new = |next: &usize| !std::mem::replace(&mut seen[*next], true);
+            stack.extend(self.successors(channel).filter(is_new));
+        }
+        false
     }
 
     fn successors(&self, channel: usize) -> impl Iterator<Item = usize> {

@@ -4,8 +4,14 @@ use hopweave_model::Sl;
 
 use crate::OpensmConf;
 
-/// The engine that our plugin adds. It is `file` with SLs and SL-to-VL tables.
+/// An engine of our plugin: `file` with SLs and SL-to-VL tables.
 pub const PLUGIN_ENGINE: &str = "hopweave";
+
+/// The engine by which our plugin has hopweave route at every sweep.
+pub const WEAVE_ENGINE: &str = "weave";
+
+/// The engines that take their tables from a file.
+const FILE_ENGINES: [&str; 2] = ["file", PLUGIN_ENGINE];
 
 const UPSTREAM: [&str; 11] = [
     "minhop",
@@ -50,7 +56,8 @@ fn adapts(name: &str) -> bool {
 /// only a near miss counts as none.
 pub(super) fn is_engine(name: &str) -> bool {
     let lower = name.to_lowercase();
-    let known = || UPSTREAM.into_iter().chain(["no_fallback", NVIDIA_DEFAULT, "ar_ftree"]);
+    let known =
+        || UPSTREAM.into_iter().chain(["no_fallback", NVIDIA_DEFAULT, "ar_ftree", WEAVE_ENGINE]);
     let is_near = |known: &str| {
         known.len() > 3 && strsim::damerau_levenshtein(&known.to_lowercase(), &lower) <= 1
     };
@@ -108,20 +115,25 @@ impl Engines {
 
     /// The first that is listed, if it reads tables from a file.
     pub fn file_engine(&self) -> Option<&str> {
-        self.names.first().map(String::as_str).filter(|name| ["file", PLUGIN_ENGINE].contains(name))
+        self.names.first().map(String::as_str).filter(|name| FILE_ENGINES.contains(name))
     }
 
     /// Whether any reads tables from a file.
     pub fn reads_file(&self) -> bool {
-        self.listed().len() < self.names.len()
+        self.names.iter().any(|name| FILE_ENGINES.contains(&name.as_str()))
     }
 
-    /// The engines that are listed and compute routes themselves.
+    /// Whether the first that is listed is our own.
+    pub fn starts_with_weave(&self) -> bool {
+        self.names.first().is_some_and(|name| name == WEAVE_ENGINE)
+    }
+
+    /// The engines that are listed and compute routes inside OpenSM.
     pub fn listed(&self) -> Vec<&str> {
         self.names
             .iter()
             .map(String::as_str)
-            .filter(|name| !["file", PLUGIN_ENGINE].contains(name))
+            .filter(|name| !FILE_ENGINES.contains(name) && *name != WEAVE_ENGINE)
             .collect()
     }
 

@@ -9,10 +9,9 @@ mod read;
 mod write;
 
 use hopweave_model::{Address, Diagnostic, Lfts, Lids};
-
 pub use read::TablesReader;
 pub(crate) use read::{count, recognise};
-pub use write::{write_tables, write_tables_for_opensm};
+pub use write::{write_lanes_for_opensm, write_tables, write_tables_for_opensm};
 
 /// Tables, matched to a fabric.
 #[derive(Clone, Debug)]

@@ -36,7 +36,7 @@ pub fn write_tables_for_opensm(
     lanes: Option<&Routing>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    lanes.map_or(Ok(()), |routing| write_lanes(fabric, routing, out))?;
+    lanes.map_or(Ok(()), |routing| write_lanes_for_opensm(fabric, routing, out))?;
     let order =
         Vec::from_iter(fabric.endpoints().flat_map(|endpoint| lfts.addresses().of(endpoint)));
     write_rows(fabric, lfts, &order, |address| lfts.addresses().owner(address).1, out)
@@ -44,7 +44,11 @@ pub fn write_tables_for_opensm(
 
 /// `#row PORT N` for each sender, `#sl PORT OFFSET DIGITS` with the SL of each row, and `#vl NODE
 /// IN OUT DIGITS` with the VL of each SL.
-fn write_lanes(fabric: &Fabric, routing: &Routing, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_lanes_for_opensm(
+    fabric: &Fabric,
+    routing: &Routing,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let addresses = routing.lfts.addresses();
     let mut senders = std::collections::BTreeMap::new();
     for endpoint in fabric.endpoints() {

@@ -113,7 +113,11 @@ fn the_manuals_commands_run_and_print_what_it_shows() {
             .expect(link);
             let has = |line: &str| {
                 line.starts_with('#')
-                    && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-")
+                    && line
+                        .trim_start_matches(['#', ' '])
+                        .to_lowercase()
+                        .replace(' ', "-")
+                        .replace('.', "")
                         == heading
             };
             assert!(

@@ -174,3 +174,11 @@ fn a_replay_gives_the_same_decisions_and_notices_others() {
         serde_json::json!([2])
     );
 }
+
+#[test]
+fn a_model_refuses_jobs_that_it_would_not_read() {
+    let desk = Desk::new();
+    desk.write("jobs", "1|node[01-04]|a\n");
+    let said = desk.run("pilot fat-tree:radix=4 --jobs jobs");
+    assert!(said.code == 2 && said.err.contains("[[job]]"), "{}", said.err);
+}

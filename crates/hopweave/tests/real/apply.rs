@@ -156,7 +156,7 @@ fn refusals() {
     );
     assert_eq!(code("other"), "refused::unproved");
     let _guard = rig.spawn("pilot live --apply --repair-only");
-    rig.await_file(true);
+    rig.await_journal("A pilot starts", 1);
     assert_eq!(code("plan --state elsewhere"), "refused::second-writer");
     assert!(rig.tables() == first);
     desk.json(&format!("tune {TREE},link=NDR --no-simulate --out other"), 0);
@@ -222,6 +222,16 @@ fn accidents() {
     rig.result(apply, 0);
     rig.await_sound(32);
     rig.json("release", 0);
+    // A writer that is stopped must not keep OpenSM from mending the fabric.
+    let mut apply = halfway(&rig, "");
+    apply.signal(Signal::STOP);
+    rig.opensm.signal(Signal::CONT);
+    rig.cable("Unlink", "leaf4", 6);
+    rig.await_sound(32);
+    rig.await_journal("The writer has stopped", 1);
+    rig.json("release", 0);
+    assert_eq!(apply.end(Signal::CONT), Some(1));
+    rig.swept(|| rig.cable("ReLink", "leaf4", 6));
     let apply = halfway(&rig, "");
     rig.cable("Unlink", "leaf3", 7);
     rig.opensm.signal(Signal::CONT);
@@ -363,12 +373,10 @@ fn way_back() {
     let first = rig.tables();
     rig.json("route live --avoid spine3 --out drain", 0);
     rig.json("apply drain", 0);
-    rig.json("pilot live --apply --repair-only --strict", 1);
+    // A pilot knows of a drain from the state in which it was made.
+    rig.json("pilot live --apply --repair-only --strict --state elsewhere", 1);
     assert!(desk.read("err").contains("no host uses 8 cables"), "{}", desk.read("err"));
-    rig.json(
-        "pilot live --apply --repair-only --avoid spine3 --strict --interval 50ms --rounds 1",
-        0,
-    );
+    rig.json("pilot live --apply --repair-only --strict --interval 50ms --rounds 1", 0);
     rig.result(rig.spawn("trial plan --runs 2 -- true"), 0);
     assert!(rig.has_tables_of("drain"));
     rig.json("rollback", 0);

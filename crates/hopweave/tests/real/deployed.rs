@@ -84,19 +84,14 @@ fn two_subnets() {
     assert_eq!(ours("node01", "apply plan")["outcome"], "installed");
     assert_eq!(ours("other1", "check live")["verdict"], "safe");
 
-    // One that starts on the file of a guard gets its routes back.
+    // A guard keeps no file in place, so one that starts on the same name has its own routes.
     second.end(Signal::TERM);
     let line = format!("{BINARY} pilot live --apply --repair-only --interval 100ms");
-    let mut guard =
+    let _guard =
         Running(on("node01", &line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-    eventually(|| desk.path("lfts").exists().then_some(()).ok_or("no file".into()));
+    await_log(&desk, "state/journal.jsonl", "A pilot starts", 1);
     let _second = start("other1", "");
-    assert_eq!(guard.0.wait().unwrap().code(), Some(1));
-    eventually(|| {
-        Some(ours("other1", "check live"))
-            .filter(|check| check["verdict"] == "safe")
-            .ok_or("unrouted".into())
-    });
+    assert_eq!(ours("other1", "check live")["verdict"], "safe");
 }
 
 /// As Red Hat and SUSE start it: from a shell that stays, starts it again, and dies of SIGHUP.
@@ -120,7 +115,7 @@ fn launcher() {
     assert!(!desk.path("lfts").exists());
 
     let mut guard = rig.spawn("pilot live --apply --repair-only --interval 100ms");
-    rig.await_file(true);
+    rig.await_journal("A pilot starts", 1);
     let sweeps = desk.read("sm.log").matches("SUBNET UP").count();
     kill_process(Pid::from_raw(desk.read("pid").trim().parse().unwrap()).unwrap(), Signal::TERM)
         .unwrap();

@@ -22,6 +22,7 @@ mod run;
 #[path = "../support/serving.rs"]
 mod serving;
 mod slurm;
+mod weave;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -52,6 +53,7 @@ fn main() -> std::process::ExitCode {
         apply::TESTS,
         deployed::TESTS,
         pilot::TESTS,
+        weave::TESTS,
         dashboards::TESTS,
     ]
     .into_iter()

@@ -14,8 +14,8 @@ use crate::serving::{Serving, eventually};
 pub const TESTS: &[Test] = &[
     ("a_pilot_in_the_lab_learns_a_permutation_and_its_journal_replays", LAB, learns),
     ("a_pilot_only_advises_unless_told_and_shows_that_on_its_page", LAB, advises),
-    ("a_pilot_repairs_what_it_holds_and_lets_go", LAB, repairs),
-    ("a_pilot_that_is_killed_gives_the_fabric_back", LAB, killed),
+    ("a_guard_puts_the_tables_back_after_each_sweep", LAB, repairs),
+    ("a_pilot_that_is_stopped_or_killed_leaves_the_fabric_routed", LAB, killed),
     ("a_pilot_moves_a_hot_host_to_the_slow_lane_and_back", LAB, slow_lane),
 ];
 
@@ -83,49 +83,27 @@ fn advises() {
 fn repairs() {
     for lmc in [0, 2] {
         let desk = Desk::new();
-        let mut rig = Rig::new(&desk, "fat-tree:radix=8,levels=2", &format!("{READY}\nlmc {lmc}"));
-        rig.cable("Unlink", "node09", 1);
-        rig.await_sound(31);
+        let rig = Rig::new(&desk, "fat-tree:radix=8,levels=2", &format!("{READY}\nlmc {lmc}"));
+        rig.swept(|| rig.cable("Unlink", "node09", 1));
         let mut pilot =
             rig.spawn("pilot live --apply --repair-only --avoid spine4 --interval 100ms");
-        for (number, (order, node, port, hosts)) in
+        rig.await_journal("\"let_go\"", 1);
+        for (order, node, port, hosts) in
             [("Unlink", "leaf2", 5, 31), ("ReLink", "node09", 1, 32), ("ReLink", "leaf2", 5, 32)]
-                .into_iter()
-                .enumerate()
         {
-            rig.await_journal("\"installed\"", number + 1);
-            rig.cable(order, node, port);
-            rig.await_sound(hosts);
+            rig.swept(|| rig.cable(order, node, port));
+            eventually(|| {
+                rig.await_sound(hosts);
+                let checked = desk.run("check now.topo --tables now.lfts --links all --json").out;
+                let links =
+                    serde_json::from_str::<Value>(&checked).unwrap()["busiest_links"].take();
+                let is_off =
+                    |link: &Value| link["routes"] == 0 || !link.to_string().contains("spine4");
+                links.as_array().unwrap().iter().all(is_off).then_some(()).ok_or(desk.read("out"))
+            });
         }
-        rig.await_journal("\"installed\"", 4);
-        // With no pilot awake to mend anything, the file must do no harm when hosts leave and
-        // OpenSM starts anew.
-        pilot.signal(Signal::STOP);
-        ["node30", "node31", "node32"].iter().for_each(|host| rig.cable("Unlink", host, 1));
-        rig.restart_opensm();
-        rig.await_sound(29);
-        desk.json("check now.topo --tables now.lfts --strict", 0);
-        pilot.signal(Signal::CONT);
-        rig.cable("Unlink", "leaf3", 6);
-        rig.await_sound(29);
-        let held = rig.tables();
-        assert!(
-            desk.path("lfts").exists()
-                && pilot.end(Signal::TERM) == Some(0)
-                && !desk.path("lfts").exists(),
-            "{}",
-            desk.read("out")
-        );
-        let links = rig.json("check live --links all", 0)["busiest_links"].clone();
-        assert!(
-            rig.tables() == held
-                && links
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .all(|link| link["routes"] == 0 || !link.to_string().contains("spine4")),
-            "{links}"
-        );
+        assert_eq!(pilot.end(Signal::TERM), Some(0));
+        assert!(desk.read("out").contains("A sweep has undone") && !desk.path("lfts").exists());
         desk.json("journal --state state --replay", 0);
     }
 }
@@ -134,22 +112,28 @@ fn killed() {
     let desk = Desk::new();
     let rig = Rig::new(&desk, "fat-tree:radix=8,levels=2", READY);
     assert_eq!(rig.json("release --if-held", 0)["outcome"], "unchanged");
-    let mut pilot = rig.spawn("pilot live --apply --repair-only");
-    rig.await_file(true);
-    let left = desk.read("lfts");
+    rig.json("route live --out plan", 0);
+    desk.write(
+        "start",
+        format!(
+            "trap '' HUP; exec {BINARY} pilot live --apply --repair-only --state state --jobs none"
+        ),
+    );
+    let mut pilot = crate::rig::Running(rig.sim.bare_client("sh start").spawn().unwrap());
+    rig.await_journal("\"take\"", 1);
+    // As under nohup.
+    pilot.signal(Signal::HUP);
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert!(pilot.0.try_wait().unwrap().is_none());
     pilot.signal(Signal::STOP);
     rig.cable("Unlink", "leaf2", 5);
-    pilot.end(Signal::KILL);
     rig.await_sound(32);
-    // As systemd does when the watchdog has died too.
-    rig.await_journal("The writer has died", 1);
-    desk.write("lfts", left);
-    rig.opensm.signal(Signal::HUP);
-    eventually(|| {
-        (rig.spawn("check live").0.wait().unwrap().code() == Some(1))
-            .then_some(())
-            .ok_or(String::new())
-    });
+    assert_eq!(rig.json("release", 0)["after"]["undelivered"], 0);
+    pilot.end(Signal::KILL);
+    // As a machine has it whose writer was killed with its watchdog, in the middle of a change.
+    desk.write("lfts", desk.read("plan/lfts.dump"));
+    rig.swept(|| rig.opensm.signal(Signal::HUP));
+    rig.json("check live", 1);
     assert_eq!(rig.json("release --if-held", 0)["after"]["undelivered"], 0);
 }
 

@@ -46,7 +46,13 @@ fn start_opensm(desk: &Desk, sim: &Ibsim) -> Running {
     desk.write("sm.log", "");
     let mut opensm = sim.bare_client("opensm -F sm.conf -f sm.log -d2");
     let mut opensm = Running(
-        opensm.env("LD_LIBRARY_PATH", desk.path("")).stdout(Stdio::null()).spawn().unwrap(),
+        opensm
+            .env("LD_LIBRARY_PATH", desk.path(""))
+            .env("HOPWEAVE_STATE", "state")
+            .env("HOPWEAVE_ENGINE_TIMEOUT", "8")
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap(),
     );
     eventually(|| {
         assert!(
@@ -128,6 +134,14 @@ impl<'a> Rig<'a> {
                 .then_some(())
                 .ok_or(verdict.out + &verdict.err)
         });
+    }
+
+    /// Runs `cause`, and waits until OpenSM has finished a sweep since.
+    pub fn swept(&self, cause: impl FnOnce()) {
+        let sweeps = || self.desk.read("sm.log").matches("SUBNET UP").count();
+        let before = sweeps();
+        cause();
+        eventually(|| (sweeps() > before).then_some(()).ok_or("no sweep".into()));
     }
 
     pub fn await_file(&self, is_there: bool) {

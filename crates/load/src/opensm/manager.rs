@@ -54,10 +54,6 @@ fn unreadable(what: String) -> Diagnostic {
     Diagnostic::error("opensm::unreadable", what, "run this on OpenSM's machine, as OpenSM's user")
 }
 
-fn not_found(message: String, help: &str) -> Diagnostic {
-    Diagnostic::error("opensm::not-found", message, help)
-}
-
 /// Reads options as an OpenSM in `working_folder` would, whose default files are in `folder`.
 fn read_options(
     path: &Path,
@@ -127,33 +123,38 @@ impl Manager {
     }
 
     /// The OpenSM of this process id, or the one that this process has started. Without an id, all
-    /// that run on this machine.
-    pub fn running(pid: Option<u32>) -> Result<Vec<Self>, Diagnostic> {
-        let Some(pid) = pid else {
-            let all: Vec<_> = Self::all().filter(Self::is_beside_us).collect();
-            let help = "run this as root where the master OpenSM runs; under UFM or a switch's \
-                        own subnet manager, hopweave pilot live only advises";
-            return if all.is_empty() {
-                Err(not_found("no OpenSM runs on this machine".into(), help))
-            } else {
-                Ok(all)
-            };
+    /// that run on this machine. There may be none.
+    pub fn find(pid: Option<u32>) -> Result<Vec<Self>, Diagnostic> {
+        let Some(named) = pid.map(Process) else {
+            return Ok(Self::all().filter(Self::is_beside_us).collect());
         };
-        let named = Process(pid);
         // A service's main process may be the script that starts OpenSM.
         let is_launcher = named.words().iter().take(2).any(|word| word.ends_with("opensm-launch"));
         let is_meant = |process: &Process| {
             *process == named || (is_launcher && process.parent() == Some(named))
         };
-        let processes = Process::all().filter(|process| process.is_opensm()).filter(is_meant);
-        let found = processes.map(Self::of).collect::<Result<Vec<_>, _>>()?;
-        if found.is_empty() {
-            return Err(not_found(
-                format!("process {pid} is no running OpenSM"),
-                "pgrep -x opensm gives its id",
-            ));
-        }
-        Ok(found)
+        Process::all().filter(is_meant).filter(|found| found.is_opensm()).map(Self::of).collect()
+    }
+
+    /// As [`Self::find`], and there must be one.
+    pub fn running(pid: Option<u32>) -> Result<Vec<Self>, Diagnostic> {
+        let found = Self::find(pid)?;
+        if found.is_empty() { Err(Self::not_found(pid)) } else { Ok(found) }
+    }
+
+    /// The error for a search that found none.
+    pub fn not_found(pid: Option<u32>) -> Diagnostic {
+        let (message, help) = match pid {
+            Some(pid) => {
+                (format!("process {pid} is no running OpenSM"), "pgrep -x opensm gives its id")
+            }
+            None => (
+                "no OpenSM runs on this machine".into(),
+                "run this as root where the master OpenSM runs; under UFM or a switch's own \
+                 subnet manager, hopweave pilot live only advises",
+            ),
+        };
+        Diagnostic::error("opensm::not-found", message, help)
     }
 
     /// The one among these that is master of the surveyed subnet.
@@ -186,7 +187,7 @@ impl Manager {
             Some(port) => format!("{} on port {port}", manager.pid),
             None => manager.pid.to_string(),
         });
-        Err(Diagnostic::error(
+        Err(Diagnostic::refusal(
             "refused::foreign",
             format!(
                 "this subnet's master runs {place}; OpenSM {} is a standby, or manages another \

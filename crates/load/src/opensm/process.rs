@@ -148,6 +148,12 @@ impl Process {
         name.trim_end().trim_end_matches(" (deleted)") == "opensm" && !self.words().is_empty()
     }
 
+    /// A path to the file that it has open under a name that starts with this.
+    pub fn open_file(self, name: &str) -> Option<PathBuf> {
+        let mut open = fs::read_dir(self.file("fd")).ok()?.flatten().map(|entry| entry.path());
+        open.find(|fd| fs::read_link(fd).is_ok_and(|to| to.to_string_lossy().starts_with(name)))
+    }
+
     pub fn build(self) -> Build {
         Build::of(&fs::read(self.file("exe")).unwrap_or_default())
     }

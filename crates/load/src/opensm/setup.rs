@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use hopweave_formats::{PLUGIN_ENGINE, PortClass};
+use hopweave_formats::{PLUGIN_ENGINE, PortClass, WEAVE_ENGINE};
 use hopweave_model::{Diagnostic, Sl, Vl, listed};
 
-use super::Manager;
 use super::manager::settled;
 use super::process::FLAGS;
+use super::{Manager, PluginReport};
 
 /// The option that a pilot retunes.
 pub const MARKING_RATE: &str = "cc_sw_cong_setting_marking_rate";
@@ -32,7 +32,7 @@ impl Manager {
             self.conf.file,
             self.restart_command()
         );
-        Diagnostic::error("refused::opensm", message, help)
+        Diagnostic::refusal("refused::opensm", message, help)
     }
 
     /// The engines to name after the one that reads the file: its present ones.
@@ -50,7 +50,7 @@ impl Manager {
     /// file.
     pub fn require_file(&self, wished: Option<&Path>) -> Result<PathBuf, Diagnostic> {
         if self.is_of_ufm {
-            return Err(Diagnostic::error(
+            return Err(Diagnostic::refusal(
                 "refused::foreign",
                 "this OpenSM belongs to UFM, which writes its options itself",
                 "hopweave pilot live advises, and changes nothing",
@@ -90,7 +90,43 @@ impl Manager {
             "OpenSM is not set up to take tables and give them back: {}",
             faults.join("; ")
         );
-        Err(self.lines_to_set(message, &lines))
+        let mut refusal = self.lines_to_set(message, &lines);
+        refusal.help += "; for tables that outlast a sweep, run hopweave plugin instead";
+        Err(refusal)
+    }
+
+    /// The options under which weave routes at every sweep.
+    pub fn plugin_lines(&self) -> Vec<(&'static str, String)> {
+        let mut plugins: Vec<_> =
+            self.conf.get("event_plugin_name").unwrap_or_default().split_whitespace().collect();
+        if !plugins.contains(&PLUGIN_ENGINE) {
+            plugins.push(PLUGIN_ENGINE);
+        }
+        let mut lines = vec![
+            ("event_plugin_name", plugins.join(" ")),
+            ("routing_engine", format!("{WEAVE_ENGINE},{}", self.engines_to_keep())),
+        ];
+        if self.conf.is_on("use_ucast_cache") {
+            lines.push(("use_ucast_cache", "FALSE".into()));
+        }
+        lines
+    }
+
+    /// The plugin's report, if weave is this OpenSM's engine. Refuses one that is set up for weave,
+    /// and would not ask it.
+    pub fn weave_engine(&self) -> Result<Option<PluginReport>, Diagnostic> {
+        let report = self.plugin_report();
+        let fault = match &report {
+            Some(_) if self.conf.is_on("use_ucast_cache") => {
+                "its unicast cache keeps it from asking weave again"
+            }
+            None if self.conf.engines().starts_with_weave() => {
+                "it has not loaded libhopweave.so, which hopweave plugin builds"
+            }
+            _ => return Ok(report),
+        };
+        let message = format!("OpenSM is not set up to route with weave: {fault}");
+        Err(self.lines_to_set(message, &self.plugin_lines()))
     }
 
     /// Refuses a file that another OpenSM reads too. That one would find no switch of its own
@@ -101,7 +137,7 @@ impl Manager {
             return Ok(());
         }
         let pids = listed(others.iter().map(|other| other.pid), 8);
-        let error = Diagnostic::error(
+        let error = Diagnostic::refusal(
             "refused::shared-file",
             format!(
                 "another OpenSM ({pids}) reads this file too, and would lose every route of its \
@@ -118,7 +154,7 @@ impl Manager {
     pub fn require_static(&self) -> Result<(), Diagnostic> {
         let engines = self.conf.engines();
         let Some(engine) = engines.adaptive() else { return Ok(()) };
-        Err(Diagnostic::error(
+        Err(Diagnostic::refusal(
             "refused::adaptive",
             format!("OpenSM routes adaptively, by {engine}, and static tables may well be slower"),
             "to replace it, give --replace-adaptive; hopweave trial measures the difference",
@@ -127,14 +163,13 @@ impl Manager {
 
     /// Refuses one that cannot give each path its SL, and each port its SL-to-VL table.
     pub fn require_plugin(&self) -> Result<(), Diagnostic> {
-        if self.conf.engines().file_engine() == Some(PLUGIN_ENGINE) && self.conf.is_on("qos") {
+        let has_plugin = self.conf.engines().file_engine() == Some(PLUGIN_ENGINE)
+            || self.plugin_report().is_some();
+        if has_plugin && self.conf.is_on("qos") {
             return Ok(());
         }
-        let lines = [
-            ("event_plugin_name", PLUGIN_ENGINE.into()),
-            ("routing_engine", format!("{PLUGIN_ENGINE},{}", self.engines_to_keep())),
-            ("qos", "TRUE".into()),
-        ];
+        let mut lines = self.plugin_lines();
+        lines.push(("qos", "TRUE".into()));
         Err(self.lines_to_set(
             "this plan needs SLs or SL-to-VL tables that OpenSM can install only with hopweave's \
              plugin",
@@ -150,7 +185,7 @@ impl Manager {
         let map = self.conf.sl2vl(PortClass::Switch);
         let vl = map.get(sl);
         if vl == map.get(Sl(0)) || vl == Vl::DROP || !tables.serves(vl) {
-            return Err(Diagnostic::error(
+            return Err(Diagnostic::refusal(
                 "refused::opensm",
                 format!("SL {} has no working VL apart from that of SL 0", sl.0),
                 "choose another; hopweave sl check shows the lanes",
@@ -163,7 +198,7 @@ impl Manager {
     pub fn marking_rate(&self) -> Result<u16, Diagnostic> {
         match self.conf.number(MARKING_RATE) {
             Some(rate) if self.conf.is_on("congestion_control") => Ok(rate as u16),
-            _ => Err(Diagnostic::error(
+            _ => Err(Diagnostic::refusal(
                 "refused::opensm",
                 "OpenSM has no congestion control with a marking rate to retune",
                 "hopweave tune-cc writes its options",

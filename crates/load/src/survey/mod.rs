@@ -239,11 +239,12 @@ impl Survey {
             return Err(gap.clone().with_severity(hopweave_model::Severity::Error));
         } else if !new.has_cabling_of(&self.fabric) || new.lids.addresses() != self.lids.addresses()
         {
-            return Err(Diagnostic::error(
+            return Err(Diagnostic::refusal(
                 "refused::stale",
                 "the cabling has just changed",
                 "make the plan again",
-            ));
+            )
+            .with_setback(hopweave_model::Setback::Stale));
         }
         Ok(new)
     }

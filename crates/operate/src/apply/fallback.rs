@@ -244,8 +244,7 @@ impl Fallback {
                  OpenSM makes it",
                 self.engine
             ),
-            "hopweave rollback goes back in proved stages; keep the tables with hopweave pilot \
-             live --apply --repair-only",
+            "hopweave rollback goes back in proved stages; to keep the tables, run hopweave plugin",
         ))
     }
 }

@@ -5,12 +5,13 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use hopweave_formats::{Age, write_tables};
-use hopweave_load::{Loaded, Manager, write_file};
+use hopweave_load::{Loaded, Manager, Survey, write_file};
 use hopweave_model::{Diagnostic, Fabric, Lfts};
 
 use super::Attached;
 use super::fallback::Source;
-use crate::{Helm, Journal};
+use crate::change::Inbox;
+use crate::{Event, Journal, Master};
 
 pub(super) const PREVIOUS: &str = "previous.dump";
 const FALLBACK: &str = "fallback.dump";
@@ -37,7 +38,7 @@ pub(super) fn is_for(state: &Path, name: &str, fabric: &Fabric) -> bool {
 fn read(state: &Path, name: &str, subnet: &Loaded) -> Result<Lfts, Diagnostic> {
     let read = subnet.tables(&[state.join(name)], Age::Earlier)?.lfts;
     if *read.addresses() != subnet.lids.addresses() {
-        return Err(Diagnostic::error(
+        return Err(Diagnostic::refusal(
             "refused::lids",
             "these tables are for another LMC than the fabric has now",
             "hopweave release needs no tables",
@@ -64,37 +65,45 @@ pub(super) fn previous(state: &Path, subnet: &Loaded) -> Result<Lfts, Diagnostic
 /// not know them.
 fn are_fallbacks(attached: &Attached, manager: &Manager, state: &Path) -> bool {
     let digest = attached.tables.digest();
-    manager
-        .lfts_file()
-        .is_none_or(|file| !file.exists() && !Helm::has_installed(&file, &attached.tables))
-        && Journal::read(state).unwrap_or_default().iter().all(|entry| entry["tables"] != *digest)
+    let is_ours = |inbox: Inbox| inbox.0.exists() || inbox.has_installed(&attached.tables);
+    let journal = Journal::read(state).unwrap_or_default();
+    let is_noted =
+        |event: &Event| matches!(event, Event::Stage { tables, .. } if *tables == digest);
+    !manager.lfts_file().map(Inbox).is_some_and(is_ours)
+        && !journal.iter().any(|entry| is_noted(&entry.event))
 }
 
-fn write(attached: &Attached, path: &Path, maker: Option<&Manager>) -> Result<(), Diagnostic> {
-    let hopweave_model::Subnet { fabric, lids, .. } = &*attached.subnet;
+fn write(
+    survey: &Survey,
+    tables: &Lfts,
+    path: &Path,
+    maker: Option<&Manager>,
+) -> Result<(), Diagnostic> {
     write_file(path, |out| {
-        writeln!(out, "{}", header(fabric))?;
+        writeln!(out, "{}", header(&survey.fabric))?;
         if let Some(manager) = maker {
             writeln!(out, "{}", run_line(manager))?;
         }
-        write_tables(fabric, lids, &attached.tables, out)
+        write_tables(&survey.fabric, &survey.lids, tables, out)
     })
 }
 
-impl Attached {
-    /// Keeps the present tables for `rollback`.
-    pub fn keep_as_previous(&self, state: &Path) -> Result<(), Diagnostic> {
-        write(self, &state.join(PREVIOUS), None)
-    }
+/// Keeps these tables for `rollback`.
+pub(crate) fn keep_as_previous(
+    survey: &Survey,
+    tables: &Lfts,
+    state: &Path,
+) -> Result<(), Diagnostic> {
+    write(survey, tables, &state.join(PREVIOUS), None)
+}
 
-    /// Keeps them as the fallback's, if they are.
-    pub fn keep_as_fallback(&self, helm: &Helm) -> Result<(), Diagnostic> {
-        let state = helm.journal.folder();
-        if are_fallbacks(self, &helm.manager, state) {
-            write(self, &state.join(FALLBACK), Some(&helm.manager))?;
-        }
-        Ok(())
+/// Keeps the present tables as the fallback's, if they are.
+pub(crate) fn keep_as_fallback(attached: &Attached, master: &Master) -> Result<(), Diagnostic> {
+    let Master { manager, plugin, state, .. } = master;
+    if plugin.is_none() && are_fallbacks(attached, manager, state) {
+        write(attached.survey(), &attached.tables, &state.join(FALLBACK), Some(manager))?;
     }
+    Ok(())
 }
 
 /// Tables that OpenSM's own engine was seen to make on this cabling.

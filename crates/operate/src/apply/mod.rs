@@ -1,27 +1,27 @@
-//! `apply`, `rollback` and `release`: from a plan or from kept tables to the switches.
+//! The attached fabric, and the preview of a change to it.
 
 mod fallback;
-mod kept;
+pub(crate) mod kept;
+mod proposal;
 mod trial;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use hopweave_audit::{Assessment, Scorer, multicast_left_on, too_new_for_opensm};
-use hopweave_control::Cabling;
-use hopweave_formats::Age;
-use hopweave_load::{Inputs, Installed, LIVE, Loaded, Manager, Plan, Site, Sources, Survey};
+use hopweave_audit::{Assessment, Scorer, multicast_left_on};
+use hopweave_load::{Inputs, Installed, LIVE, Loaded, Site, Survey};
 use hopweave_mad::Mads;
-use hopweave_model::{Diagnostic, Lfts, Multicast, PortId, Routing, Severity, counted, listed};
+use hopweave_model::{Diagnostic, Lfts, Multicast, PortId, Routing, Setback, counted, listed};
 use hopweave_report::Progress;
 use hopweave_route::minhop_trees;
-use hopweave_verify::{Qos, VerifiedPlan, check};
+use hopweave_verify::{VerifiedPlan, check};
 use serde::Serialize;
-use serde_json::json;
 
 pub use self::fallback::Fallback;
-pub use self::trial::{Trial, TrialRun};
-use crate::{Helm, Journal};
+pub use self::proposal::{Goal, Proposal};
+pub use self::trial::{Side, Trial, TrialRun, TrialVerdict};
+use crate::wanted::Wanted;
+use crate::{Consent, Master, Writer};
 
 /// The attached fabric, with the tables that its switches hold.
 pub struct Attached {
@@ -30,8 +30,8 @@ pub struct Attached {
     /// As read.
     pub tables: Lfts,
     /// The multicast trees that the switches hold.
-    present_trees: Multicast,
-    /// Those that OpenSM will build beside a file of tables.
+    pub(crate) present_trees: Multicast,
+    /// The multicast trees that will be built beside the new tables.
     coming_trees: Multicast,
     site: Site,
 }
@@ -62,10 +62,7 @@ impl Attached {
     /// out.
     pub fn read(site: &Site) -> Result<Self, Diagnostic> {
         let subnet = Loaded::whole(Path::new(LIVE), site)?;
-        let help = "run this in a folder without a file called live";
-        let survey = subnet.survey.as_ref().ok_or_else(|| {
-            Diagnostic::error("live::shadowed", "a file stands in for the attached fabric", help)
-        })?;
+        let survey = subnet.survey.as_ref().ok_or_else(Self::shadowed)?;
         let mads = &mut Mads::open(&site.access)?;
         let tables = survey.tables(mads)?;
         let present_trees = survey.multicast(mads)?;
@@ -78,51 +75,38 @@ impl Attached {
         self.subnet.survey.as_ref().expect("it was discovered")
     }
 
-    /// A plan's routing. Refuses one that is marked as unproved, or that was made for another
-    /// fabric.
-    pub fn routing_of(&mut self, plan: &Plan) -> Result<Routing, Diagnostic> {
-        plan.require_fit(&self.subnet)?;
-        // ibsim shows no NDR, but the plan's own cabling does.
-        let drawn = Loaded::partial(&plan.fabric_file(), &Site::default())
-            .ok()
-            .and_then(|own| too_new_for_opensm(&own.fabric));
-        self.subnet
-            .warnings
-            .extend(drawn.filter(|_| too_new_for_opensm(&self.subnet.fabric).is_none()));
-        let sources = Sources { plan: Some(plan.clone()), ..Sources::default() };
-        let bare = Loaded { conf: None, ..self.subnet.clone() };
-        let planned = bare.with_routing(&sources, &Site::default(), Age::Current)?;
-        Ok(planned.installed.expect("a plan was given").routing)
-    }
-
-    /// The tables from before the last change, repaired if they are no longer safe. Says whether
-    /// they were.
-    pub fn previous(&self, state: &Path) -> Result<(Routing, bool), Diagnostic> {
-        let fabric = &self.subnet.fabric;
-        let routing = Routing::from(kept::previous(state, &self.subnet)?);
-        let verdict = check(fabric, &routing, &[]);
-        if verdict.hosts.is_empty() && kept::is_for(state, kept::PREVIOUS, fabric) {
-            return Ok((routing, false));
-        }
-        let cabling = Cabling { subnet: self.subnet.subnet.clone(), avoid: Vec::new() };
-        Ok((cabling.repaired(&routing.lfts.without_aliases(), self.subnet.seed)?.into(), true))
+    pub(crate) fn shadowed() -> Diagnostic {
+        let help = "run this in a folder without a file called live";
+        Diagnostic::error("live::shadowed", "a file stands in for the attached fabric", help)
     }
 
     /// Proves the change to a routing, with multicast.
-    pub fn prove(&self, routing: Routing, is_drained: bool) -> Result<VerifiedPlan, Diagnostic> {
+    pub(crate) fn prove(
+        &self,
+        routing: Routing,
+        is_drained: bool,
+    ) -> Result<VerifiedPlan, Diagnostic> {
         let plan = VerifiedPlan::new(&self.subnet.fabric, &self.tables, routing, is_drained)?;
         plan.prove_multicast(&self.subnet.fabric, &self.present_trees, &self.coming_trees)?;
         Ok(plan)
     }
 
     /// Refuses a drain that would leave multicast on the cables at these ports.
-    pub fn require_drainable(&self, avoided: &[PortId]) -> Result<(), Diagnostic> {
-        let left = multicast_left_on(&self.subnet.fabric, &self.coming_trees, avoided);
-        left.map_or(Ok(()), |left| Err(left.with_severity(Severity::Error)))
+    pub(crate) fn require_drainable(
+        &self,
+        avoided: &[PortId],
+        consent: Consent,
+    ) -> Result<(), Diagnostic> {
+        match multicast_left_on(&self.subnet.fabric, &self.coming_trees, avoided) {
+            Some(left) if !consent.leaves_multicast => Err(left.with_setback(Setback::Refused)),
+            _ => Ok(()),
+        }
     }
 
     /// Scores the tables before and after, and those of the way out.
-    pub fn preview(&self, plan: &VerifiedPlan, manager: Option<&Manager>, state: &Path) -> Preview {
+    pub(crate) fn preview(&self, plan: &VerifiedPlan, master: Option<&Master>) -> Preview {
+        // With weave as its engine, a change brings OpenSM no nearer to its fallback.
+        let master = master.filter(|master| master.plugin.is_none());
         let subnet = &self.subnet;
         let scorer = Scorer::new(subnet, None);
         let before = scorer.assess(&Installed {
@@ -133,12 +117,13 @@ impl Attached {
             multicast: Some(self.coming_trees.clone()),
             ..plan.to().clone().into()
         });
-        let fallback =
-            manager.map(|manager| Fallback::new(self, manager, state, &plan.to().lfts, &scorer));
+        let fallback = master.map(|master| {
+            Fallback::new(self, &master.manager, &master.state, &plan.to().lfts, &scorer)
+        });
         let fallback_doubt = fallback
             .as_ref()
-            .zip(manager)
-            .and_then(|(fallback, manager)| fallback.doubt(subnet, manager));
+            .zip(master)
+            .and_then(|(fallback, master)| fallback.doubt(subnet, &master.manager));
         let mut warnings =
             [subnet.warnings.clone(), hopweave_audit::cautions(subnet, plan.to(), &after)].concat();
         warnings.extend(fallback_doubt.clone());
@@ -156,7 +141,7 @@ impl Attached {
 
     /// Warns of cables between switches that no host uses and that are not `avoided`, since a pilot
     /// may bring them into use.
-    pub fn drained_beside(&self, avoided: &[PortId]) -> Option<Diagnostic> {
+    pub(crate) fn drained_beside(&self, avoided: &[PortId]) -> Option<Diagnostic> {
         let fabric = &self.subnet.fabric;
         let routes = check(fabric, &self.tables.clone().into(), &[]).routes;
         let is_idle = |port: &PortId| {
@@ -172,29 +157,21 @@ impl Attached {
             Diagnostic::warning(
                 "pilot::drained",
                 message,
-                "if that is a drain, name it with --avoid",
+                "if that is a drain, make it with hopweave drain, or name it with --avoid",
             )
         })
     }
 
-    /// Installs a plan, and leaves no file behind.
-    pub fn install(
+    /// Installs a plan, and makes `wanted` the wanted state.
+    fn install(
         &mut self,
-        helm: &mut Helm,
+        writer: &mut Writer,
         plan: &VerifiedPlan,
+        wanted: Wanted,
         progress: Progress,
     ) -> Result<(), Diagnostic> {
         let mut mads = Mads::open(&self.site.access)?;
-        helm.install(&mut mads, self.survey(), plan, &Qos::default(), progress)?;
-        if !helm.let_go(&mut mads, self.survey())? {
-            let message =
-                "the cabling changed as the tables went in; routing has gone back to OpenSM";
-            return Err(Diagnostic::error(
-                "apply::released",
-                message,
-                "make the plan again for the cabling as it is now",
-            ));
-        }
+        writer.install(&mut mads, self.survey(), plan, wanted, progress)?;
         self.tables = plan.to().lfts.clone();
         Ok(())
     }
@@ -208,7 +185,7 @@ impl Attached {
 
     /// Proves the fabric once OpenSM has routed it: when it is whole, and has stayed the same for a
     /// moment. `before` are its tables from before the signal.
-    pub fn settled(
+    pub(crate) fn settled(
         site: &Site,
         before: Option<&Lfts>,
         timeout: Duration,
@@ -217,56 +194,44 @@ impl Attached {
         let mut last = None;
         loop {
             std::thread::sleep(Duration::from_millis(200));
-            let read = Self::read(site);
             let is_late = start.elapsed() > timeout;
-            let Ok(now) = read.as_ref() else {
-                read.map(drop).or_else(|error| if is_late { Err(error) } else { Ok(()) })?;
-                continue;
+            let now = match Self::read(site) {
+                Ok(now) => now,
+                Err(error) if is_late => return Err(error),
+                Err(_) => continue,
             };
+            let fabric = &now.subnet.fabric;
             // OpenSM's own tables may be the very ones that were there, so no change is no sign.
-            let patience = Duration::from_millis(1500 + 3 * now.subnet.fabric.hosts().len() as u64);
-            let has_answered =
-                before.is_none_or(|before| *before != now.tables) || start.elapsed() > patience;
-            if is_late
-                || (last.replace(now.tables.clone()).as_ref() == Some(&now.tables) && has_answered)
-            {
-                let delivers = || {
-                    check(&now.subnet.fabric, &now.tables.clone().into(), &[]).hosts.undelivered
-                        == 0
-                };
-                if is_late || delivers() {
-                    let subnet = Inputs::of(LIVE).load(site)?;
-                    let installed = subnet.installed_or_estimate()?;
-                    return Ok(Scorer::new(&subnet, None).assess(&installed));
-                }
+            let patience = Duration::from_millis(1500 + 3 * fabric.hosts().len() as u64);
+            let has_answered = before != Some(&now.tables) || start.elapsed() > patience;
+            let is_still = last.replace(now.tables.clone()).as_ref() == Some(&now.tables);
+            let delivers = || check(fabric, &now.tables.clone().into(), &[]).hosts.undelivered == 0;
+            if is_late || (is_still && has_answered && delivers()) {
+                let subnet = Inputs::of(LIVE).load(site)?;
+                return Ok(Scorer::new(&subnet, None).assess(&*subnet.installed_or_estimate()?));
             }
         }
     }
 }
 
 impl Preview {
-    /// Refuses a change after which OpenSM would route with tables that are not proved safe.
-    pub fn require_safe_fallback(&self) -> Result<(), Diagnostic> {
+    /// Refuses a change after which OpenSM would route with tables that are not proved safe, unless
+    /// the user has accepted that.
+    pub(crate) fn require_safe_fallback(
+        &self,
+        master: &Master,
+        consent: Consent,
+    ) -> Result<(), Diagnostic> {
+        // An adaptive engine cannot be proved, and is what the site ran before.
+        let is_adaptive = consent.replaces_adaptive && master.manager.require_static().is_err();
+        let is_unknown = self.fallback.as_ref().is_some_and(|fallback| fallback.tables.is_none());
         match self.fallback_doubt.clone() {
+            Some(_) if consent.allows_unsafe_fallback || (is_adaptive && is_unknown) => Ok(()),
             Some(doubt) => Err(Diagnostic {
                 code: "refused::fallback",
-                ..doubt.with_severity(Severity::Error)
+                ..doubt.with_setback(Setback::Refused)
             }),
             None => Ok(()),
         }
-    }
-
-    /// Writes it into the journal.
-    pub fn note(&self, journal: &Journal, what: &str) -> Result<(), Diagnostic> {
-        let before = self.before.max_routes;
-        let after = self.after.max_routes;
-        let warnings = Vec::from_iter(
-            self.warnings
-                .iter()
-                .filter(|warning| warning.severity == Severity::Warning)
-                .map(|warning| &warning.message),
-        );
-        let text = format!("Proved {what}: the busiest link goes from {before} routes to {after}");
-        journal.note("proved", json!({ "text": text, "changed_entries": self.changed_entries, "stages": self.stages, "max_routes": [before, after], "warnings": warnings }))
     }
 }

@@ -1,15 +1,14 @@
-//! `hopweave apply` and `rollback`
+//! `hopweave apply`, `rollback`, `drain` and `undrain`
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use hopweave_audit::{Assessment, figures};
-use hopweave_load::Plan;
-use hopweave_model::{Diagnostic, Severity, as_text, counted};
-use hopweave_operate::{Attached, Helm, Preview};
-use hopweave_verify::VerifiedPlan;
-use serde_json::json;
+use hopweave_model::{Diagnostic, Setback, as_text, counted};
+use hopweave_operate::{Author, Goal, Preview, Proposal, Writer};
+use serde::Serialize;
 
 use crate::Common;
 use crate::clock::Clock;
@@ -17,29 +16,38 @@ use crate::opensm::{Installer, heed};
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
 
-const LASTS: &str = "The tables last until OpenSM's next heavy sweep, as when a cable or host \
-                     changes. To keep them through such changes, run this, with the --avoid of \
-                     any drain: hopweave pilot live --apply --repair-only";
+const UNTIL_A_SWEEP: &str = " The tables last until OpenSM's next heavy sweep, as when a cable or \
+                             host changes, and hopweave status says when that has come. To make \
+                             them last, run hopweave plugin.";
+
+/// How often a drain is proved, where a sweep or a pilot keeps getting in between.
+const DRAIN_TRIES: usize = 5;
 
 #[derive(Args)]
 pub struct Change {
     /// Prove and preview the change, and make none
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// No traffic runs, so a change that is not safe under traffic may be made
     #[arg(long)]
-    pub drained: bool,
+    drained: bool,
     #[command(flatten)]
     installer: Installer,
 }
 
-/// A change that is proved and has been shown.
-pub struct Ready {
-    pub attached: Attached,
-    pub plan: VerifiedPlan,
-    pub preview: Preview,
-    /// Unless it is a dry run.
-    pub helm: Option<Helm>,
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Previewed,
+    Installed,
+    Unchanged,
+}
+
+#[derive(Serialize)]
+struct Changed<'a> {
+    #[serde(flatten)]
+    preview: &'a Preview,
+    outcome: Outcome,
 }
 
 fn show(preview: &Preview) -> String {
@@ -69,112 +77,66 @@ fn show(preview: &Preview) -> String {
     )
 }
 
-/// What a change leads to.
-#[derive(Clone, Copy)]
-enum Goal<'a> {
-    Plan(&'a Plan, &'a Path),
-    /// The tables from before the last change.
-    Previous,
+/// The answer of a dry run.
+pub fn previewed(preview: &Preview, terminal: &Terminal) -> Answer {
+    let result = Changed { preview, outcome: Outcome::Previewed };
+    let text = || show(preview) + "Nothing was changed.\n";
+    terminal.answer(&result, preview.warnings.clone(), false, text)
 }
 
 impl Change {
-    fn ready(
+    pub fn propose(
         &self,
-        command: &'static str,
         goal: Goal,
         common: &Common,
         terminal: &Terminal,
-    ) -> Result<Ready, Diagnostic> {
-        let installer = &self.installer;
-        let state = installer.opensm.state();
-        if !self.dry_run {
-            installer.opensm.running()?;
+    ) -> Result<Proposal, Diagnostic> {
+        let site = self.installer.opensm.site(common)?;
+        let options = self.installer.options(self.drained);
+        Proposal::new(goal, &site, &options, self.dry_run, &|stage| terminal.progress(stage))
+    }
+
+    /// Shows a change, and takes the right to make it.
+    pub fn begin(
+        &self,
+        proposal: &Proposal,
+        author: Author,
+        common: &Common,
+        terminal: &Terminal,
+    ) -> Result<Writer, Diagnostic> {
+        terminal.warn_now(&proposal.preview.warnings);
+        _ = write!(io::stderr(), "{}", show(&proposal.preview));
+        heed(&proposal.preview.warnings, common)?;
+        proposal.begin(&self.installer.options(self.drained), author)
+    }
+
+    fn make(
+        &self,
+        goal: Goal,
+        author: Author,
+        common: &Common,
+        terminal: &Terminal,
+    ) -> Result<Answer, Diagnostic> {
+        let mut proposal = self.propose(goal, common, terminal)?;
+        if self.dry_run {
+            return Ok(previewed(&proposal.preview, terminal));
         }
-        let mut attached = Attached::read(&installer.opensm.site(common)?)?;
-        let manager = installer.opensm.master(attached.survey());
-        let helm =
-            (!self.dry_run).then(|| installer.helm(manager.clone()?, command)).transpose()?;
-        terminal.progress("proving");
-        let (routing, name) = match goal {
-            Goal::Plan(plan, folder) => {
-                let routing = attached.routing_of(plan)?;
-                installer.require_drainable(&attached, &plan.avoided(&attached.subnet.fabric))?;
-                (routing, format!("the plan {}", folder.display()))
-            }
-            Goal::Previous => {
-                let (routing, is_repaired) = attached.previous(&state)?;
-                let repaired = if is_repaired { ", repaired" } else { "" };
-                (routing, format!("the tables from before the last change{repaired}"))
-            }
-        };
-        let fitness = manager.clone().and_then(|manager| {
-            installer.file_of(&manager)?;
-            if routing.is_plain() { Ok(()) } else { manager.require_plugin() }
-        });
-        if !self.dry_run {
-            fitness.clone()?;
-        }
-        let plan = attached.prove(routing, self.drained)?;
-        let mut preview = attached.preview(&plan, manager.as_ref().ok(), &state);
-        match (fitness, &manager, goal) {
-            (Err(error), ..) => preview.warnings.push(error.with_severity(Severity::Warning)),
-            // Nothing may bar the way back.
-            (Ok(()), Ok(manager), Goal::Plan(..)) => {
-                installer.require_safe_fallback(&preview, manager)?
-            }
-            _ => {}
-        }
-        if let Some(helm) = &helm {
-            terminal.warn_now(&preview.warnings);
-            _ = write!(io::stderr(), "{}", show(&preview));
-            heed(&preview.warnings, common)?;
-            preview.note(&helm.journal, &name)?;
-        }
-        Ok(Ready { attached, plan, preview, helm })
+        let mut writer = self.begin(&proposal, author, common, terminal)?;
+        // A change is finished or undone. A second Ctrl-C ends it, and the watchdog then cleans up.
+        let _deaf = Clock::start();
+        let (outcome, text) =
+            match proposal.install(&mut writer, &|stage| terminal.progress(stage))? {
+                true => (Outcome::Installed, "Installed, and read back."),
+                false => (Outcome::Unchanged, "The switches already hold these tables."),
+            };
+        let lasts = if writer.master.plugin.is_some() { "" } else { UNTIL_A_SWEEP };
+        let result = Changed { preview: &proposal.preview, outcome };
+        let text = || paragraph("", &format!("{text}{lasts}"));
+        Ok(terminal.answer(&result, proposal.preview.warnings.clone(), false, text).having_warned())
     }
 
     pub fn rollback(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        self.ready("rollback", Goal::Previous, common, terminal)?.finish(false, terminal)
-    }
-}
-
-impl Ready {
-    pub fn finish(mut self, keeps: bool, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let mut result = json!(self.preview);
-        let Some(helm) = &mut self.helm else {
-            result["outcome"] = "previewed".into();
-            return Ok(terminal.answer(&result, self.preview.warnings.clone(), false, || {
-                show(&self.preview) + "Nothing was changed.\n"
-            }));
-        };
-        // A change is finished or undone. A second Ctrl-C ends it, and the watchdog then releases
-        // the fabric.
-        let _deaf = Clock::start();
-        let is_needed =
-            self.preview.changed_entries > 0 || !self.plan.to().is_plain() || helm.file().exists();
-        if is_needed {
-            if keeps && self.preview.changed_entries > 0 {
-                self.attached.keep_as_previous(helm.journal.folder())?;
-                self.attached.keep_as_fallback(helm)?;
-            }
-            self.attached.install(helm, &self.plan, &|stage| terminal.progress(stage))?;
-        }
-        result["outcome"] = if is_needed { "installed" } else { "unchanged" }.into();
-        let text = || {
-            paragraph(
-                "",
-                &format!(
-                    "{} {}",
-                    if is_needed {
-                        "Installed, and read back."
-                    } else {
-                        "The switches already hold these tables."
-                    },
-                    if keeps { LASTS } else { "" }
-                ),
-            )
-        };
-        Ok(terminal.answer(&result, self.preview.warnings, false, text).having_warned())
+        self.make(Goal::Previous, Author::Rollback, common, terminal)
     }
 }
 
@@ -182,23 +144,45 @@ impl Ready {
 pub struct Apply {
     /// A plan folder, from tune or route
     #[arg(value_name = "PLAN")]
-    plan: PathBuf,
+    pub plan: PathBuf,
     #[command(flatten)]
     pub change: Change,
 }
 
 impl Apply {
-    pub fn ready(
-        &self,
-        command: &'static str,
+    pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
+        self.change.make(Goal::Plan(&self.plan), Author::Apply, common, terminal)
+    }
+}
+
+#[derive(Args)]
+pub struct Drain {
+    /// A switch or a cable between switches, such as spine3 or leaf2:19
+    #[arg(value_name = "NAME", required = true)]
+    names: Vec<String>,
+    #[command(flatten)]
+    change: Change,
+}
+
+impl Drain {
+    pub fn run(
+        self,
+        author: Author,
         common: &Common,
         terminal: &Terminal,
-    ) -> Result<Ready, Diagnostic> {
-        let plan = Plan::open(&self.plan)?;
-        self.change.ready(command, Goal::Plan(&plan, &self.plan), common, terminal)
-    }
-
-    pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        self.ready("apply", common, terminal)?.finish(true, terminal)
+    ) -> Result<Answer, Diagnostic> {
+        let goal = match author {
+            Author::Undrain => Goal::Undrain(&self.names),
+            _ => Goal::Drain(&self.names),
+        };
+        for _ in 1..DRAIN_TRIES {
+            match self.change.make(goal, author, common, terminal) {
+                Err(error) if error.setback == Some(Setback::Stale) => {
+                    std::thread::sleep(Duration::from_millis(500));
+                }
+                answer => return answer,
+            }
+        }
+        self.change.make(goal, author, common, terminal)
     }
 }

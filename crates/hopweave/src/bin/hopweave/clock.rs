@@ -23,6 +23,14 @@ pub fn clean_up_on_signals() {
     }
 }
 
+/// False under `nohup`, which leaves the signal ignored.
+fn heeds_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    ignored.unwrap_or(0) >> (SIGHUP - 1) & 1 == 0
+}
+
 /// Notes Ctrl-C and its like. A second one ends the process at once.
 #[derive(Clone)]
 pub struct Clock {
@@ -33,7 +41,7 @@ pub struct Clock {
 impl Clock {
     pub fn start() -> Self {
         let stopped = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
+        for signal in [SIGINT, SIGTERM].into_iter().chain(heeds_hangup().then_some(SIGHUP)) {
             // Where a handler cannot be set, the signal just keeps its usual effect.
             _ = signal_hook::flag::register_conditional_default(signal, stopped.clone());
             _ = signal_hook::flag::register(signal, stopped.clone());

@@ -186,7 +186,7 @@ impl Design {
             seed: common.seed.unwrap_or(1),
             pricing,
         };
-        let mut designs = brief.search(&|stage| terminal.progress(stage))?;
+        let mut designs = hopweave::design(brief, &|stage| terminal.progress(stage))?.result;
         let report = designs.report();
         if let Some(mut folder) = folder {
             terminal.progress("writing");

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use hopweave_model::{Diagnostic, as_text, counted};
-use hopweave_operate::{Journal, Recording};
-use serde_json::{Value, json};
+use hopweave_operate::{Entry, Event, Journal, Recording, STATE};
+use serde_json::json;
 
 use crate::options::count_or_all;
 use crate::terminal::{Answer, Terminal};
@@ -14,7 +14,7 @@ use crate::terminal::{Answer, Terminal};
 #[derive(Args)]
 pub struct ShowJournal {
     /// The folder of the journal
-    #[arg(long, env = "HOPWEAVE_STATE", default_value = crate::opensm::STATE, value_name = "DIR")]
+    #[arg(long, env = "HOPWEAVE_STATE", default_value = STATE, value_name = "DIR")]
     state: PathBuf,
     /// How many of the latest entries to show, or all
     #[arg(long, default_value = "40", value_name = "N", value_parser = count_or_all)]
@@ -27,12 +27,11 @@ pub struct ShowJournal {
     run: Option<u64>,
 }
 
-fn line(entry: &Value) -> String {
-    let time = SystemTime::UNIX_EPOCH
-        + Duration::from_secs((entry["time"].as_f64().unwrap_or(0.0) as u64).min(1 << 37));
-    let [command, text] =
-        ["command", "text"].map(|key| as_text(entry[key].as_str().unwrap_or_default()));
-    format!("{}  {command:8}  {text}\n", humantime::format_rfc3339_seconds(time))
+fn line(entry: &Entry) -> String {
+    // The latest time that can be printed.
+    let time = SystemTime::UNIX_EPOCH + Duration::from_secs((entry.time as u64).min(1 << 37));
+    let command = format!("{:?}", entry.command).to_lowercase();
+    format!("{}  {command:8}  {}\n", humantime::format_rfc3339_seconds(time), as_text(&entry.text))
 }
 
 impl ShowJournal {
@@ -46,29 +45,36 @@ impl ShowJournal {
         }
         terminal.progress("replaying");
         let (run, decisions) = Recording::replay(&self.state, self.run)?;
-        let noted =
-            entries.iter().filter(|entry| entry["run"] == run && entry["event"] == "decision");
-        let pairs = Vec::from_iter(noted.filter_map(|entry| {
-            Some((
-                &entry["decision"],
-                decisions.get((entry["decision"]["round"].as_u64()? as usize).checked_sub(1)?)?,
-            ))
-        }));
-        let differing = Vec::from_iter(
-            pairs.iter().filter(|(noted, made)| **noted != json!(made)).map(|(_, made)| made.round),
-        );
+        let mut compared = 0;
+        let mut differing = Vec::new();
+        for entry in entries.iter().filter(|entry| entry.run == run) {
+            let Event::Decision { decision: noted, .. } = &entry.event else { continue };
+            let Some(made) = decisions.get((noted.round as usize).wrapping_sub(1)) else {
+                continue;
+            };
+            compared += 1;
+            // The journal has neither tables nor settings, only their digest.
+            if json!(noted) != json!(made) {
+                differing.push(made.round);
+            }
+        }
         let text = || match differing.first() {
-            None => format!(
-                "Run {run}: the replay gives the same {}.\n",
-                counted(pairs.len(), "decision")
-            ),
+            None => {
+                format!("Run {run}: the replay gives the same {}.\n", counted(compared, "decision"))
+            }
             Some(round) => format!(
                 "Run {run}: {} of {} differ, first in round {round}. Only the release that made \
                  them is bound to repeat them.\n",
                 differing.len(),
-                counted(pairs.len(), "decision")
+                counted(compared, "decision")
             ),
         };
-        Ok(terminal.answer(&json!({ "run": run, "compared": pairs.len(), "differing_rounds": differing, "decisions": decisions }), Vec::new(), !differing.is_empty(), text))
+        let result = json!({
+            "run": run,
+            "compared": compared,
+            "differing_rounds": differing,
+            "decisions": decisions,
+        });
+        Ok(terminal.answer(&result, Vec::new(), !differing.is_empty(), text))
     }
 }

@@ -15,6 +15,7 @@ mod opensm;
 mod options;
 mod path;
 mod pilot;
+mod plugin;
 mod release;
 mod route;
 mod scenario;
@@ -22,6 +23,7 @@ mod show;
 mod sim;
 mod size_reorder;
 mod sl;
+mod status;
 mod study;
 mod sweep;
 mod table;
@@ -39,6 +41,7 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use hopweave_load::Site;
 use hopweave_model::Diagnostic;
+use hopweave_operate::Author;
 
 use crate::terminal::{Answer, Terminal};
 
@@ -131,10 +134,18 @@ enum Command {
     Watch(watch::Watch),
     /// Read this host's port counters, CPU and memory, for watch --feed
     Agent(agent::Agent),
+    /// Build the plugin by which OpenSM has weave route at every sweep, and print its set-up
+    Plugin(plugin::Plugin),
+    /// Show which engine routes the live fabric, what is drained, and how far it is from the plan
+    Status(status::ShowStatus),
     /// Prove a plan against the live fabric, install it through OpenSM, and read it back
     Apply(apply::Apply),
     /// Return to the tables from before the last apply or pilot, repaired for today's cabling
     Rollback(apply::Change),
+    /// Move all traffic off a switch or cable, until undrain
+    Drain(apply::Drain),
+    /// Bring a drained switch or cable back into use
+    Undrain(apply::Drain),
     /// Hand routing back to OpenSM's own engine
     Release(release::Release),
     /// Time your own program on the old and the new tables in turn
@@ -153,6 +164,8 @@ enum Command {
     SweepTask(sweep::SweepTask),
     #[command(hide = true)]
     Watchdog(opensm::Opensm),
+    #[command(hide = true)]
+    Engine(plugin::Engine),
 }
 
 fn run(Cli { command, common }: Cli, terminal: &Terminal) -> Result<Answer, Diagnostic> {
@@ -182,6 +195,11 @@ fn run(Cli { command, common }: Cli, terminal: &Terminal) -> Result<Answer, Diag
         Command::Lab(command) => command.run(&common, terminal),
         Command::Apply(command) => command.run(&common, terminal),
         Command::Rollback(command) => command.rollback(&common, terminal),
+        Command::Drain(command) => command.run(Author::Drain, &common, terminal),
+        Command::Undrain(command) => command.run(Author::Undrain, &common, terminal),
+        Command::Plugin(command) => command.run(&common, terminal),
+        Command::Status(command) => command.run(&common, terminal),
+        Command::Engine(command) => command.run(),
         Command::Release(command) => command.run(&common, terminal),
         Command::Trial(command) => command.run(&common, terminal),
         Command::Pilot(command) => command.run(&common, terminal),

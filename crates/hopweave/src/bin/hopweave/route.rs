@@ -72,7 +72,12 @@ impl Route {
             subnet.set_lmc(lmc)?;
         }
         let plan = self.plan.as_deref().map(Plan::open).transpose()?;
-        let sources = Sources { tables: self.tables, plan, ..Sources::default() };
+        let mut sources = Sources { tables: self.tables, plan, ..Sources::default() };
+        // A drain of the live fabric starts from its tables, so that few entries change.
+        let is_plain = self.lmc.is_none() && self.vls.is_none() && self.adaptive.is_none();
+        if subnet.survey.is_some() && sources.is_empty() && !self.avoid.is_empty() && is_plain {
+            sources.tables.push(hopweave_load::LIVE.into());
+        }
         let mut subnet = subnet
             .with_routing(&sources, site, Age::Earlier)?
             .with_traffic(self.traffic.as_deref())?;

@@ -116,12 +116,7 @@ impl Terminal {
             Ok(status) => ExitCode::from(status),
             Err(error) => {
                 _ = writeln!(io::stderr(), "{error}");
-                let outcome = match error.code {
-                    "apply::undone" => "undone",
-                    "apply::released" => "released",
-                    code if code.starts_with("refused::") => "refused",
-                    _ => return ExitCode::from(2),
-                };
+                let Some(outcome) = error.setback else { return ExitCode::from(2) };
                 if self.common.json {
                     _ = writeln!(
                         io::stdout(),

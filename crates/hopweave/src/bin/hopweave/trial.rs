@@ -7,9 +7,10 @@ use std::time::Instant;
 
 use clap::Args;
 use hopweave_model::{Diagnostic, counted};
+use hopweave_operate::{Author, Goal, Side, TrialVerdict};
 
 use crate::Common;
-use crate::apply::Apply;
+use crate::apply::{Apply, previewed};
 use crate::clock::Clock;
 use crate::table::Table;
 use crate::terminal::{Answer, Terminal};
@@ -28,41 +29,28 @@ pub struct Trial {
 
 impl Trial {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let mut ready = self.apply.ready("trial", common, terminal)?;
-        if !ready.plan.to().is_plain() {
-            return Err(Diagnostic::error(
-                "refused::lanes",
-                "a trial alternates forwarding tables, and this plan needs SLs too",
-                "make one without --vls",
-            ));
+        let Apply { plan, change } = &self.apply;
+        let mut proposal = change.propose(Goal::Plan(plan), common, terminal)?;
+        proposal.way_back()?;
+        if change.dry_run {
+            return Ok(previewed(&proposal.preview, terminal));
         }
-        let back = hopweave_operate::Trial::way_back(
-            &ready.attached,
-            &ready.plan,
-            self.apply.change.drained,
-        )?;
-        let Some(helm) = &mut ready.helm else { return ready.finish(false, terminal) };
+        let mut writer = change.begin(&proposal, Author::Trial, common, terminal)?;
         let clock = Clock::start();
-        let mut run = |tables| {
+        let mut run = |side: Side| {
+            if clock.is_stopped() {
+                return Ok(None);
+            }
+            let tables = side.name();
             let start = Instant::now();
             let mut command = Command::new(&self.command[0]);
             // Its output must not mix with the result.
-            let status = (!clock.is_stopped()).then(|| {
-                command
-                    .args(&self.command[1..])
-                    .env("HOPWEAVE_TABLES", tables)
-                    .stdout(io::stderr())
-                    .status()
-            });
-            let why = match status {
+            command.args(&self.command[1..]).env("HOPWEAVE_TABLES", tables).stdout(io::stderr());
+            let why = match command.status() {
                 _ if clock.is_stopped() => return Ok(None),
-                Some(Ok(status)) if status.success() => {
-                    return Ok(Some(start.elapsed().as_secs_f64()));
-                }
-                Some(Ok(status)) => status.to_string(),
-                failed => {
-                    failed.and_then(Result::err).map(|error| error.to_string()).unwrap_or_default()
-                }
+                Ok(status) if status.success() => return Ok(Some(start.elapsed().as_secs_f64())),
+                Ok(status) => status.to_string(),
+                Err(error) => error.to_string(),
             };
             Err(Diagnostic::error(
                 "trial::command",
@@ -70,11 +58,10 @@ impl Trial {
                 "the old tables are in place; see that the command runs by itself",
             ))
         };
-        ready.attached.keep_as_fallback(helm)?;
+
         let trial = hopweave_operate::Trial::run(
-            &mut ready.attached,
-            helm,
-            [&back, &ready.plan],
+            &mut proposal,
+            &mut writer,
             self.runs.into(),
             &mut run,
             &|stage| terminal.progress(stage),
@@ -94,16 +81,16 @@ impl Trial {
                     ])
                 });
             }
-            let verdict = if trial.verdict == "no_difference" {
-                "show no difference".into()
-            } else {
-                format!("show that the new tables are {}", trial.verdict)
+            let verdict = match trial.verdict {
+                TrialVerdict::Faster => "show that the new tables are faster",
+                TrialVerdict::Slower => "show that the new tables are slower",
+                TrialVerdict::NoDifference => "show no difference",
             };
             format!(
                 "{table}\n{} {verdict}. The old tables are in place.\n",
                 counted(trial.runs.len(), "run")
             )
         };
-        Ok(terminal.answer(&trial, ready.preview.warnings, false, text).having_warned())
+        Ok(terminal.answer(&trial, proposal.preview.warnings, false, text).having_warned())
     }
 }

@@ -75,6 +75,14 @@ pub struct Senses {
 }
 
 impl Senses {
+    /// Whether a flag was given, as against a variable that a lab or a site sets for all commands.
+    pub fn names_jobs(&self) -> bool {
+        let is_flag = |is_set: bool, variable| is_set && std::env::var_os(variable).is_none();
+        let has_jobs = self.jobs.as_ref().is_some_and(|source| source.as_os_str() != "none");
+        is_flag(has_jobs, "HOPWEAVE_JOBS")
+            || is_flag(self.wait_tick.is_some(), "HOPWEAVE_WAIT_TICK")
+    }
+
     pub fn equip(self, monitor: &mut Monitor, poller: Option<&mut Poller>, interval: Duration) {
         let has_squeue = || {
             std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
@@ -161,6 +169,11 @@ impl Watch {
             monitor.sources.push(Box::new(feed(name, notes)?));
         }
         monitor.sources.extend(self.prometheus.map(|url| Box::new(Prometheus::new(&url)) as _));
+        let managers = hopweave_load::Manager::find(None).unwrap_or_default();
+        monitor.manager = subnet
+            .survey
+            .as_ref()
+            .and_then(|survey| hopweave_load::Manager::master_among(&managers, survey).ok());
         let survey = subnet.survey.filter(|_| self.poll != "none");
         let mut poller = survey
             .map(|survey| {

@@ -8,9 +8,8 @@ use std::time::{Duration, Instant};
 
 use hopweave_control::{Action, Decision, Sample, Witness};
 use hopweave_model::{Diagnostic, as_text};
-use hopweave_monitor::{DecisionView, Event, Outcome};
-use hopweave_operate::{Attached, Journal, Recording, write_advice};
-use serde_json::json;
+use hopweave_monitor::{DecisionView, Outcome};
+use hopweave_operate::{Event, Journal, Measured, Recording, write_advice};
 
 /// The decisions that are kept for the page and the result.
 const KEPT: usize = 1000;
@@ -25,33 +24,35 @@ pub struct Log {
     pub is_quiet: bool,
     /// OpenSM's own engine.
     pub fallback: String,
-    /// The last sample, the last tables advised if they are not yet written, and when some were.
     pub last: Option<Sample>,
-    pub advice: (Option<Decision>, Option<Instant>),
-    /// The fabric as the pilot found it, until that is kept for `rollback`. A pilot that only
-    /// repairs thus leaves the way back of an `apply`.
-    pub previous: Option<Rc<Attached>>,
+    /// The tables that were last advised, if they are not yet written, and when some were.
+    pub advice: Option<Decision>,
+    pub advised: Option<Instant>,
+}
+
+/// Prints a line with its time of day. The loop must go on, whoever listens.
+pub fn say(time: f64, text: &str, is_quiet: bool) {
+    let clock = hopweave_monitor::Event { time, text: String::new() }.clock();
+    let line = format!("{clock}  {}\n", as_text(text));
+    _ = match is_quiet {
+        true => io::stderr().write_all(line.as_bytes()),
+        false => io::stdout().write_all(line.as_bytes()),
+    };
 }
 
 impl Log {
     fn say(&self, time: f64, text: &str) {
-        let line = format!("{}  {}\n", Event { time, text: String::new() }.clock(), as_text(text));
-        // The loop must go on, whoever listens.
-        _ = if self.is_quiet {
-            io::stderr().write_all(line.as_bytes())
-        } else {
-            io::stdout().write_all(line.as_bytes())
-        };
+        say(time, text, self.is_quiet);
     }
 
     pub fn write_advice(&mut self) {
         let (Some(decision), Some(sample), Some((journal, _))) =
-            (self.advice.0.take(), &self.last, &self.journal)
+            (self.advice.take(), &self.last, &self.journal)
         else {
             return;
         };
         let folder = journal.folder().join("advice");
-        self.advice.1 = Some(Instant::now());
+        self.advised = Some(Instant::now());
         match write_advice(&folder, sample, &decision, &self.fallback) {
             Ok(()) => self.say(
                 sample.time,
@@ -64,12 +65,14 @@ impl Log {
 
 impl Witness for Log {
     fn seen(&mut self, sample: Option<&Sample>) {
-        self.journal.iter_mut().for_each(|(_, recording)| _ = recording.add(sample));
+        if let Some((_, recording)) = &mut self.journal {
+            recording.add(sample);
+        }
         if sample
             .zip(self.last.as_ref())
             .is_some_and(|(new, old)| !std::sync::Arc::ptr_eq(&new.cabling, &old.cabling))
         {
-            self.advice.0 = None;
+            self.advice = None;
         }
         self.last = sample.cloned().or(self.last.take());
     }
@@ -85,7 +88,7 @@ impl Witness for Log {
             .filter(|earlier| earlier.outcome == Some(Outcome::Installed))
             .and_then(|earlier| {
                 earlier.measured_gbps = decision.gbps;
-                Some(json!({ "round": earlier.decision.round, "gbps": decision.gbps? }))
+                Some(Measured { round: earlier.decision.round, gbps: decision.gbps? })
             });
         let outcome = (is_change && !self.acts).then_some(Outcome::Advised);
         let view = DecisionView {
@@ -115,17 +118,13 @@ impl Witness for Log {
             self.say(decision.time, &text);
         }
         if !self.acts && decision.tables.is_some() {
-            self.advice.0 = Some(decision.clone());
-            if self.advice.1.is_none_or(|written| written.elapsed() > ADVICE) {
+            self.advice = Some(decision.clone());
+            if self.advised.is_none_or(|written| written.elapsed() > ADVICE) {
                 self.write_advice();
             }
         }
         let Some((journal, _)) = &self.journal else { return Ok(()) };
-        if let Some(found) = self.previous.as_ref().filter(|_| decision.action == Action::Reroute) {
-            found.keep_as_previous(journal.folder())?;
-            self.previous = None;
-        }
-        journal.note("decision", json!({ "text": text, "decision": decision, "measured": effect }))
+        journal.note(Event::Decision { decision: decision.clone(), measured: effect }, text)
     }
 
     fn done(&mut self, outcome: &Result<(), Diagnostic>) {
@@ -134,7 +133,7 @@ impl Witness for Log {
             let time = self.last.as_ref().map_or(0.0, |sample| sample.time);
             self.say(time, &format!("{text}; {}", error.help));
             if let Some((journal, _)) = &self.journal {
-                _ = journal.note("failed", json!({ "text": text, "code": error.code }));
+                journal.note_anyway(Event::Failed { code: error.code.into() }, text);
             }
         }
         if let Some(view) = self.decisions.borrow_mut().last_mut() {

@@ -12,21 +12,22 @@ use std::time::Duration;
 
 use clap::Args;
 use hopweave_control::{Action, Pilot, Plant, Rules, Sample, fly};
-use hopweave_load::LIVE;
+use hopweave_load::{LIVE, Manager};
 use hopweave_mad::Mads;
-use hopweave_model::{Diagnostic, Fabric, PortId, Sl, cables_named, counted};
-use hopweave_monitor::{DecisionView, History, Monitor, Outcome, Poller, Snapshot, Topology};
+use hopweave_model::{Diagnostic, Sl, counted};
+use hopweave_monitor::{DecisionView, History, Monitor, Outcome, Poller, Snapshot, Topology, now};
 use hopweave_operate::{
-    Attached, Bridge, Helm, Journal, LivePlant, ModelOptions, ModelPlant, Recording,
+    Attached, Author, Event, Journal, LivePlant, Mandate, ModelOptions, ModelPlant, Operator,
+    Recording, Seat,
 };
 use hopweave_verify::VerifiedPlan;
 use hopweave_web::Server;
 use serde_json::json;
 
-use self::log::Log;
+use self::log::{Log, say};
 use crate::Common;
 use crate::clock::Clock;
-use crate::opensm::{Installer, heed};
+use crate::opensm::{Installer, complain, heed};
 use crate::options::interval;
 use crate::scenario::ScenarioFlags;
 use crate::terminal::{Answer, Terminal};
@@ -60,7 +61,8 @@ pub struct FlyPilot {
     #[arg(long)]
     retune_cc: bool,
     /// The changes in a row that may gain nothing, before it returns to its best tables
-    #[arg(long, default_value_t = Rules::default().explore, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(long, default_value_t = Rules::default().explore, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
     explore: u32,
     /// The most changes in an hour; repairs and returns are never held up
     #[arg(long, default_value_t = Rules::default().changes_per_hour, value_name = "N")]
@@ -92,56 +94,57 @@ struct Model {
     #[arg(long, value_parser = ["packet", "flow"])]
     model: Option<String>,
     /// The error of each reading, as a part of it [default: 0.01]
-    #[arg(long, value_name = "PART", value_parser = |text: &str| text.parse().ok().filter(|part: &f64| (0.0..=0.3).contains(part)).ok_or("give a number from 0 to 0.3"))]
+    #[arg(long, value_name = "PART", value_parser = noise)]
     noise: Option<f64>,
     /// Ports do not count their waits
     #[arg(long)]
     no_waits: bool,
 }
 
+fn noise(text: &str) -> Result<f64, &'static str> {
+    let part = text.parse().ok().filter(|part| (0.0..=0.3).contains(part));
+    part.ok_or("give a number from 0 to 0.3")
+}
+
 /// The command, as the live plant sees it.
-struct Deck {
+struct Console {
     clock: Clock,
-    avoid: Vec<String>,
+    is_quiet: bool,
     decisions: Rc<RefCell<Vec<DecisionView>>>,
     history: Arc<History>,
     listener: Option<TcpListener>,
     server: Option<Server>,
+    /// The codes of the warnings at the last look.
+    warned: Vec<&'static str>,
 }
 
-impl Bridge for Deck {
+impl Operator for Console {
     fn beat(&mut self, interval: Duration) -> bool {
         self.clock.beat(interval)
     }
 
     fn show(&mut self, mut snapshot: Snapshot) {
+        for warning in snapshot.warnings.iter().filter(|new| !self.warned.contains(&new.code)) {
+            complain(warning);
+        }
+        self.warned = snapshot.warnings.iter().map(|warning| warning.code).collect();
         let decisions = self.decisions.borrow();
-        let shown = decisions
-            .iter()
-            .rev()
-            .enumerate()
-            .filter(|(nth, view)| *nth == 0 || view.decision.action != Action::Hold);
+        let latest_first = decisions.iter().rev().enumerate();
+        let shown =
+            latest_first.filter(|(nth, view)| *nth == 0 || view.decision.action != Action::Hold);
         snapshot.view.decisions = shown.take(100).map(|(_, view)| view.clone()).collect();
-        match self.listener.take() {
-            Some(listener) => {
-                self.server = Server::start(listener, snapshot.into(), self.history.clone()).ok()
+        if let Some(server) = &self.server {
+            server.publish(snapshot.into());
+        } else if let Some(listener) = self.listener.take() {
+            match Server::start(listener, snapshot.into(), self.history.clone()) {
+                Ok(server) => self.server = Some(server),
+                Err(error) => say(now(), &format!("No page is served: {error}"), self.is_quiet),
             }
-            None => self
-                .server
-                .iter()
-                .zip([snapshot])
-                .for_each(|(server, snapshot)| server.publish(snapshot.into())),
         }
     }
 
-    /// What is avoided may well be unplugged later.
-    fn avoid(&self, fabric: &Fabric) -> Vec<PortId> {
-        self.avoid
-            .chunks(1)
-            .filter_map(|name| cables_named(fabric, name).ok())
-            .flatten()
-            .flatten()
-            .collect()
+    fn say(&mut self, text: &str) {
+        say(now(), text, self.is_quiet);
     }
 }
 
@@ -162,44 +165,34 @@ impl Plant for Stoppable {
     }
 }
 
-/// Refuses a fabric that a pilot may not change, and otherwise gives what its user must know first.
-fn fitness(
-    attached: &Attached,
-    helm: &Helm,
-    installer: &Installer,
-) -> Result<Vec<Diagnostic>, Diagnostic> {
-    helm.slow_sl.map_or(Ok(()), |sl| helm.manager.require_lane(sl))?;
-    match attached.prove(attached.tables.clone().into(), false) {
-        Ok(plan) => {
-            let preview = attached.preview(&plan, Some(&helm.manager), helm.journal.folder());
-            installer.require_safe_fallback(&preview, &helm.manager)?;
-            Ok(preview.warnings)
-        }
-        // A file that is there already may be why the tables are broken. The pilot then mends them.
-        Err(_) if helm.file().exists() => Ok(attached.subnet.warnings.clone()),
-        Err(error) => {
-            let help = "a pilot starts from safe tables: run tune live, and apply its plan".into();
-            Err(Diagnostic { help, ..error })
-        }
-    }
-}
-
 impl FlyPilot {
-    fn log(&self, rules: &Rules, journal: Option<Journal>, acts: bool, common: &Common) -> Log {
-        let journal = journal.map(|journal| {
-            _ = journal.note("start", json!({ "text": format!("A pilot starts, and {}", if acts { "acts" } else { "only advises" }), "rules": rules }));
-            (journal.clone(), Recording::start(&journal, rules))
-        });
-        Log {
+    /// A journal that cannot be written is an error only if it `is_needed`.
+    fn log(
+        rules: &Rules,
+        journal: Option<Journal>,
+        is_needed: bool,
+        acts: bool,
+        common: &Common,
+    ) -> Result<Log, Diagnostic> {
+        let text = format!("A pilot starts, and {}", if acts { "acts" } else { "only advises" });
+        let mut recorded = None;
+        if let Some(journal) = journal {
+            match journal.note(Event::Start { rules: rules.clone() }, text) {
+                Ok(()) => recorded = Some((journal.clone(), Recording::start(&journal, rules))),
+                Err(error) if is_needed => return Err(error),
+                Err(error) => complain(&error),
+            }
+        }
+        Ok(Log {
             decisions: Rc::default(),
-            journal,
+            journal: recorded,
             acts,
             is_quiet: common.json,
             fallback: "nue".into(),
             last: None,
-            advice: (None, None),
-            previous: None,
-        }
+            advice: None,
+            advised: None,
+        })
     }
 
     fn on_model(
@@ -213,6 +206,13 @@ impl FlyPilot {
                 "pilot::model",
                 "a model has no live page",
                 "leave out --listen, or run pilot live inside hopweave lab",
+            ));
+        }
+        if self.senses.names_jobs() {
+            return Err(Diagnostic::error(
+                "pilot::model",
+                "a model has its own jobs, so --jobs and --wait-tick would have no effect",
+                "give the jobs as [[job]] tables of a scenario, as for sim",
             ));
         }
         let Model { traffic, load, engine, model, noise, no_waits } = &self.model;
@@ -232,24 +232,22 @@ impl FlyPilot {
         };
         let mut plant = Stoppable(ModelPlant::new(experiment.only()?, options)?, Clock::start());
         let rules = Rules { rounds: rules.rounds.or(Some(12)), ..rules };
-        let mut log = self.log(
-            &rules,
-            self.installer
-                .opensm
-                .state
-                .as_deref()
-                .map(|state| Journal::open(state, "pilot"))
-                .transpose()?,
-            true,
-            common,
-        );
+        let state = self.installer.opensm.state.as_deref();
+        let journal = state.map(|state| Journal::new(state, Author::Pilot, complain));
+        let mut log = Self::log(&rules, journal, true, true, common)?;
         terminal.warn_now(&[]);
         fly(&mut Pilot::new(rules), &mut plant, &mut log, true)?;
         let last = plant.0.outcome()?;
         let truths = &plant.0.truths;
         let first = truths.first().unwrap_or(&last).rate;
         let mean = truths.iter().map(|truth| truth.rate).sum::<f64>() / truths.len().max(1) as f64;
-        let result = json!({ "decisions": *log.decisions.borrow(), "first_rate": first, "mean_rate": mean, "last_rate": last.rate, "intervals": truths });
+        let result = json!({
+            "decisions": *log.decisions.borrow(),
+            "first_rate": first,
+            "mean_rate": mean,
+            "last_rate": last.rate,
+            "intervals": truths,
+        });
         Ok(terminal.answer(&result, Vec::new(), false, || {
             format!(
                 "On the model, hosts received {first:.3} of their links' rate at first, {mean:.3} \
@@ -282,52 +280,37 @@ impl FlyPilot {
         };
         let listener =
             self.listen.as_deref().filter(|&address| address != "none").map(bind).transpose()?;
-        let opensm = &self.installer.opensm;
+        let options = self.installer.options(false);
         if self.apply {
-            opensm.running()?;
+            Manager::running(options.pid)?;
         }
-        let site = opensm.site(common)?;
-        let attached = Rc::new(Attached::read(&site)?);
-        let manager = opensm.master(attached.survey());
-        let mut helm =
-            self.apply.then(|| self.installer.helm(manager.clone()?, "pilot")).transpose()?;
-        let marking_rate = self.retune_cc.then(|| manager.clone()?.marking_rate()).transpose()?;
+        let site = self.installer.opensm.site(common)?;
+        let attached = Attached::read(&site)?;
         let fabric = &attached.subnet.fabric;
-        let mut warnings = attached.subnet.warnings.clone();
-        let avoided = cables_named(fabric, &self.avoid)?.concat();
-        if let Some(helm) = &mut helm {
-            helm.slow_sl = self.slow_sl.map(Sl);
-            self.installer.require_drainable(&attached, &avoided)?;
-            warnings = fitness(&attached, helm, &self.installer)?;
-            warnings.extend(attached.drained_beside(&avoided));
-        } else if attached.subnet.adaptivity().is_some() {
-            warnings.push(Diagnostic::warning(
-                "pilot::adaptive",
-                "these switches route adaptively, so their tables do not tell the paths",
-                "take no advice on routes from this run; hopweave watch --adaptive-switches names \
-                 groups of ports",
-            ));
-        }
+        let mandate = Mandate {
+            avoid: self.avoid,
+            slow_sl: self.slow_sl.map(Sl),
+            retunes_cc: self.retune_cc,
+            is_repair_only: self.repair_only,
+        };
+        let seat = Seat::take(&attached, &options, mandate, self.apply)?;
+        let warnings = seat.warnings.clone();
         terminal.warn_now(&warnings);
-        if let Some(helm) = &mut helm {
+        if self.apply {
             heed(&warnings, common)?;
-            attached.keep_as_fallback(helm)?;
-            if self.repair_only || helm.file().exists() {
-                helm.hold(fabric, &attached.tables)?;
-            }
         }
+        let journal = match &seat.writer {
+            Some(writer) => writer.journal.clone(),
+            None => Journal::new(&options.state(), Author::Pilot, complain),
+        };
         // Advice needs no journal, unless one was asked for.
-        let journal = helm.as_ref().map_or_else(
-            || Journal::open(&opensm.state(), "pilot"),
-            |helm| Ok(helm.journal.clone()),
-        );
-        let journal = if opensm.state.is_some() { Some(journal?) } else { journal.ok() };
-        let mut log = self.log(&rules, journal, self.apply, common);
+        let is_needed = self.apply || options.state.is_some();
+        let mut log = Self::log(&rules, Some(journal), is_needed, self.apply, common)?;
         log.fallback = attached.subnet.fallback();
-        log.previous = self.apply.then(|| attached.clone());
-        listener
-            .iter()
-            .for_each(|(_, address)| _ = writeln!(io::stderr(), "Serving http://{address}/"));
+        let lasts = seat.writer.as_ref().is_some_and(|writer| writer.master.plugin.is_some());
+        if let Some((_, address)) = &listener {
+            _ = writeln!(io::stderr(), "Serving http://{address}/");
+        }
 
         let history = Arc::new(History::open(None, 16 << 20)?);
         let glance = self.interval.min(Duration::from_secs(1));
@@ -339,20 +322,19 @@ impl FlyPilot {
         let mut poller =
             Poller::new(Mads::open(&site.access)?, attached.survey().clone(), site.names.clone());
         self.senses.equip(&mut monitor, Some(&mut poller), glance);
-        let mut deck = Deck {
+        let mut console = Console {
             clock: Clock::start(),
-            avoid: self.avoid,
+            is_quiet: common.json,
+            warned: Vec::new(),
             decisions: log.decisions.clone(),
             history,
             listener: listener.map(|bound| bound.0),
             server: None,
         };
-        let mut plant =
-            LivePlant::new(monitor, poller, helm, marking_rate, self.interval, &mut deck);
+        let mut plant = LivePlant::new(seat, monitor, poller, self.interval, &mut console);
         fly(&mut Pilot::new(rules), &mut plant, &mut log, self.apply)?;
         log.write_advice();
-        let was_held = plant.helm.as_ref().is_some_and(Helm::is_held);
-        let stays = plant.let_go()? && was_held;
+        plant.finish()?;
         let decisions = log.decisions.borrow();
         let changes =
             decisions.iter().filter(|view| view.outcome == Some(Outcome::Installed)).count();
@@ -360,7 +342,11 @@ impl FlyPilot {
             format!(
                 "The pilot has ended after {}.{}\n",
                 counted(changes, "change"),
-                if stays { " Its tables last until OpenSM's next heavy sweep." } else { "" }
+                if changes == 0 || lasts {
+                    ""
+                } else {
+                    " Its tables last until OpenSM's next heavy sweep."
+                }
             )
         };
         Ok(terminal

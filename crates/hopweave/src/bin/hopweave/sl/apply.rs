@@ -33,10 +33,12 @@ pub struct Apply {
 
 impl Apply {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        self.opensm.running()?;
+        let options = self.opensm.options();
+        hopweave_load::Manager::running(options.pid)?;
         let site = self.opensm.site(common)?;
         let attached = Attached::read(&site)?;
-        let mut update = LaneUpdate::new(self.opensm.master(attached.survey())?)?;
+        let mut update =
+            LaneUpdate::new(hopweave_operate::Master::find(attached.survey(), &options)?)?;
         // A change is finished or undone.
         let _deaf = Clock::start();
         let (outcome, text) = match self.folder.as_deref().filter(|_| !self.undo) {
@@ -50,7 +52,7 @@ impl Apply {
                 )?;
                 let record = folder.join("lanes.json");
                 let text = format!(
-                    "Installed, and read back. OpenSM has swept, so apply any tuned tables again. \
+                    "Installed, and read back. Without the plugin, apply any tuned tables again. \
                      For sl run, copy {} into the plan.",
                     record.display()
                 );

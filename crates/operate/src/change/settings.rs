@@ -9,8 +9,6 @@ use hopweave_model::{Diagnostic, Fabric, Guid, Sl};
 use hopweave_verify::Qos;
 use serde::{Deserialize, Serialize};
 
-use super::remove;
-
 fn write_file(
     path: &Path,
     content: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
@@ -115,7 +113,7 @@ fn set_block(path: &Path, place: Place, lines: impl FnOnce(&str) -> String) -> i
     }
     match &new[..] {
         same if same == old => return Ok(false),
-        [] => remove(path)?,
+        [] => hopweave_load::remove_file(path)?,
         _ => write_file(path, |out| out.write_all(&new))?,
     }
     Ok(true)
@@ -153,6 +151,13 @@ pub(super) fn set(
         })
         .map(drop)
     })
+}
+
+/// Whether OpenSM's files have lines of ours.
+pub(super) fn are_set(manager: &Manager) -> bool {
+    let has_block =
+        |path: &Path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).contains(BEGIN);
+    has_block(&manager.policy_file()) || has_block(manager.conf.file.as_ref())
 }
 
 /// Takes all ours out. Returns whether OpenSM must reload.
