@@ -117,7 +117,11 @@ impl Log {
             .split(|&byte| byte == b'\n')
             .filter_map(|line| serde_json::from_slice(line).ok())
             .collect();
-        if records.iter().any(|record| matches!(record, Record::Start { format_version, .. } if *format_version > FORMAT)) {
+        let is_later = |record: &Record| match record {
+            Record::Start { format_version, .. } => *format_version > FORMAT,
+            _ => false,
+        };
+        if records.iter().any(is_later) {
             return Err(io::Error::other("a later release of hopweave keeps them"));
         }
         (self.length, self.records) = (self.length + whole as u64, self.records + records.len());

@@ -26,7 +26,10 @@ impl Classes {
 
     /// Whether the two hosts share a partition in which they can talk.
     pub fn talk(&self, a: EndpointId, b: EndpointId) -> bool {
-        let joins = |p: &Partition| matches!((p.members[a.index()], p.members[b.index()]), (Some(a), Some(b)) if a || b);
+        let joins = |partition: &Partition| {
+            let are_full = partition.members[a.index()].zip(partition.members[b.index()]);
+            are_full.is_some_and(|(a, b)| a || b)
+        };
         self.partitions.as_ref().is_none_or(|partitions| partitions.iter().any(joins))
     }
 

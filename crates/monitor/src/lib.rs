@@ -1,4 +1,5 @@
-//! Sources of counters, the diagnosis of congestion, history and metrics. It cannot change a fabric.
+//! Sources of counters, the diagnosis of congestion, history and metrics. It cannot change a
+//! fabric.
 //!
 //! This crate is internal to hopweave and has no stable interface.
 

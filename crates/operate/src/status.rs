@@ -1,4 +1,4 @@
-//! Which engine routes the attached fabric, what is drained, and how far the tables are from the plan.
+//! Which engine routes the fabric, what is drained, and how far the tables are from the plan.
 
 use hopweave_load::Site;
 use hopweave_model::{Diagnostic, counted, listed};
@@ -80,7 +80,7 @@ impl Status {
             Some(report) if report.is_routing => {
                 engine = "weave".into();
                 if let Some(reason) = &report.last.reason {
-                    let help = "while no job runs, apply the plan with --drained";
+                    let help = "if this stays, apply the plan with --drained while no job runs";
                     warn("status::waiting", reason.clone(), help);
                 }
                 if !report.last.is_multicast_proved {

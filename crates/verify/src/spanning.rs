@@ -10,13 +10,18 @@ use crate::check::prove;
 use crate::waits::Waits;
 
 /// The roots that are tried with shortest branches, and then with branches that bend.
-const ROOTS: [usize; 2] = [32, 8];
+const ROOTS: [usize; 2] = [16, 8];
 
 /// By switch: its port towards the root.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SpanningTree(pub Vec<Option<PortId>>);
 
 impl SpanningTree {
+    /// Whether it is in one piece.
+    pub fn spans(&self) -> bool {
+        self.0.iter().filter(|up| up.is_none()).count() == 1
+    }
+
     /// The part of the tree that joins these ports of switches.
     fn joining(&self, fabric: &Fabric, members: &[PortId]) -> Vec<PortId> {
         let switch_of = |port| fabric.as_switch(fabric.port(port).node);
@@ -168,8 +173,7 @@ pub fn check_and_span(
         with_tree.add_multicast(&routing.sl2vl, &Multicast([(0, ports)].into()));
         with_tree.cycle().is_none()
     };
-    let spans = |tree: &&SpanningTree| tree.0.iter().filter(|up| up.is_none()).count() == 1;
-    if let Some(tree) = earlier.filter(spans).filter(|tree| is_safe(tree)) {
+    if let Some(tree) = earlier.filter(|tree| tree.spans() && is_safe(tree)) {
         return (verdict, Some(tree.clone()));
     }
     let centres = grower.centres();
@@ -177,6 +181,11 @@ pub fn check_and_span(
     let shortest = centres.first().into_iter().chain(spread(ROOTS[0]));
     let shortest = shortest.map(|&root| grower.grow(root, |_, _| true));
     let bent = spread(ROOTS[1]).map(|&root| grower.grow_within(root, waits.copy()));
-    let tree = shortest.chain(bent).find(is_safe);
+    // Where routes go up and then down, those to the topmost switch only climb, and so will do.
+    let along_routes = centres.iter().filter(|&&root| grower.graph.hosts(root) > 0).map(|&root| {
+        let column = routing.lfts.column(fabric.endpoint_of(root).into());
+        grower.grow(root, |link, _| column[link.to.index()] == grower.graph.link(link.back).number)
+    });
+    let tree = shortest.chain(along_routes).chain(bent).find(is_safe);
     (verdict, tree)
 }

@@ -126,3 +126,28 @@ fn a_pilots_state_a_plan_with_options_and_a_catalogue_of_format_1_still_open() {
         1000.0 + 8.0 * 20.0
     );
 }
+
+#[test]
+fn a_wanted_state_of_format_1_still_routes() {
+    let desk = Desk::new();
+    let subnet = "subnets/0x0200000100000010";
+    std::fs::create_dir_all(desk.path(&format!("state/{subnet}"))).unwrap();
+    for name in ["switches", "wanted"] {
+        let [from, to] =
+            ["data/wanted-v1", "state"].map(|state| desk.path(&format!("{state}/{subnet}/{name}")));
+        std::fs::copy(from, to).unwrap();
+    }
+    let cabling = desk.run("export fat-tree:radix=4 --format ibnetdiscover").out;
+    desk.write("request", format!("hopweave sweep 1\ncabling {}\n{cabling}end\n", cabling.len()));
+    let answer = std::process::Command::new(crate::run::BINARY)
+        .args("engine --state state --opensm-pid 0".split(' '))
+        .current_dir(desk.path(""))
+        .stdin(std::fs::File::open(desk.path("request")).unwrap())
+        .output()
+        .unwrap();
+    let answer = String::from_utf8_lossy(&answer.stdout);
+    let report: Value =
+        serde_json::from_str(&answer.lines().next().unwrap()["report ".len()..]).unwrap();
+    assert!(report["drained"][0] == "spine2" && report["entries_from_plan"] == 12, "{report}");
+    assert!(answer.ends_with("end\n"));
+}

@@ -440,7 +440,8 @@ fn syncs() {
         assert!(renames.len() > 3, "{trace}");
         for (at, _) in renames {
             let target = trace[at..].lines().next().unwrap().rsplit('"').nth(1).unwrap();
-            let folder = desk.path(target).parent().unwrap().to_owned();
+            let folder: std::path::PathBuf =
+                desk.path(target).parent().unwrap().components().collect();
             assert!(trace[at..].contains(&format!("{}>)", folder.display())), "{target}: {trace}");
         }
     }

@@ -12,7 +12,8 @@ use crate::{Frame, Readings, Source, Topology, now};
 const MAX_BYTES: u64 = 1 << 30;
 
 /// node_exporter's name for each counter, between `node_infiniband_` and `_total`.
-const OF_NODES: &str = "port_data_transmitted_bytes:PortXmitData port_data_received_bytes:PortRcvData \
+const OF_NODES: &str = "port_data_transmitted_bytes:PortXmitData \
+    port_data_received_bytes:PortRcvData \
      port_transmit_wait:PortXmitWait symbol_error:SymbolErrorCounter \
      link_error_recovery:LinkErrorRecoveryCounter link_downed:LinkDownedCounter \
      port_errors_received:PortRcvErrors port_discards_transmitted:PortXmitDiscards \

@@ -66,7 +66,10 @@ enum Tree {
 fn tree_of(subnet: &Loaded) -> Tree {
     let fabric = &subnet.fabric;
     let graph = Graph::new(fabric);
-    let is_adapter = |port| matches!(fabric.far(port), Far::Endpoint(end) if fabric.node(fabric.node_of(end)).kind != NodeKind::Router);
+    let is_adapter = |port| match fabric.far(port) {
+        Far::Endpoint(end) => fabric.node(fabric.node_of(end)).kind != NodeKind::Router,
+        _ => false,
+    };
     let leaves: Vec<_> =
         fabric.switches().filter(|&switch| fabric.ports_of(switch).any(is_adapter)).collect();
     let (heights, _) = graph.search(leaves.iter().copied());

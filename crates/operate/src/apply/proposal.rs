@@ -206,9 +206,10 @@ impl Proposal {
         let mut plan = prove(&attached, target.routing.clone());
         if plan.is_err() && last.is_some() {
             // Any balanced tables will do for a drain, and near ones are more often safe to mix.
-            target = resolver.repaired(Some(&attached.tables.without_aliases()))?;
+            target = resolver.repaired(Some(&present))?;
             plan = prove(&attached, target.routing.clone());
         }
+        let step = resolver.portable(&target.routing.lfts, &target);
         if weave.is_some() {
             let tree = target.tree.unwrap_or_else(|| SpanningTree::unproved(fabric, &avoided));
             attached.coming_trees = tree.for_groups(fabric, &attached.present_trees);
@@ -235,6 +236,7 @@ impl Proposal {
             }
             _ => {}
         }
+        wanted.step = Some(step);
         Ok(Self { preview, master, attached, plan, wanted, name })
     }
 

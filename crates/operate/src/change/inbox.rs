@@ -1,4 +1,4 @@
-//! The file through which a change reaches OpenSM, with the stages that wait beside it and its locks.
+//! The file through which a change reaches OpenSM, with its stages and its locks.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -153,7 +153,7 @@ mod tests {
     use super::*;
     use crate::Author;
 
-    /// Switches that fail at any call with a given chance, having taken all, part or none of a stage.
+    /// Switches that fail at any call by chance, having taken all, part or none of a stage.
     struct Scripted {
         random: Random,
         chance: f64,

@@ -70,11 +70,15 @@ impl LiveSwitches<'_> {
     fn wanted_at(&self, number: usize, tables: &hopweave_model::Lfts) -> Wanted {
         let fabric = &self.survey.fabric;
         let wanted = if number == self.last() { &self.after } else { &self.before };
+        let mut step = Portable::new(fabric, tables, &wanted.avoided(fabric));
+        if let Some(with_absent) = &wanted.step {
+            step.remember(with_absent);
+        }
         Wanted {
             generation: self.generation + number as u64,
             plan: wanted.plan.clone(),
             drains: wanted.drains.clone(),
-            step: Some(Portable::new(fabric, tables, &wanted.avoided(fabric))),
+            step: Some(step),
             is_drained: self.plan.is_drained(),
         }
     }

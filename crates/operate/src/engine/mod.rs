@@ -70,17 +70,18 @@ fn safe_step(resolver: &Resolver, sweep: &Sweep, from: &Lfts, target: &Target) -
         Change::Stages(stages) => {
             // A stage after a loss may not deliver every pair yet, but the next follows at once.
             let stage = stages.into_iter().next()?;
-            let mut as_target = target.clone();
-            as_target.routing.lfts = stage.clone();
-            let now = resolver.prove(stage).unwrap_or(as_target);
+            let mut now = resolver.prove(stage.clone()).unwrap_or(target.clone());
+            now.routing.lfts = stage;
+            now.tree = now.tree.or(target.tree.clone());
+            now.with_absent = target.with_absent.clone();
             Some(Step { now, later: Some(to.clone()), caveat: None })
         }
         Change::Drain(_) => None,
     }
 }
 
-/// Goes towards the target if that is safe under traffic. Otherwise sound tables stay, and broken
-/// ones are replaced all the same.
+/// Goes towards the target if that is safe under traffic. Otherwise sound tables stay. Tables
+/// that lose pairs, cross a drain or leave multicast no tree are replaced all the same.
 fn step_towards(
     target: Target,
     from: &Lfts,
@@ -95,13 +96,15 @@ fn step_towards(
     if let Some(step) = safe_step(&target) {
         return Ok(step);
     }
-    if let Some(step) = safe_step(&resolver.repaired(Some(from))?) {
+    let present = Portable::new(&sweep.subnet.fabric, from, &[]);
+    if let Some(step) = safe_step(&resolver.repaired(Some(&present))?) {
         return Ok(Step { caveat: Some(WAITING), ..step });
     }
-    Ok(match resolver.prove(from.clone()) {
+    let is_sound = |present: &Target| present.keeps_drains && present.tree.is_some();
+    Ok(match resolver.prove(from.clone()).filter(is_sound) {
         Some(present) => Step { caveat: Some(WAITING), ..present.into() },
         None => Step {
-            caveat: Some("the old tables were broken, and no safe order led to the new ones"),
+            caveat: Some("the old tables could not stay, and no safe order led to the new ones"),
             ..target.into()
         },
     })
@@ -117,16 +120,20 @@ fn multicast_tree(
         return Ok(tree.clone());
     }
     let fabric = &sweep.subnet.fabric;
-    let tree = SpanningTree::unproved(fabric, &resolver.avoid);
-    let groups = tree.for_groups(fabric, &sweep.groups);
-    match check_with(fabric, &target.routing, &[], Some(&groups)).multicast_cycle {
-        None => Ok(tree),
-        Some(_) => Err(Diagnostic::error(
+    let is_safe = |tree: &SpanningTree| {
+        let groups = tree.for_groups(fabric, &sweep.groups);
+        tree.spans()
+            && groups.groups_over(fabric, &resolver.avoid) == 0
+            && check_with(fabric, &target.routing, &[], Some(&groups)).multicast_cycle.is_none()
+    };
+    let trees = resolver.tree.clone().into_iter();
+    trees.chain([SpanningTree::unproved(fabric, &resolver.avoid)]).find(is_safe).ok_or_else(|| {
+        Diagnostic::error(
             "weave::multicast",
             "no multicast tree was found that is free of credit loops with these tables",
             "apply a plan from hopweave tune live",
-        )),
-    }
+        )
+    })
 }
 
 /// Journals a sweep that changed the tables or found other cabling.
@@ -193,10 +200,11 @@ fn route(
     let lfts = &step.now.routing.lfts;
     let is_drain_needed = resolver.avoid.is_empty() && !wanted.avoided(fabric).is_empty();
     let caveat = is_drain_needed.then_some("some hosts have no way but over a drained cable");
-    outcome.reason = caveat.or(step.caveat).map(str::to_owned);
+    let staging = step.later.as_ref().map(|_| "a change is going in, a stage at each sweep");
+    outcome.reason = staging.or(caveat).or(step.caveat).map(str::to_owned);
     outcome.entries_from_plan = resolver.plan.map(|plan| plan.differences(fabric, lfts));
     outcome.is_multicast_proved = step.now.tree.is_some();
-    let tables = Portable::new(fabric, step.later.as_ref().unwrap_or(lfts), &resolver.avoid);
+    let tables = resolver.portable(step.later.as_ref().unwrap_or(lfts), &step.now);
     let entries = lfts.addresses().all().len() * fabric.switches().len();
     let changed = present.map_or(entries, |present| lfts.changes_from(present));
     note(journal, memory.tables.as_ref(), &tables, changed, &step);

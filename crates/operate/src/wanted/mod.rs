@@ -1,6 +1,7 @@
 //! What a site wants of one subnet: a plan and drains. All is kept by GUID, so it outlasts changes
 //! of cabling and restarts.
 
+mod absent;
 mod portable;
 mod resolve;
 mod store;

@@ -1,6 +1,6 @@
 //! Tables and lanes by GUID, which can be laid over other cabling than they were made for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use hopweave_model::{
     EndpointId, Fabric, Guid, Lfts, NO_ROUTE, PathSls, PortId, Routing, Sl, Sl2Vl, Vl, VlMap,
@@ -40,11 +40,11 @@ impl Backbone {
 
 /// An endpoint, and where it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Place {
-    guid: u64,
+pub(super) struct Place {
+    pub guid: u64,
     /// The switch port that it is cabled to, or a switch's own port 0.
-    at: Option<End>,
-    lids: u8,
+    pub at: Option<End>,
+    pub lids: u8,
 }
 
 fn place_of(fabric: &Fabric, lfts: &Lfts, endpoint: EndpointId) -> Place {
@@ -79,6 +79,29 @@ impl Portable {
             switches: nodes.map(|node| (node.guid.0, node.name.clone())).collect(),
             endpoints: fabric.endpoints().map(|end| place_of(fabric, lfts, end)).collect(),
             ports,
+        }
+    }
+
+    pub(super) fn places(&self) -> impl Iterator<Item = Place> {
+        self.endpoints.iter().copied()
+    }
+
+    /// Takes on the routes to endpoints that it lacks, from tables for the same cables in use.
+    pub fn remember(&mut self, other: &Self) {
+        if !self.backbone.is_like(&other.backbone) {
+            return;
+        }
+        let own = HashSet::<_>::from_iter(self.endpoints.iter().map(|place| place.guid));
+        let theirs =
+            HashMap::<_, _>::from_iter(other.switches.iter().map(|at| at.0).zip(0_usize..));
+        let switches: Vec<_> = self.switches.iter().map(|at| theirs.get(&at.0)).collect();
+        let mut columns = other.ports.chunks(other.switches.len().max(1));
+        for place in &other.endpoints {
+            let is_new = !own.contains(&place.guid);
+            for column in columns.by_ref().take(place.lids.into()).filter(|_| is_new) {
+                self.ports.extend(switches.iter().map(|at| at.map_or(NO_ROUTE, |&at| column[at])));
+            }
+            self.endpoints.extend(is_new.then_some(place));
         }
     }
 

@@ -8,8 +8,9 @@ use hopweave_model::{Diagnostic, Lfts, Part, PortId, Routing, Subnet};
 use hopweave_route::{Request, RoutingEngine, UpDn, Weave, patch, route_around};
 use hopweave_verify::{SpanningTree, check_and_span};
 
+use super::absent::with_absent_hosts;
 use super::portable::Backbone;
-use super::{Lanes, Portable, Wanted};
+use super::{Lanes, Portable, Wanted, end_of, switch_with};
 
 /// A routing that delivers every pair without a credit loop.
 #[derive(Clone, Debug)]
@@ -19,6 +20,8 @@ pub(crate) struct Target {
     pub tree: Option<SpanningTree>,
     /// Whether no route between hosts crosses a drained cable.
     pub keeps_drains: bool,
+    /// The same tables with routes to hosts that are down, if those were made too.
+    pub with_absent: Option<Portable>,
 }
 
 /// All that bears on the tables of one moment.
@@ -69,7 +72,7 @@ impl<'a> Resolver<'a> {
             if verdict.hosts.is_empty() {
                 let ends = self.avoid.iter().flat_map(|&port| [Some(port), fabric.port(port).peer]);
                 let keeps_drains = ends.flatten().all(|port| verdict.routes[port.index()] == 0);
-                return Some(Target { routing, tree, keeps_drains });
+                return Some(Target { routing, tree, keeps_drains, with_absent: None });
             }
         }
         None
@@ -82,8 +85,50 @@ impl<'a> Resolver<'a> {
     }
 
     /// Balanced tables that are close to these, or fresh ones.
-    pub fn repaired(&self, from: Option<&Lfts>) -> Result<Target, Diagnostic> {
-        self.with_tree(self.route(&Weave, from)?)
+    pub fn repaired(&self, from: Option<&Portable>) -> Result<Target, Diagnostic> {
+        if let Some(target) = from.and_then(|from| self.repaired_with_absent(from)) {
+            return Ok(target);
+        }
+        let fabric = &self.subnet.fabric;
+        let mut lfts = Lfts::within_limit(fabric, self.subnet.lids.addresses())?;
+        if let Some(from) = from {
+            from.fill(fabric, &mut lfts);
+        }
+        self.with_tree(self.route(&Weave, from.map(|_| &lfts))?)
+    }
+
+    /// Returns `None` if no host of the plan is down, or if they cannot all be routed.
+    fn repaired_with_absent(&self, from: &Portable) -> Option<Target> {
+        let fabric = &self.subnet.fabric;
+        let plan = self.plan?;
+        let whole = with_absent_hosts(self.subnet, plan)?;
+        let same_port = |&port: &PortId| {
+            let (guid, number) = end_of(fabric, port);
+            whole.fabric.port_at(switch_with(&whole.fabric, guid)?, number)
+        };
+        let avoid: Vec<_> = self.avoid.iter().filter_map(same_port).collect();
+        let mut start = Lfts::within_limit(&whole.fabric, whole.lids.addresses()).ok()?;
+        from.fill(&whole.fabric, &mut start);
+        plan.fill(&whole.fabric, &mut start);
+        let mut request = Request::for_subnet(&whole, self.request.seed).ok()?;
+        request.previous = Some(&start);
+        let routed = route_around(&Weave, &request, &whole.lids, &avoid).ok()?;
+        let with_absent = Portable::new(&whole.fabric, &routed.lfts, &avoid);
+        let mut lfts = Lfts::new(fabric, self.subnet.lids.addresses());
+        with_absent.fill(fabric, &mut lfts);
+        let target = self.prove(lfts).filter(|target| target.tree.is_some() || !self.needs_tree)?;
+        Some(Target { with_absent: Some(with_absent), ..target })
+    }
+
+    /// Tables to keep, with all that is known of routes to hosts that are down.
+    pub fn portable(&self, lfts: &Lfts, target: &Target) -> Portable {
+        let mut portable = Portable::new(&self.subnet.fabric, lfts, &self.avoid);
+        for tables in
+            [target.with_absent.as_ref(), self.step, self.plan, self.last].into_iter().flatten()
+        {
+            portable.remember(tables);
+        }
+        portable
     }
 
     /// These tables, unless they leave multicast no safe tree. Up and then down always does.
@@ -112,9 +157,7 @@ impl<'a> Resolver<'a> {
         alike.retain(|tables| tables.backbone.is_like(&backbone));
         let Some(&first) = alike.first() else {
             let after_loss = self.last.filter(|last| backbone.is_within(&last.backbone));
-            let start = after_loss.or(self.plan).or(self.last);
-            start.inspect(|start| _ = start.fill(fabric, &mut lfts));
-            return self.repaired(start.map(|_| &lfts));
+            return self.repaired(after_loss.or(self.plan).or(self.last));
         };
 
         // The same cables carry traffic, so no route between hosts that are still there may change.

@@ -18,7 +18,8 @@ use crate::terminal::{Answer, Terminal};
 #[derive(Args)]
 pub struct Trial {
     /// Runs on each set of tables
-    #[arg(long, default_value_t = 5, value_name = "N", value_parser = clap::value_parser!(u16).range(2..))]
+    #[arg(long, default_value_t = 5, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u16).range(2..))]
     runs: u16,
     #[command(flatten)]
     apply: Apply,
