@@ -358,12 +358,8 @@ fn events(fabric: &str) {
                 / routed.unwrap()["max_routes"].as_f64().unwrap();
             let is_host_down = !lost[0].is_empty() || !lost[1].is_empty();
             worst[usize::from(is_host_down)] = worst[usize::from(is_host_down)].max(ratio);
-            if ratio > 1.1 {
-                println!(
-                    "event {number} kind {kind} ratio {ratio} lost {:?} {drained:?} {status}",
-                    lost.each_ref().map(Vec::len)
-                );
-            }
+            // Routes keep room for a host that is down, and fresh tables do not.
+            assert!(ratio <= if is_host_down { 1.25 } else { 1.1 }, "event {number}: {ratio}");
         }
     }
     let journal = desk.read("state/journal.jsonl");
