@@ -41,7 +41,7 @@ pub use packets::{Junction, PacketRouter, Throttle};
 pub use patch::patch;
 pub use request::Request;
 pub use sl::{NewFlow, OpenFlows, POLICIES, SlPolicy, policy_named};
-pub use weave::{Weave, retune};
+pub use weave::{QuickWeave, Weave, retune};
 
 /// A way to compute tables.
 pub trait RoutingEngine: Sync {

@@ -5,7 +5,7 @@
 //! again, so that nothing of an earlier loss remains.
 
 use hopweave_model::{Diagnostic, Lfts, Part, PortId, Routing, Subnet};
-use hopweave_route::{Request, RoutingEngine, UpDn, Weave, patch, route_around};
+use hopweave_route::{QuickWeave, Request, RoutingEngine, UpDn, patch, route_around};
 use hopweave_verify::{SpanningTree, check_and_span};
 
 use super::absent::with_absent_hosts;
@@ -94,7 +94,7 @@ impl<'a> Resolver<'a> {
         if let Some(from) = from {
             from.fill(fabric, &mut lfts);
         }
-        self.with_tree(self.route(&Weave, from.map(|_| &lfts))?)
+        self.with_tree(self.route(&QuickWeave, from.map(|_| &lfts))?)
     }
 
     /// Returns `None` if no host of the plan is down, or if they cannot all be routed.
@@ -112,7 +112,7 @@ impl<'a> Resolver<'a> {
         plan.fill(&whole.fabric, &mut start);
         let mut request = Request::for_subnet(&whole, self.request.seed).ok()?;
         request.previous = Some(&start);
-        let routed = route_around(&Weave, &request, &whole.lids, &avoid).ok()?;
+        let routed = route_around(&QuickWeave, &request, &whole.lids, &avoid).ok()?;
         let with_absent = Portable::new(&whole.fabric, &routed.lfts, &avoid);
         let mut lfts = Lfts::new(fabric, self.subnet.lids.addresses());
         with_absent.fill(fabric, &mut lfts);
@@ -179,7 +179,7 @@ impl<'a> Resolver<'a> {
         {
             return Ok(target);
         }
-        let repaired = self.route(&Weave, Some(&lfts))?;
+        let repaired = self.route(&QuickWeave, Some(&lfts))?;
         let patched = self.prove(patch(&self.request, &lfts, &repaired)).filter(is_fit);
         if let Some(target) = patched.clone().filter(|target| target.tree.is_some()) {
             return Ok(target);

@@ -55,6 +55,27 @@ impl RoutingEngine for Weave {
     }
 }
 
+/// [`Weave`] for a subnet manager that is waiting. Its repairs keep the same balance.
+pub struct QuickWeave;
+
+impl RoutingEngine for QuickWeave {
+    fn name(&self) -> &str {
+        Weave.name()
+    }
+
+    fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
+        if let Some(previous) = request.previous.filter(|_| request.traffic.is_empty())
+            && let Some(levels) = Levels::recognise(&request.graph)
+            && let tree = Tree::new(request, &levels)
+            && is_short(request, &tree)
+            && let Some(lfts) = repair::locally(request, &tree, previous)
+        {
+            return Ok(lfts.into());
+        }
+        Weave.route(request)
+    }
+}
+
 /// Whether up and then down is about as short as any way.
 fn is_short(request: &Request, tree: &Tree) -> bool {
     tree.permitted.crossings(&request.graph) as f64 <= MOST_STRETCH * crossings(request) as f64

@@ -25,6 +25,9 @@ const SLACKS: [f32; 2] = [1.05, 1.15];
 /// twice, since one move makes room for another. The last makes a change nearly free.
 const TOLLS: [f32; 12] = [8.0, 8.0, 4.0, 2.0, 1.0, 1.0, 0.5, 0.5, 0.2, 0.2, 0.05, 0.05];
 
+/// A lost cable overloads some links of the few switches around it.
+const MOST_HOT_LINKS: usize = 256;
+
 /// Presses each plane down to its ceiling. `pass` reroutes a plane once. Returns whether all got
 /// there.
 fn press<'a>(
@@ -97,6 +100,59 @@ pub(super) fn on_tree(
     };
     let is_close = press(request, planes, [previous, &fresh], SLACKS[0], &mut lfts, pass);
     if is_close { lfts } else { fresh }
+}
+
+/// Mends a tree without making fresh tables, by moving only LIDs that use a link above the ceiling.
+/// That is set by the busiest leaf's share, below which no tables can go. Returns `None` if it is
+/// not reached, or if classes of host or mixed rates make that bound unsure.
+pub(super) fn locally(request: &Request, tree: &Tree, previous: &Lfts) -> Option<Lfts> {
+    let Request { fabric, graph, classes, .. } = request;
+    let mut rates = fabric.trunks().map(|port| fabric.rate(port));
+    let first = rates.next()?;
+    if rates.any(|rate| rate != first)
+        || classes.storage.contains(&true)
+        || classes.partitions.is_some()
+    {
+        return None;
+    }
+    let hosts = fabric.hosts().len() as f32;
+    let share = |switch| {
+        let own = graph.hosts(switch) as f32;
+        own * (hosts - own) / graph.out(switch).len() as f32
+    };
+    let least_routes = graph.switches().map(share).fold(0.0, f32::max);
+    let senders = Senders::new(fabric, classes);
+    let mut lfts = request.last_hops().ok()?;
+    tree.route(request, &mut lfts);
+    keep_permitted(request, tree, previous, &mut lfts);
+    for plane in Plane::all(request, &senders, tree.targets.iter().flatten().copied()) {
+        let mut loads = Loads::new(fabric, graph);
+        add_loads(graph, plane.targets.iter().copied(), &senders, &lfts, &mut loads);
+        let per_route = loads.max() / *loads.routes().iter().max()? as f32;
+        let ceiling = SLACKS[0] * least_routes * per_route;
+        for (turn, toll) in TOLLS.iter().enumerate() {
+            let hot = graph.links().filter(|&link| loads.load(link) > ceiling);
+            let hot: Vec<_> = hot.map(|link| graph.link(link)).collect();
+            if hot.is_empty() {
+                break;
+            }
+            // With this many, the fault is not local, and the passes would save nothing.
+            if hot.len() > MOST_HOT_LINKS {
+                return None;
+            }
+            let mut targets = plane.targets.clone();
+            targets
+                .retain(|to| hot.iter().any(|link| lfts.get(link.from, to.address) == link.number));
+            loads.ceiling = 0.99 * ceiling;
+            let previous = Some((previous, toll * group(request) * ceiling));
+            let part = Plane { targets, senders: &senders, previous };
+            Climber::new(graph, &tree.permitted, &part).pass(&mut lfts, &mut loads, turn);
+        }
+        if loads.max() > ceiling {
+            return None;
+        }
+    }
+    Some(lfts)
 }
 
 /// Returns `None` if the old tables leave no safe way to some switch, or cannot be brought close to

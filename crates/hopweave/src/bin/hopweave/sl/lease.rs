@@ -94,7 +94,10 @@ impl Ledger {
             };
             table.row(&[&lease.id, &lease.sl, &owner, &listed(ports, 3)]);
         }
-        let row = |(lease, owner, ports): &(hopweave_leases::Lease, _, _)| json!({ "lease": lease.id, "sl": lease.sl, "owner": owner, "ports": ports });
+        let row = |(lease, owner, ports): &(hopweave_leases::Lease, _, _)| {
+            let hopweave_leases::Lease { id, sl, .. } = lease;
+            json!({ "lease": id, "sl": sl, "owner": owner, "ports": ports })
+        };
         let leases = Vec::from_iter(leases.iter().map(row));
         Ok(terminal.answer(&json!({ "leases": leases }), Vec::new(), false, || table.to_string()))
     }
