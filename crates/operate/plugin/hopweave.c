@@ -658,7 +658,7 @@ static int set_up_weave(struct osm_routing_engine *engine, osm_opensm_t *osm)
 	engine->build_lid_matrices = count_hops;
 	engine->ucast_build_fwd_tables = route;
 	engine->path_sl = path_sl;
-	/* With it, OpenSM sends each port's SL-to-VL tables by themselves, and only with qos TRUE. */
+	/* OpenSM calls this only with qos TRUE. */
 	engine->update_sl2vl = update_sl2vl;
 	engine->mcast_build_stree = build_group;
 	return 0;

@@ -139,8 +139,10 @@ pub fn release(
     if let Some(inbox) = &only_file {
         journal.note_anyway(Event::Release, asked);
         hand_back(&mut managers[0].clone(), inbox, journal.folder())?;
-        if !is_if_held && let Ok(master) = master_of(site, options) {
+        if !is_if_held && let Ok(mut master) = master_of(site, options) {
             master.store.release().unwrap_or_else(|error| (options.complain)(&error));
+            // Weave or a pilot may have routed in between.
+            reload(&mut master.manager);
         }
         return judge(site, None, &journal, timeout, "its own engine");
     }
