@@ -55,7 +55,7 @@ impl RoutingEngine for Weave {
     }
 }
 
-/// [`Weave`] for a subnet manager that is waiting. Its repairs keep the same balance.
+/// [`Weave`] for a subnet manager that is waiting. Its repairs may keep a little less balance.
 pub struct QuickWeave;
 
 impl RoutingEngine for QuickWeave {

@@ -25,6 +25,10 @@ const SLACKS: [f32; 2] = [1.05, 1.15];
 /// twice, since one move makes room for another. The last makes a change nearly free.
 const TOLLS: [f32; 12] = [8.0, 8.0, 4.0, 2.0, 1.0, 1.0, 0.5, 0.5, 0.2, 0.2, 0.05, 0.05];
 
+/// How far a local repair may leave the top load above its lower bound. One more leaf's routes are
+/// 6% of a link on a tree of radix 36, so less would often be out of reach.
+const LOCAL_SLACK: f32 = 1.08;
+
 /// A lost cable overloads some links of the few switches around it.
 const MOST_HOT_LINKS: usize = 256;
 
@@ -129,7 +133,7 @@ pub(super) fn locally(request: &Request, tree: &Tree, previous: &Lfts) -> Option
         let mut loads = Loads::new(fabric, graph);
         add_loads(graph, plane.targets.iter().copied(), &senders, &lfts, &mut loads);
         let per_route = loads.max() / *loads.routes().iter().max()? as f32;
-        let ceiling = SLACKS[0] * least_routes * per_route;
+        let ceiling = LOCAL_SLACK * least_routes * per_route;
         for (turn, toll) in TOLLS.iter().enumerate() {
             let hot = graph.links().filter(|&link| loads.load(link) > ceiling);
             let hot: Vec<_> = hot.map(|link| graph.link(link)).collect();
