@@ -147,7 +147,8 @@ pub(super) fn locally(request: &Request, tree: &Tree, previous: &Lfts) -> Option
             let mut targets = plane.targets.clone();
             targets
                 .retain(|to| hot.iter().any(|link| lfts.get(link.from, to.address) == link.number));
-            loads.ceiling = 0.99 * ceiling;
+            // Aiming at about the bound spreads the routes thinly. Aiming higher lets them pile up.
+            loads.ceiling = 0.94 * ceiling;
             let previous = Some((previous, toll * group(request) * ceiling));
             let part = Plane { targets, senders: &senders, previous };
             Climber::new(graph, &tree.permitted, &part).pass(&mut lfts, &mut loads, turn);
