@@ -11,7 +11,11 @@ use crate::serving::eventually;
 
 /// These need a fabric, a scheduler or minutes, and have tests of their own. Here only their flags
 /// are checked.
-const ONLY_PARSED: [&str; 15] = [
+const ONLY_PARSED: [&str; 19] = [
+    "hopweave plugin",
+    "hopweave status",
+    "hopweave drain",
+    "hopweave undrain",
     " live",
     "hopweave lab",
     " apply ",
@@ -117,7 +121,7 @@ fn the_manuals_commands_run_and_print_what_it_shows() {
                         .trim_start_matches(['#', ' '])
                         .to_lowercase()
                         .replace(' ', "-")
-                        .replace('.', "")
+                        .replace(['.', ','], "")
                         == heading
             };
             assert!(
