@@ -198,6 +198,9 @@ fn standby() {
         })
     };
     has("STANDBY");
+    // The master is still answering the standby's arrival, and must not end in the middle of that.
+    rig.swept(|| rig.opensm.signal(Signal::HUP));
+    std::thread::sleep(std::time::Duration::from_secs(1));
     rig.opensm.end(Signal::TERM);
     has("SUBNET UP");
     assert!(rig.has_tables_of("plan") && rig.json("status --strict", 0)["engine"] == "weave");
