@@ -11,7 +11,7 @@ use crate::Test;
 use crate::proofs::write_members;
 use crate::rig::{READY, Rig, Running};
 use crate::run::{BINARY, Desk};
-use crate::serving::eventually;
+use crate::serving::{Serving, eventually};
 
 const TOOLS: &[&str] =
     &["ibsim", "ibsim-run", "opensm", "ibnetdiscover", "dump_fts", "ibdmchk", "cc"];
@@ -20,6 +20,9 @@ pub const TESTS: &[Test] = &[
     ("weave_keeps_a_plan_through_reboots_losses_and_restarts", TOOLS, plan),
     ("weave_keeps_a_drain_of_unicast_and_multicast", TOOLS, drain),
     ("weave_that_crashes_or_hangs_leaves_the_sweep_to_the_fallback", TOOLS, failures),
+    ("weave_takes_in_new_hosts_and_switches", TOOLS, growth),
+    ("weave_keeps_a_pilots_tables_and_exports_its_state", TOOLS, pilot),
+    ("weave_keeps_two_subnets_apart_in_one_folder", TOOLS, two_subnets),
     ("weave_installs_lanes_and_keeps_them", TOOLS, lanes),
     ("weave_on_a_standby_takes_over_with_the_same_routes", TOOLS, standby),
     ("weave_routes_a_worn_tree_through_seeded_events", TOOLS, || {
@@ -136,6 +139,61 @@ fn drain() {
     rig.json(&format!("undrain {spine}"), 0);
     assert!(rig.tables() == first);
     assert_eq!(pilot.end(Signal::TERM), Some(0));
+}
+
+fn growth() {
+    let desk = Desk::new();
+    let mut rig = with_plugin(&desk, TREE, "");
+    let whole = rig.tables();
+    let spine = |rig: &Rig, order| (1..=8).for_each(|port| rig.cable(order, "spine4", port));
+    spine(&rig, "Unlink");
+    rig.swept(|| rig.cable("Unlink", "node09", 1));
+    rig.opensm.signal(Signal::STOP);
+    std::fs::remove_dir_all(desk.path("state")).unwrap();
+    rig.restart_opensm();
+    let first = rig.tables();
+    rig.swept(|| rig.cable("ReLink", "node09", 1));
+    rig.await_sound(32);
+    let with_host = rig.tables();
+    assert!(first.iter().all(|(place, port)| with_host[place] == *port));
+    spine(&rig, "ReLink");
+    eventually(|| (rig.tables() == whole).then_some(()).ok_or(desk.read("state/journal.jsonl")));
+}
+
+fn pilot() {
+    let desk = Desk::new();
+    let rig = with_plugin(&desk, TREE, "");
+    let flown = rig.json("pilot live --apply --avoid spine2 --interval 50ms --rounds 2", 0);
+    assert_eq!(flown["changes"], 1);
+    let own = rig.tables();
+    rig.swept(|| rig.cable("Unlink", "node09", 1));
+    rig.swept(|| rig.cable("ReLink", "node09", 1));
+    assert!(rig.tables() == own && rig.json("status --strict", 0)["plan"] == "the pilot's tables");
+    let watch = rig.sim.bare_client(&format!("{BINARY} watch live --jobs none --listen 0"));
+    let metrics = Serving::start(&desk, watch, "log", "Serving http://").get("/metrics");
+    for series in [r#"routing_engine{engine="weave"} 1"#, r#"drained{name="spine2"} 1"#] {
+        assert!(metrics.contains(&format!("hopweave_{series}")), "{series}");
+    }
+}
+
+fn two_subnets() {
+    let desk = Desk::new();
+    let first = with_plugin(&desk, TREE, "");
+    // A second fabric, with GUIDs of its own and the same folder of state.
+    let other = Desk::new();
+    other.write(
+        "other.net",
+        desk.read("fabric.net").replace("2000001", "2bbb001").replace("2000002", "2bbb002"),
+    );
+    std::os::unix::fs::symlink(desk.path("state"), other.path("state")).unwrap();
+    let second = with_plugin(&other, "other.net", "");
+    let before = second.tables();
+    first.json("drain spine1", 0);
+    second.swept(|| second.opensm.signal(Signal::HUP));
+    assert!(
+        second.tables() == before && second.json("status", 0)["drained"] == serde_json::json!([])
+    );
+    assert_eq!(std::fs::read_dir(desk.path("state/subnets")).unwrap().count(), 2);
 }
 
 fn failures() {
