@@ -119,6 +119,8 @@ pub struct NodeInfo {
     pub ports: u8,
     /// Its own.
     pub guid: Guid,
+    /// That of its chassis.
+    pub system_guid: Guid,
     /// That of the port by which the query came in.
     pub port_guid: Guid,
     /// That port.
@@ -134,11 +136,12 @@ impl NodeInfo {
             .get(usize::from(data[2].wrapping_sub(2)))
             .copied()
             .unwrap_or(NodeKind::Adapter);
-        let [guid, port_guid] = [96, 160].map(|bit| Guid(field(data, bit, 64)));
+        let [system_guid, guid, port_guid] = [32, 96, 160].map(|bit| Guid(field(data, bit, 64)));
         Self {
             kind,
             ports: data[3].min(254),
             guid,
+            system_guid,
             port_guid,
             entry: data[36],
             is_mellanox: matches!(field(data, 296, 24), 0x2C9 | 0x119F),

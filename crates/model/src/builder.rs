@@ -70,7 +70,8 @@ impl Builder {
             return Err(BuildError::TooLarge);
         }
         let port_zero = PortId::default();
-        let node = Node { kind, guid, name: name.to_owned(), ports: 0, line: None, port_zero };
+        let name = name.to_owned();
+        let node = Node { kind, guid, name, system: None, ports: 0, line: None, port_zero };
         self.drafts.push(DraftNode { node, ports: vec![DraftPort::default(); 2] });
         Ok(NodeRef(self.drafts.len() as u32 - 1))
     }

@@ -27,6 +27,8 @@ pub struct Node {
     pub guid: Guid,
     /// The node description: untrusted, but free of control characters.
     pub name: String,
+    /// The system image GUID, which the chips of one chassis share, where the source gives it.
+    pub system: Option<Guid>,
     /// The highest port number.
     pub ports: u8,
     /// Where its source file first shows it, for messages.

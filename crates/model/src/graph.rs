@@ -1,6 +1,7 @@
 //! The switches and the links between them, packed for searches.
 
-use crate::{Fabric, Far, LinkId, PortId, SwitchId};
+use crate::chassis::slots;
+use crate::{Fabric, Far, LinkId, PortId, Slot, SwitchId};
 
 /// The distance to a switch that cannot be reached.
 pub const UNREACHED: u16 = u16::MAX;
@@ -30,6 +31,7 @@ pub struct Graph {
     /// Each switch's port 0 in `by_port`, and a last entry for the end.
     port_zero: Vec<u32>,
     hosts: Vec<u32>,
+    slots: Vec<Option<Slot>>,
 }
 
 impl Graph {
@@ -57,7 +59,7 @@ impl Graph {
             link.back = back.expect("a cable has two ends");
         }
         let hosts = fabric.hosts_by_switch().iter().map(|hosts| hosts.len() as u32).collect();
-        Self { first, links, by_port, port_zero, hosts }
+        Self { first, links, by_port, port_zero, hosts, slots: slots(fabric) }
     }
 
     /// All switches.
@@ -105,6 +107,11 @@ impl Graph {
     #[inline]
     pub fn hosts(&self, switch: SwitchId) -> u32 {
         self.hosts[switch.index()]
+    }
+
+    /// A switch's place in a director, if it is known to be part of one.
+    pub fn slot(&self, switch: SwitchId) -> Option<Slot> {
+        self.slots[switch.index()]
     }
 
     /// Each switch's hops from the nearest root, and the switches reached, nearest first.

@@ -33,6 +33,7 @@ impl Part {
             let new = *nodes[id.index()]
                 .get_or_insert_with(|| builder.add(node.kind, node.guid, &node.name).expect(fits));
             builder.reach((new, node.ports)).expect(fits);
+            builder.node(new).system = node.system;
             if let Some(endpoint) = fabric.port(port).endpoint {
                 builder.set_guid((new, number), fabric.endpoint(endpoint).guid);
                 lids.get(endpoint).inspect(|&lid| builder.set_lid((new, number), lid));

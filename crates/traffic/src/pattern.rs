@@ -1,6 +1,6 @@
 //! The classic synthetic patterns.
 
-use hopweave_model::{Diagnostic, EndpointId, Fabric, Flow, Graph, Grid, Random, Shape};
+use hopweave_model::{WornTorus, Diagnostic, EndpointId, Fabric, Flow, Graph, Grid, Random, Shape};
 use rustc_hash::FxHashMap;
 
 use crate::{Lottery, Targets};
@@ -162,7 +162,9 @@ impl Pattern {
 
 /// By rank: its partner, if the fabric is a grid and every partner is another rank.
 fn tornado(fabric: &Fabric, ranks: &[EndpointId]) -> Option<Vec<usize>> {
-    let Grid { axes, coordinates, .. } = Grid::recognise(&Graph::new(fabric))?;
+    let graph = Graph::new(fabric);
+    let worn = || WornTorus::recognise(&graph).map(|torus| torus.grid);
+    let Grid { axes, coordinates, .. } = Grid::recognise(&graph).or_else(worn)?;
     let hosts = fabric.hosts_by_switch();
     let place = |&host: &EndpointId| {
         let switch = fabric.attachment(host)?.0.index();

@@ -158,6 +158,7 @@ impl Reader {
                 let ports = port(&["numports"])?.min(254);
                 Some(assembly.node(kind, guid).and_then(|node| {
                     assembly.name(node, columns.text(cells, &["nodedesc"]));
+                    assembly.builder.node(node).system = guid("systemimageguid");
                     assembly.reach((node, ports))
                 }))
             }

@@ -62,6 +62,8 @@ struct Reader {
     /// Each further record of a switch: its line, and the ports that the one before listed.
     repeated: Vec<(NodeRef, u32, [u64; 4])>,
     current: Option<NodeRef>,
+    /// The system GUID of the next record.
+    system: Option<Guid>,
     /// The next GUID for an adapter and for a switch without one, counted as ibsim does.
     next_guid: [u64; 2],
 }
@@ -83,6 +85,8 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
         } else if let Some((is_switch, guid)) = guid_line(cursor) {
             reader.next_guid[usize::from(is_switch)] = guid.0;
             reader.current = None;
+        } else if cursor.words("sysimgguid =").is_some() {
+            reader.system = cursor.guid();
         } else if text.len() > 32 {
             assembly.complaint(&text);
         }
@@ -148,6 +152,7 @@ impl Reader {
             *next = next.wrapping_add(used);
         }
         draft.kind = kind;
+        draft.system = self.system.take();
         draft.line = Some(assembly.line);
         comment.word("#");
         if let Some(name) = comment.description() {
@@ -286,7 +291,8 @@ pub fn write_topology(fabric: &Fabric, lids: &Lids, out: &mut dyn Write) -> io::
             NodeKind::Router => ("rt", "Rt"),
             NodeKind::Adapter | NodeKind::Sharp => ("ca", "Ca"),
         };
-        write!(out, "\nsysimgguid={guid:#x}\n{key}guid={guid:#x}\n")?;
+        let system = fabric.node(node).system.map_or(guid, |system| system.0);
+        write!(out, "\nsysimgguid={system:#x}\n{key}guid={guid:#x}\n")?;
         write!(out, "{word}\t{ports} {}\t\t# \"{}\"", id(zero), name(zero))?;
         if is_switch(zero) {
             write!(out, " base port 0 lid {} lmc {}", lid(zero).0, lid(zero).1)?;

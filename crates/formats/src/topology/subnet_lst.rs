@@ -25,11 +25,18 @@ pub(crate) fn recognise(text: &str) -> bool {
     start(&mut Cursor(text)).is_some()
 }
 
-/// One end, and the number of ports of its node. `next` must follow it, which no description is
+/// One end of a link, with what the line says of its node.
+struct Listed<'a> {
+    side: Side<'a>,
+    ports: u8,
+    system: Option<Guid>,
+}
+
+/// Reads one end. `next` must follow it, which no description is
 /// long enough to forge along with the rest of the line.
-fn end<'a>(cursor: &mut Cursor<'a>, next: impl Fn(Cursor) -> bool) -> Option<(Side<'a>, u8)> {
+fn end<'a>(cursor: &mut Cursor<'a>, next: impl Fn(Cursor) -> bool) -> Option<Listed<'a>> {
     let (kind, ports) = start(cursor)?;
-    hex_field(cursor, "SystemGUID");
+    let system = hex_field(cursor, "SystemGUID").map(Guid);
     let [node, port] = ["NodeGUID", "PortGUID"].map(|key| hex_field(cursor, key).map(Guid));
     let text = &cursor.0[cursor.0.find('{')? + 1..];
     text.match_indices('}').find_map(|(at, _)| {
@@ -38,10 +45,8 @@ fn end<'a>(cursor: &mut Cursor<'a>, next: impl Fn(Cursor) -> bool) -> Option<(Si
         let number = hex_field(&mut rest, "PN")?.try_into().ok()?;
         rest.word("}").filter(|()| next(rest))?;
         *cursor = rest;
-        Some((
-            Side { kind, node: node?, port, number, lid: Some(lid), name: &text[..at] },
-            ports.min(254) as u8,
-        ))
+        let side = Side { kind, node: node?, port, number, lid: Some(lid), name: &text[..at] };
+        Some(Listed { side, ports: ports.min(254) as u8, system })
     })
 }
 
@@ -59,9 +64,11 @@ fn link(mut cursor: Cursor, assembly: &mut Assembly) -> Option<Result<(), Diagno
     // Files without a speed date from when there was only one.
     let speed = if cursor.words("SPD =").is_some() { cursor.token()? } else { "2.5" };
     let link = assembly.known(link_of_lanes(width, speed), &format!("{width} {speed}"));
-    Some(assembly.link(near.0, far.0, link).and_then(|[a, b]| {
-        assembly.reach((a.0, near.1))?;
-        assembly.reach((b.0, far.1))
+    Some(assembly.link(near.side, far.side, link).and_then(|ends| {
+        ends.into_iter().zip([near, far]).try_for_each(|((node, _), listed)| {
+            assembly.builder.node(node).system = listed.system;
+            assembly.reach((node, listed.ports))
+        })
     }))
 }
 

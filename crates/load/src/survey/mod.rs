@@ -89,6 +89,7 @@ impl Survey {
                     None => builder.add(info.kind, info.guid, "").map_err(refuse)?,
                 };
                 nodes.insert(info.guid, node);
+                builder.node(node).system = Some(info.system_guid);
                 builder.reach((node, info.ports.max(info.entry))).map_err(refuse)?;
                 from.map_or(Ok(()), |from| builder.cable(from, (node, info.entry), None))
                     .map_err(refuse)?;

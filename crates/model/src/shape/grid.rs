@@ -97,7 +97,7 @@ impl fmt::Display for Grid {
 }
 
 /// Factors the `count` switches that `root` should reach.
-fn factor(around: &[Vec<usize>], root: usize, count: usize) -> Option<Grid> {
+pub(super) fn factor(around: &[Vec<usize>], root: usize, count: usize) -> Option<Grid> {
     // Two neighbours of the root lie in different dimensions exactly when they span a square.
     let spans = |a: usize, b: usize| {
         !around[a].contains(&b)

@@ -3,11 +3,13 @@
 
 mod grid;
 mod groups;
+mod worn;
 
 use std::fmt;
 
 pub use self::grid::{Axis, Grid, Line};
 pub use self::groups::Groups;
+pub use self::worn::WornTorus;
 use crate::{Graph, Levels, SwitchId, counted};
 
 /// The family of a fabric.
@@ -19,6 +21,8 @@ pub enum Shape {
     Tree(Levels),
     /// An intact torus, mesh, HyperX or KNS.
     Grid(Grid),
+    /// A torus that has lost cables or switches.
+    WornTorus(WornTorus),
     /// A dragonfly.
     Dragonfly(Groups),
     /// Pods whose top switches are cabled to each other.
@@ -40,7 +44,10 @@ impl Shape {
             (Some(grid), _) => Self::Grid(grid),
             (_, Some(levels)) if is_dragonfly_plus(graph, &levels) => Self::DragonflyPlus(levels),
             (_, Some(levels)) => Self::Tree(levels),
-            _ => Groups::recognise(graph).map_or(Self::Irregular, Self::Dragonfly),
+            _ => Groups::recognise(graph)
+                .map(Self::Dragonfly)
+                .or_else(|| WornTorus::recognise(graph).map(Self::WornTorus))
+                .unwrap_or(Self::Irregular),
         }
     }
 
@@ -57,7 +64,7 @@ impl Shape {
         match self {
             Self::Switch => "switch",
             Self::Tree(_) => "tree",
-            Self::Grid(grid) => grid.family(),
+            Self::Grid(grid) | Self::WornTorus(WornTorus { grid, .. }) => grid.family(),
             Self::Dragonfly(_) => "dragonfly",
             Self::DragonflyPlus(_) => "dragonfly+",
             Self::Irregular => "irregular",
@@ -77,7 +84,7 @@ impl fmt::Display for Shape {
         match self {
             Self::Switch => f.write_str("one switch"),
             Self::Tree(levels) => write!(f, "tree of {}", counted(levels.count(), "level")),
-            Self::Grid(grid) => grid.fmt(f),
+            Self::Grid(grid) | Self::WornTorus(WornTorus { grid, .. }) => grid.fmt(f),
             Self::Dragonfly(groups) => write!(
                 f,
                 "dragonfly of {} groups of {}",
