@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use hopweave_flow::{
-    Bound, CollectiveRate, Forwarding, Ranking, collective_rates, lower_bound, permutation_rate,
+    Bound, CollectiveRate, Forwarding, collective_rates, lower_bound, permutation_rate,
     rates,
 };
 use hopweave_load::{Installed, Loaded, Workload, top_lid_unknown};
 use hopweave_model::{
-    Adaptivity, Classes, Diagnostic, Fabric, Graph, Guid, Lid, PathSls, Routing, Sl, Stop, counted,
+    Adaptivity, Classes, Diagnostic, Fabric, Graph, Guid, Lid, PathSls, Ranking, Routing, Sl, Stop, counted,
 };
 use hopweave_report::{Figure, FigureKind, LinkReport, SimulatedTraffic};
 use hopweave_verify::{Channel, Faults, check, check_with};
@@ -286,10 +286,10 @@ pub fn figures(assessment: &Assessment) -> Vec<Figure> {
     if assessment.pairs > 0 {
         add(FigureKind::Permutations, assessment.permutation_rate);
     }
-    for collective in &assessment.collectives {
-        match collective.ranking {
-            Ranking::ByRail => add(FigureKind::CollectiveByRail(collective.name), collective.rate),
-            _ => add(FigureKind::Collective(collective.name), collective.rate),
+    for &CollectiveRate { collective, ranking, rate, .. } in &assessment.collectives {
+        match ranking {
+            Ranking::ByRail => add(FigureKind::CollectiveByRail(collective), rate),
+            Ranking::HostOrder => add(FigureKind::Collective(collective), rate),
         }
     }
     for prediction in &assessment.simulated {

@@ -18,12 +18,12 @@ pub fn cautions(subnet: &Loaded, routing: &Routing, assessment: &Assessment) -> 
         let message = "THIS PLAN IS SAFE ONLY IF EVERY PATH USES ITS OWN SL, and NCCL and UCX \
                        jobs will not: they never ask the subnet manager for one";
         let help = "OpenSM needs hopweave's plugin to give out these SLs; for a plan that is safe \
-                    on one SL, use weave without --vls";
+                    on one SL, add --one-sl";
         warnings.push(Diagnostic::warning("plan::path-sls", message, help));
     } else if !routing.is_plain() {
         let message = "this plan is safe only with its SL-to-VL tables, which stock OpenSM cannot \
                        install without hopweave's plugin";
-        let help = "for a plan that needs only forwarding tables, use weave without --vls";
+        let help = "for a plan that needs only forwarding tables, use weave with --vls 1";
         warnings.push(Diagnostic::warning("plan::sl2vl", message, help));
     }
     warnings.extend(assessment.warnings());

@@ -1,7 +1,6 @@
 //! Collective operations. Each step ends when its slowest flow does.
 
-use hopweave_model::{EndpointId, Fabric, Far, Flow, Lfts, Machines, Random, SwitchId};
-use hopweave_traffic::Collective;
+use hopweave_model::{Collective, EndpointId, Fabric, Far, Flow, Lfts, Random, Ranking, SwitchId};
 use rayon::prelude::*;
 
 /// Every step is scored up to this many hosts.
@@ -9,21 +8,12 @@ const ALL_STEPS: usize = 1024;
 /// On larger fabrics, steps are sampled until they have this many flows.
 const SAMPLED_FLOWS: usize = 200_000;
 
-/// Which ports take part together, and in what order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ranking {
-    /// All host ports, in natural name order.
-    HostOrder,
-    /// The first port of every machine, the second of every machine, and so on, all at once.
-    ByRail,
-}
-
 /// How fast one collective runs, as fractions of line rate.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct CollectiveRate {
     /// The algorithm.
-    pub name: &'static str,
+    #[serde(rename = "name")]
+    pub collective: Collective,
     /// The ranks.
     pub ranking: Ranking,
     /// Over all steps: the time on an idle fabric over the time taken.
@@ -128,12 +118,8 @@ impl<'a> Stepper<'a> {
 
 /// Every collective in host order, and by rail where machines have several ports.
 pub fn collective_rates(fabric: &Fabric, lfts: &Lfts, seed: u64) -> Vec<CollectiveRate> {
-    let rails = Machines::new(fabric).rails;
     let stepper = Stepper::new(fabric, lfts);
-    let mut rankings = vec![(Ranking::HostOrder, vec![fabric.hosts().collect::<Vec<_>>()])];
-    if rails.len() > 1 {
-        rankings.push((Ranking::ByRail, rails));
-    }
+    let rankings = Ranking::all(fabric);
     let score = |collective: Collective, ranking, groups: &[Vec<EndpointId>]| {
         let steps = groups.iter().map(|ranks| collective.steps(ranks.len())).max()?;
         let mut chosen: Vec<_> = (0..steps).collect();
@@ -146,7 +132,7 @@ pub fn collective_rates(fabric: &Fabric, lfts: &Lfts, seed: u64) -> Vec<Collecti
         };
         let rates: Vec<_> = chosen.par_iter().map(rate_of).collect();
         Some(CollectiveRate {
-            name: collective.name(),
+            collective,
             ranking,
             slowest: rates.iter().copied().reduce(f64::min)?,
             rate: rates.len() as f64 / rates.iter().map(|rate| 1.0 / rate).sum::<f64>(),

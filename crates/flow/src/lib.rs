@@ -11,6 +11,6 @@ mod fair;
 mod rates;
 
 pub use bound::{Bound, lower_bound};
-pub use collectives::{CollectiveRate, Ranking, collective_rates, step_rate};
+pub use collectives::{CollectiveRate, collective_rates, step_rate};
 pub use even::EvenSplit;
 pub use rates::{Forwarding, Rates, carried, permutation_rate, rates};

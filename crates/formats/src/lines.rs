@@ -172,14 +172,15 @@ impl<'a> Lines<'a> {
         Ok(Some(Line { number: self.number, bytes, ended: end > 0 }))
     }
 
-    /// Reads the next line if it has `N` bytes, its line end included, and `parse` takes them.
+    /// Reads the next line if `parse` finds it at the start of the bytes at hand, and gives its
+    /// length with the line end.
     #[inline]
-    pub(crate) fn next_if<const N: usize, T>(
+    pub(crate) fn next_if<T>(
         &mut self,
-        parse: impl FnOnce(&[u8; N]) -> Option<T>,
+        parse: impl FnOnce(&[u8]) -> Option<(T, usize)>,
     ) -> Option<T> {
-        let parsed = parse(self.buffer[self.unread.clone()].first_chunk()?)?;
-        self.unread.start += N;
+        let (parsed, length) = parse(&self.buffer[self.unread.clone()])?;
+        self.unread.start += length;
         self.number = self.number.saturating_add(1).min(u32::MAX - 1);
         Some(parsed)
     }

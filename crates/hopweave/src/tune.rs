@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use hopweave_load::Plan;
+use hopweave_tune::Wishes;
 use hopweave_web::write_tune_report;
 
 use crate::front::{load, require_within};
@@ -11,8 +12,11 @@ use crate::{Diagnostic, Inputs, Progress, Report, Site, Tuning};
 /// The choices of [`tune`]. The defaults are the command's.
 #[derive(Clone, Debug, Default)]
 pub struct TuneOptions {
-    /// The most VLs to use, from 1 to 15. By default, one.
+    /// The most VLs to use, from 1 to 15, all on one SL. By default one, unless the fabric is no
+    /// tree and its OpenSM is known to run the plugin.
     pub vls: Option<usize>,
+    /// Lets a figure get worse by more than 2%, for a greater gain in others.
+    pub accept_trade: bool,
     /// Leaves out the packet simulation.
     pub no_simulate: bool,
     /// The folder for the plan and `report.html`. By default nothing is written.
@@ -37,7 +41,9 @@ pub fn tune(
     let subnet = load(inputs, site)?;
     // A folder that cannot be written is refused before the long work.
     let folder = options.out.as_deref().map(Plan::prepare).transpose()?;
-    let tuning = hopweave_tune::tune(&subnet, options.vls, !options.no_simulate, progress)?;
+    let TuneOptions { vls, accept_trade: accepts_trade, no_simulate, .. } = *options;
+    let wishes = Wishes { vls, accepts_trade, simulates: !no_simulate };
+    let tuning = hopweave_tune::tune(&subnet, wishes, progress)?;
     if let Some((mut folder, path)) = folder.zip(options.out.as_ref()) {
         progress("writing the plan");
         folder.write("report.html", |out| write_tune_report(&subnet, &tuning, path, out))?;

@@ -24,7 +24,7 @@ pub use loaded::{Input, Inputs, LIVE, Loaded};
 pub use opensm::{LFTS_FILE, MARKING_RATE, Manager, PluginReport, SweepOutcome, USUAL_OPTIONS};
 pub use output::{Folder, remove_file, sync_folder, unwritable, write_file};
 pub use plan::{Draft, Plan};
-pub use routing::{RouteOptions, engine_named};
+pub use routing::{RouteOptions, USUAL_VLS, engine_named};
 pub use shell::quoted;
 pub use site::Site;
 pub use survey::{NoRecords, Survey};

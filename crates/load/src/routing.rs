@@ -1,14 +1,17 @@
 //! Runs an engine on a loaded subnet.
 
 use hopweave_model::{
-    Adaptivity, Diagnostic, Flow, Graph, Grid, Lfts, Lid, Lids, Line, Multicast, PortId, Routing,
-    Shape, listed,
+    Adaptivity, Diagnostic, Flow, Graph, Grid, Lfts, Lid, Lids, Line, Multicast, PathSls, PortId, Routing,
+    Shape, Sl, listed,
 };
 use hopweave_route::{
     Dor, ENGINES, Ftree, RoutingEngine, UpDn, Weave, encode_options, route_around,
 };
 
 use crate::Loaded;
+
+/// The VLs for lanes by turn, unless told. Ports have four or more, and more gain next to nothing.
+pub const USUAL_VLS: usize = 4;
 
 /// The built-in engine of this name.
 pub fn engine_named(name: &str) -> Result<&'static dyn RoutingEngine, Diagnostic> {
@@ -28,6 +31,10 @@ pub fn engine_named(name: &str) -> Result<&'static dyn RoutingEngine, Diagnostic
 pub struct RouteOptions<'a> {
     /// The most VLs.
     pub vls: Option<usize>,
+    /// Keep every path on SL 0, and choose lanes by the turn taken.
+    pub one_sl: bool,
+    /// Tables under whose figures the new ones should not fall. They must deliver every pair.
+    pub floor: Option<&'a Lfts>,
     /// Flows to tune for.
     pub traffic: &'a [Flow],
     /// Tables to change as little as possible.
@@ -82,10 +89,17 @@ impl Loaded {
         let previous = route_options.previous.map(Lfts::without_aliases);
         let mut request = self.request()?;
         request.vls = route_options.vls;
+        request.one_sl = route_options.one_sl;
+        request.floor = route_options.floor;
         request.traffic = route_options.traffic;
         request.previous = previous.as_deref();
         let mut routing = route_around(engine, &request, &self.lids, route_options.avoid)
             .map_err(|error| error.in_file(&self.name))?;
+        if route_options.one_sl && routing.sls != PathSls::Constant(Sl(0)) {
+            let message = format!("{} needs an SL for each path on this fabric", engine.name());
+            let help = "weave and nue choose lanes by the turn taken; or leave out --one-sl";
+            return Err(Diagnostic::error("route::unsuited", message, help).in_file(&self.name));
+        }
         if let Some(previous) = route_options.previous {
             routing.lfts.adopt_aliases(previous);
         }
@@ -125,6 +139,21 @@ impl Loaded {
             }
             _ => &Weave,
         }
+    }
+
+    /// The VLs that a plan may choose by the turn taken. There is one unless OpenSM is known to run
+    /// the plugin with `qos TRUE`, and to have no lanes of the site's own, which would be replaced.
+    pub fn vls_for_turns(&self) -> usize {
+        let Some(conf) = self.conf.as_ref().filter(|_| self.engines.starts_with_weave()) else {
+            return 1;
+        };
+        if !conf.is_on("qos") || conf.has_sl2vl() {
+            return 1;
+        }
+        let of_ports = self.survey.as_ref().and_then(|survey| survey.operational_vls());
+        // Ports that were not asked are trusted with the two that gain the most.
+        let known = of_ports.into_iter().chain(conf.operational_vls()).min();
+        known.map_or(2, |vls| vls.min(USUAL_VLS))
     }
 
     /// The engines for OpenSM to fall back on: the site's own where they are known, and otherwise

@@ -6,6 +6,9 @@ use crate::{Fabric, Far, LinkId, PortId, Slot, SwitchId};
 /// The distance to a switch that cannot be reached.
 pub const UNREACHED: u16 = u16::MAX;
 
+/// The index that stands for no link. An `Option` would make the table half as large again.
+const NO_LINK: usize = u32::MAX as usize;
+
 /// One direction of a cable between two different switches.
 #[derive(Clone, Copy, Debug)]
 pub struct Link {
@@ -27,7 +30,8 @@ pub struct Link {
 pub struct Graph {
     first: Vec<u32>,
     links: Vec<Link>,
-    by_port: Vec<Option<LinkId>>,
+    /// By port: its link and the switch there, or [`NO_LINK`].
+    by_port: Vec<(LinkId, SwitchId)>,
     /// Each switch's port 0 in `by_port`, and a last entry for the end.
     port_zero: Vec<u32>,
     hosts: Vec<u32>,
@@ -39,7 +43,7 @@ impl Graph {
     pub fn new(fabric: &Fabric) -> Self {
         let mut first = vec![0];
         let mut links = Vec::new();
-        let mut by_port = vec![None; fabric.ports().len()];
+        let mut by_port = vec![(LinkId::new(NO_LINK), SwitchId::default()); fabric.ports().len()];
         let mut port_zero = vec![0];
         for from in fabric.switches() {
             port_zero.push(port_zero[from.index()] + u32::from(fabric.node(from).ports) + 1);
@@ -47,7 +51,7 @@ impl Graph {
                 if let Far::Switch(to) = fabric.far(port)
                     && to != from
                 {
-                    by_port[port.index()] = Some(LinkId::new(links.len()));
+                    by_port[port.index()] = (LinkId::new(links.len()), to);
                     let number = fabric.port(port).number;
                     links.push(Link { from, to, back: LinkId::default(), port, number });
                 }
@@ -55,8 +59,8 @@ impl Graph {
             first.push(links.len() as u32);
         }
         for link in &mut links {
-            let back = fabric.port(link.port).peer.and_then(|peer| by_port[peer.index()]);
-            link.back = back.expect("a cable has two ends");
+            let peer = fabric.port(link.port).peer.expect("a cable has two ends");
+            link.back = by_port[peer.index()].0;
         }
         let hosts = fabric.hosts_by_switch().iter().map(|hosts| hosts.len() as u32).collect();
         Self { first, links, by_port, port_zero, hosts, slots: slots(fabric) }
@@ -99,8 +103,15 @@ impl Graph {
     /// The link that a table entry names.
     #[inline]
     pub fn link_from(&self, switch: SwitchId, number: u8) -> Option<LinkId> {
+        self.hop_from(switch, number).map(|(link, _)| link)
+    }
+
+    /// That link, and the switch that it reaches.
+    #[inline]
+    pub fn hop_from(&self, switch: SwitchId, number: u8) -> Option<(LinkId, SwitchId)> {
         let port = self.port_zero[switch.index()] + u32::from(number);
-        if port < self.port_zero[switch.index() + 1] { self.by_port[port as usize] } else { None }
+        let is_port = port < self.port_zero[switch.index() + 1];
+        is_port.then(|| self.by_port[port as usize]).filter(|(link, _)| link.index() != NO_LINK)
     }
 
     /// How many hosts a switch has.

@@ -128,6 +128,11 @@ impl Lfts {
         &mut self.ports[to.index() * self.switches..][..self.switches]
     }
 
+    /// The columns of all addresses in turn, to change.
+    pub fn columns_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
+        self.ports.chunks_mut(self.switches.max(1))
+    }
+
     /// The tables of consecutive switches, one row of all addresses after another.
     pub fn rows(&self, switches: std::ops::Range<usize>) -> Vec<u8> {
         let width = self.addresses.all().len();

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use hopweave_model::Collective;
 use serde::{Serialize, Serializer};
 
 /// A change in a rate below this part of it is taken for the chance of sampling.
 const NOISE: f64 = 0.01;
+/// A figure is worse once it has fallen by more than this part.
+const TOLERANCE: f64 = 0.02;
 
 /// The traffic of a short packet simulation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -28,12 +31,35 @@ pub enum FigureKind {
     GivenSlowest,
     /// The mean rate under random permutations.
     Permutations,
-    /// The rate of the named collective, with its ranks in host order.
-    Collective(&'static str),
-    /// The rate of the named collective, with its ranks by rail.
-    CollectiveByRail(&'static str),
+    /// The rate of a collective, with its ranks in host order.
+    Collective(Collective),
+    /// The rate of a collective, with its ranks by rail.
+    CollectiveByRail(Collective),
     /// The mean rate in a packet simulation.
     Simulated(SimulatedTraffic),
+}
+
+impl FigureKind {
+    /// Whether it is a figure of the given traffic.
+    pub fn is_of_given(&self) -> bool {
+        matches!(self, Self::GivenMean | Self::GivenSlowest | Self::Simulated(SimulatedTraffic::Given))
+    }
+
+    /// What the figure tells of, in the words of those who run jobs.
+    pub fn workload(&self) -> &'static str {
+        use SimulatedTraffic::{Given, Permutation, Uniform};
+        match self {
+            Self::MaxRoutes => "All-to-all, all at once",
+            Self::GivenMean | Self::GivenSlowest | Self::Simulated(Given) => "Your traffic",
+            Self::Permutations | Self::Simulated(Permutation) => "Jobs placed at random",
+            Self::Collective(collective) | Self::CollectiveByRail(collective) => match collective {
+                Collective::Shifts => "All-to-all, step by step",
+                Collective::Ring => "All-reduce of large messages",
+                Collective::RecursiveDoubling => "All-reduce of small messages",
+            },
+            Self::Simulated(Uniform) => "All-to-all, packet by packet",
+        }
+    }
 }
 
 impl fmt::Display for FigureKind {
@@ -44,8 +70,8 @@ impl fmt::Display for FigureKind {
             Self::GivenMean => write!(f, "given traffic, mean rate"),
             Self::GivenSlowest => write!(f, "given traffic, slowest flow"),
             Self::Permutations => write!(f, "random permutations, mean rate"),
-            Self::Collective(name) => write!(f, "{name} in host order"),
-            Self::CollectiveByRail(name) => write!(f, "{name} by rail"),
+            Self::Collective(collective) => write!(f, "{} in host order", collective.name()),
+            Self::CollectiveByRail(collective) => write!(f, "{} by rail", collective.name()),
             Self::Simulated(Uniform) => write!(f, "uniform traffic, simulated"),
             Self::Simulated(Permutation) => write!(f, "permutation traffic, simulated"),
             Self::Simulated(Given) => write!(f, "given traffic, simulated"),
@@ -112,15 +138,22 @@ impl Comparison {
         after.iter().map(|&after| Self { before: earlier(after.kind), after, even: None }).collect()
     }
 
-    /// How the figure changes. One that is not known before counts as the same.
+    /// The part by which the figure gets better. One that is not known before stays as it is.
+    pub fn gain(&self) -> f64 {
+        match self.before.map(|before| before.value) {
+            Some(before) if before == self.after.value => 0.0,
+            Some(before) if self.after.kind == FigureKind::MaxRoutes => 1.0 - self.after.value / before,
+            Some(before) => self.after.value / before - 1.0,
+            None => 0.0,
+        }
+    }
+
+    /// How the figure changes.
     pub fn trend(&self) -> Trend {
-        let Some(before) = self.before else { return Trend::Same };
-        let rise = self.after.value - before.value;
-        let is_rate = before.kind != FigureKind::MaxRoutes;
-        match if is_rate { rise } else { -rise } {
-            _ if is_rate && rise.abs() <= NOISE * before.value => Trend::Same,
-            gain if gain > 0.0 => Trend::Better,
-            gain if gain < 0.0 => Trend::Worse,
+        let noise = if self.after.kind == FigureKind::MaxRoutes { 0.0 } else { NOISE };
+        match self.gain() {
+            gain if gain > noise => Trend::Better,
+            gain if gain < -TOLERANCE => Trend::Worse,
             _ => Trend::Same,
         }
     }
@@ -140,7 +173,9 @@ impl Comparison {
         let Some(before) = self.before else { return String::new() };
         let percent = 100.0 * (self.after.value / before.value - 1.0);
         match percent.abs() {
-            _ if !percent.is_finite() || self.trend() == Trend::Same => String::new(),
+            _ if !percent.is_finite() || self.trend() == Trend::Same && self.gain() >= -NOISE => {
+                String::new()
+            }
             ..9.95 => format!("{percent:+.1}%"),
             _ => format!("{percent:+.0}%"),
         }

@@ -6,11 +6,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
 use hopweave_model::{Graph, Lfts, LinkId, NO_ROUTE, PathSls, Routing, Sl, SwitchId};
 
 use crate::Request;
-use crate::column::{feeders, onward_links, outwards, trace, turns_of};
+use crate::channels::{Channels, Lanes, Wait};
+use crate::column::{Carried, onward_links, outwards};
 use crate::loads::Loads;
 use crate::request::Target;
 use crate::turns::Turns;
@@ -19,11 +21,13 @@ use crate::turns::Turns;
 #[derive(Clone)]
 pub(crate) struct Acyclic<'a> {
     graph: &'a Graph,
+    pub channels: Arc<Channels<'a>>,
     pub layers: Vec<Turns<'a>>,
     /// By address.
     pub layer_of: Vec<Sl>,
     /// Hops priced so far.
     pub work: u64,
+    waits: Vec<Wait>,
 }
 
 /// Switches with hosts by their hops to all hosts, the most central first. Large fabrics are
@@ -61,21 +65,24 @@ fn spanning_tree(graph: &Graph, root: SwitchId) -> Vec<Option<LinkId>> {
 
 impl<'a> Acyclic<'a> {
     /// No routes yet.
-    pub fn new(request: &'a Request, layers: usize) -> Self {
-        let layers = vec![Turns::for_graph(&request.graph); layers];
+    pub fn new(request: &'a Request, lanes: Lanes) -> Self {
+        let channels = Arc::new(Channels::new(request, lanes));
+        let count = if let Lanes::ByDestination(count) = lanes { count } else { 1 };
+        let layers = vec![Turns::new(channels.clone()); count];
         let layer_of = vec![Sl(0); request.addresses.all().len()];
-        Self { graph: &request.graph, layers, layer_of, work: 0 }
+        Self { graph: &request.graph, channels, layers, layer_of, work: 0, waits: Vec::new() }
     }
 
     /// Shares the switches out among the VLs, and routes each VL's LIDs along a spanning tree.
     pub fn on_spanning_trees(
         request: &'a Request,
-        layers: usize,
+        lanes: Lanes,
         root: SwitchId,
         lfts: &mut Lfts,
     ) -> Self {
         let graph = &request.graph;
-        let mut acyclic = Self::new(request, layers);
+        let mut acyclic = Self::new(request, lanes);
+        let layers = acyclic.layers.len();
         let targets = request.targets();
         let rootwards = spanning_tree(graph, root);
         // Near switches share a VL, since their routes take like turns.
@@ -117,15 +124,15 @@ impl<'a> Acyclic<'a> {
     /// cycle. Returns whether all stay.
     pub fn adopt(&mut self, target: &Target, column: &mut [u8]) -> bool {
         let graph = self.graph;
-        let turns = self.turns(target);
+        let turns = &mut self.layers[usize::from(self.layer_of[target.address.index()].0)];
         let mut order = Vec::new();
         let mut kept = vec![false; column.len()];
         outwards(graph, column, target.switch, &mut order);
         for switch in order {
-            let mut links = onward_links(graph, column, switch);
-            kept[switch.index()] = links.next().is_none_or(|link| {
+            let route = || onward_links(graph, column, switch);
+            kept[switch.index()] = route().next().is_none_or(|link| {
                 kept[graph.link(link).to.index()]
-                    && links.next().is_none_or(|onward| turns.take(link, onward))
+                    && self.channels.first_wait(route()).is_none_or(|wait| turns.take(wait))
             });
         }
         for (entry, _) in column.iter_mut().zip(&kept).filter(|(_, kept)| !**kept) {
@@ -134,42 +141,35 @@ impl<'a> Acyclic<'a> {
         !kept.contains(&false)
     }
 
-    fn turns(&mut self, target: &Target) -> &mut Turns<'a> {
-        &mut self.layers[usize::from(self.layer_of[target.address.index()].0)]
+    fn layer(&self, target: &Target) -> usize {
+        usize::from(self.layer_of[target.address.index()].0)
     }
 
     fn release(&mut self, target: &Target, column: &[u8]) {
-        let graph = self.graph;
-        let turns = self.turns(target);
-        for (from, to) in turns_of(graph, column) {
-            turns.release(from, to);
+        let layer = self.layer(target);
+        for wait in self.channels.waits_of(column) {
+            self.layers[layer].release(wait);
         }
     }
 
-    /// The routing, with each LID's VL as its SL.
-    pub fn finish(self, lfts: Lfts) -> Routing {
-        let mut routing = Routing::from(lfts);
-        if self.layer_of.iter().any(|&layer| layer != Sl(0)) {
-            routing =
-                Routing::new(routing.lfts, PathSls::PerDestination(self.layer_of), routing.sl2vl);
-        }
-        routing
+    /// The routing, with its lanes.
+    pub fn finish(&self, request: &Request, lfts: Lfts) -> Routing {
+        let sls = if self.layer_of.iter().any(|&layer| layer != Sl(0)) {
+            PathSls::PerDestination(self.layer_of.clone())
+        } else {
+            PathSls::Constant(Sl(0))
+        };
+        Routing::new(lfts, sls, self.channels.sl2vl(request.fabric))
     }
 
     /// The loaded links of a column, and the routes that each switch carries.
-    fn tree(
-        &self,
-        column: &[u8],
-        order: &[SwitchId],
-        senders: &[u32],
-    ) -> (Vec<(LinkId, u32)>, Vec<u32>) {
-        let mut tree = Vec::new();
-        let mut through = senders.to_vec();
-        trace(self.graph, column, order, &mut through, &mut tree);
-        (tree, through)
+    fn tree(&self, column: &[u8], senders: &[u32]) -> Carried {
+        let mut carried = Carried::default();
+        carried.trace(self.graph, column, senders);
+        carried
     }
 
-    /// Grows a tree by the cheapest safe turns, which it takes, and lists the switches that it
+    /// Grows a tree by the cheapest safe turns, which it takes, and counts the switches that it
     /// reaches. A pinned switch keeps its `old` entry.
     fn grow(
         &mut self,
@@ -178,27 +178,34 @@ impl<'a> Acyclic<'a> {
         pinned: &[bool],
         cost: &impl Fn(LinkId) -> f32,
         new_turn: f32,
-    ) -> (Vec<u8>, Vec<SwitchId>) {
+    ) -> (Vec<u8>, usize) {
         self.work += 2 * self.graph.links().len() as u64;
         let graph = self.graph;
-        let turns = self.turns(target);
+        let layer = self.layer(target);
+        let channels = &*self.channels;
+        let turns = &mut self.layers[layer];
         let mut column = vec![NO_ROUTE; old.len()];
-        let mut order = Vec::new();
+        let mut reached = 0;
         let mut heap = BinaryHeap::new();
         // By switch: its best offer so far, which is final once it has an entry.
         let mut best = vec![(f32::INFINITY, None::<LinkId>); old.len()];
+        let wait_at = |best: &[(f32, Option<LinkId>)], link| {
+            let onward = |&link: &LinkId| best[graph.link(link).to.index()].1;
+            channels.first_wait(std::iter::successors(Some(link), onward))
+        };
         let offer = |turns: &Turns, best: &mut [(f32, Option<LinkId>)], link: LinkId| {
             let hop = graph.link(link);
-            let (so_far, onward) = best[graph.link(link).to.index()];
+            let (so_far, _) = best[hop.to.index()];
             let from = hop.from.index();
             let total = so_far + cost(link);
             if total >= best[from].0 || (pinned[from] && old[from] != hop.number) {
                 return None;
             }
-            let is_new = onward.is_some_and(|onward| !turns.is_used(link, onward));
+            let wait = wait_at(best, link);
+            let is_new = wait.is_some_and(|wait| !turns.is_used(wait));
             let total = total + if is_new { new_turn } else { 0.0 };
             let is_open = total < best[from].0
-                && onward.is_none_or(|onward| !turns.was_refused(link, onward));
+                && wait.is_none_or(|wait| !turns.was_refused(wait));
             if !is_open {
                 return None;
             }
@@ -212,10 +219,10 @@ impl<'a> Acyclic<'a> {
             if column[switch.index()] != NO_ROUTE || bits != total.to_bits() {
                 continue;
             }
-            let turn = link.and_then(|link| Some((link, best[graph.link(link).to.index()].1?)));
+            let wait = link.and_then(|link| wait_at(&best, link));
             let is_joined =
                 |column: &[u8], link: LinkId| column[graph.link(link).to.index()] != NO_ROUTE;
-            if turn.is_some_and(|(link, onward)| !turns.take(link, onward)) {
+            if wait.is_some_and(|wait| !turns.take(wait)) {
                 best[switch.index()] = (f32::INFINITY, None);
                 let others = graph.out(switch).filter(|&link| is_joined(&column, link));
                 heap.extend(others.filter_map(|link| offer(turns, &mut best, link)).last());
@@ -223,11 +230,11 @@ impl<'a> Acyclic<'a> {
             }
             column[switch.index()] =
                 link.map_or(old[switch.index()], |link| graph.link(link).number);
-            order.push(switch);
+            reached += 1;
             let inward = graph.out(switch).filter(|&link| !is_joined(&column, link));
             heap.extend(inward.filter_map(|out| offer(turns, &mut best, graph.link(out).back)));
         }
-        (column, order)
+        (column, reached)
     }
 
     /// A whole tree, whose turns are taken. Returns `None` only if `old` is not whole.
@@ -238,11 +245,11 @@ impl<'a> Acyclic<'a> {
         mut pinned: Vec<bool>,
         cost: impl Fn(LinkId) -> f32,
         new_turn: f32,
-    ) -> Option<(Vec<u8>, Vec<SwitchId>)> {
+    ) -> Option<Vec<u8>> {
         loop {
-            let (column, order) = self.grow(target, old, &pinned, &cost, new_turn);
-            if order.len() == old.len() {
-                return Some((column, order));
+            let (column, reached) = self.grow(target, old, &pinned, &cost, new_turn);
+            if reached == old.len() {
+                return Some(column);
             }
             self.release(target, &column);
             let graph = self.graph;
@@ -276,13 +283,25 @@ impl<'a> Acyclic<'a> {
         let kept = column.iter().map(|&entry| keep && entry != NO_ROUTE).collect();
         let mut search = |pinned| self.search(target, column, pinned, cost, new_turn);
         let found = search(kept).or_else(|| search(vec![false; column.len()]));
-        let Some((found, order)) = found else { return false };
+        let Some(found) = found else { return false };
         self.release(target, column);
         column.copy_from_slice(&found);
         if let Some(senders) = senders {
-            loads.add(&self.tree(column, &order, senders).0);
+            loads.add(&self.tree(column, senders).tree);
         }
         true
+    }
+
+    /// Fills the empty entries of a column, and keeps the others. Returns whether that was safe.
+    pub fn complete(&mut self, target: &Target, column: &mut [u8], idle: &mut Loads) -> bool {
+        let before = column.to_vec();
+        let stays = |(old, new): (&u8, &u8)| *old == NO_ROUTE || old == new;
+        self.replace(target, column, None, idle, true) && before.iter().zip(&*column).all(stays)
+    }
+
+    pub fn forget_work(&mut self) {
+        self.work = 0;
+        self.layers.iter_mut().for_each(|turns| turns.work = 0);
     }
 
     /// Replaces a whole tree, if a cheaper one is found.
@@ -294,9 +313,7 @@ impl<'a> Acyclic<'a> {
         loads: &mut Loads,
     ) -> bool {
         let graph = self.graph;
-        let mut order = Vec::new();
-        outwards(graph, column, target.switch, &mut order);
-        let (old, through) = self.tree(column, &order, senders);
+        let Carried { tree: old, through, .. } = self.tree(column, senders);
         loads.remove(&old);
         // All trees have their turns by now, so length counts for more than in `replace`, and a new
         // turn for less.
@@ -305,8 +322,8 @@ impl<'a> Acyclic<'a> {
             hop + loads.price(link, 0, through[graph.link(link).from.index()].max(1))
         };
         let found = self.search(target, column, vec![false; column.len()], cost, hop * 0.05);
-        let (found, order) = found.expect("the old tree is whole");
-        let (new, _) = self.tree(&found, &order, senders);
+        let found = found.expect("the old tree is whole");
+        let new = self.tree(&found, senders).tree;
         let gains = loads.cost(&new) < loads.cost(&old);
         self.release(target, if gains { column } else { &found });
         if gains {
@@ -325,13 +342,11 @@ impl<'a> Acyclic<'a> {
         loads: &mut Loads,
     ) -> bool {
         let graph = self.graph;
-        let mut order = Vec::new();
-        outwards(graph, column, target.switch, &mut order);
-        let (tree, mut through) = self.tree(column, &order, senders);
+        let Carried { tree, mut through, .. } = self.tree(column, senders);
         loads.remove(&tree);
         let mut moved = false;
         let mut offers = Vec::new();
-        for &switch in &order[1..] {
+        for switch in tree.iter().rev().map(|&(link, _)| graph.link(link).from) {
             let routes = through[switch.index()];
             let old = graph.link_from(switch, column[switch.index()]);
             let Some(old) = old.filter(|_| routes > 0) else { continue };
@@ -370,27 +385,16 @@ impl<'a> Acyclic<'a> {
 
     /// Changes one entry, if all the turns that this needs are safe.
     fn redirect(&mut self, target: &Target, column: &mut [u8], old: LinkId, new: LinkId) -> bool {
-        let graph = self.graph;
-        let switch = self.graph.link(new).from;
-        let turns = self.turns(target);
-        let needs = |link: LinkId| {
-            let onward = onward_links(graph, column, graph.link(link).to).next();
-            let inward = feeders(graph, column, switch).map(move |feeder| (feeder, link));
-            onward.map(|onward| (link, onward)).into_iter().chain(inward)
-        };
-        if needs(new).any(|(from, to)| turns.was_refused(from, to)) {
+        let layer = self.layer(target);
+        let turns = &mut self.layers[layer];
+        self.channels.waits_through(column, new, &mut self.waits);
+        if !turns.take_all(&self.waits) {
             return false;
         }
-        let taken = needs(new).take_while(|&(from, to)| turns.take(from, to)).count();
-        let whole = taken == needs(new).count();
-        let (link, count) = if whole { (old, usize::MAX) } else { (new, taken) };
-        for (from, to) in needs(link).take(count) {
-            turns.release(from, to);
-        }
-        if whole {
-            column[switch.index()] = graph.link(new).number;
-        }
-        whole
+        self.channels.waits_through(column, old, &mut self.waits);
+        self.waits.iter().for_each(|&wait| turns.release(wait));
+        column[self.graph.link(new).from.index()] = self.graph.link(new).number;
+        true
     }
 
     /// Gives each LID without host traffic the tree of a host on its switch, or else one of its

@@ -11,6 +11,8 @@ impl Request<'_> {
         let mut inner = Request::new(&part.fabric, part.lids.addresses())?;
         // The part has the same hosts in the same order, so flows keep their meaning.
         inner.vls = self.vls;
+        inner.one_sl = self.one_sl;
+        inner.kept_lanes = self.kept_lanes;
         inner.traffic = self.traffic;
         inner.seed = self.seed;
         inner.classes = part.classes(&self.classes);
@@ -48,14 +50,15 @@ pub fn route_around(
     let mut inner = request.on_part(&part)?;
     inner.previous = previous.as_ref();
     let around = engine.route(&inner)?;
-    if !around.is_plain() {
+    if !around.is_plain() && request.kept_lanes.is_none() {
         return Err(refuse(
             "--avoid works only with routes on one VL".into(),
             "use weave or nue without --vls",
         ));
     }
     // What is avoided keeps routes of its own, so that it can still be managed.
-    let mut whole = Weave.route(&Request { vls: None, traffic: &[], ..request.clone() })?;
+    let vls = request.kept_lanes.and(request.vls);
+    let mut whole = Weave.route(&Request { vls, traffic: &[], floor: None, ..request.clone() })?;
     part.widen(fabric, &around.lfts, &mut whole.lfts);
     Ok(whole)
 }

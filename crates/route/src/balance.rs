@@ -5,13 +5,28 @@ use hopweave_model::Lfts;
 
 use crate::loads::Loads;
 
-/// Passes are no longer started after this much work, about a second's. More would improve a large
-/// fabric a little, and make every command wait.
-const WORK: u64 = 200_000_000;
-/// The passes of each phase that even a large fabric gets, up to [`MOST_WORK`].
-const FEWEST_PASSES: usize = 3;
-/// The limit for those first passes, which gain the most: forty times [`WORK`].
-const MOST_WORK: u64 = 8_000_000_000;
+/// How long to go on. Work is in hops priced, of which a second has about 200 million.
+#[derive(Clone, Copy)]
+pub(crate) struct Effort {
+    /// Passes are no longer started after this much work.
+    pub work: u64,
+    /// The passes of each phase that gain the most, and are made up to `most_work`.
+    pub fewest_passes: usize,
+    pub most_work: u64,
+}
+
+impl Effort {
+    /// More would improve a large fabric a little, and make every command wait.
+    pub const FULL: Self = Self { work: 60_000_000, fewest_passes: 3, most_work: 2_000_000_000 };
+    /// Enough to tell a good start from a poor one.
+    pub const TRIAL: Self = Self { work: 0, fewest_passes: 1, most_work: 200_000_000 };
+
+    pub fn shared_by(self, shares: usize) -> Self {
+        let shares = shares as u64;
+        Self { work: self.work / shares, most_work: self.most_work / shares, ..self }
+    }
+}
+
 /// Ends a phase on a small fabric, where work would not. A prototype needed about a dozen.
 const MOST_PASSES: usize = 120;
 
@@ -36,17 +51,16 @@ struct Best<S> {
 }
 
 /// `budget` is the factor by which flows may meet more often for the sake of a lower top load.
-/// The work allowed is divided into `shares`, of which this call gets one.
 pub(crate) fn balance(
     router: &mut impl Pass,
     lfts: &mut Lfts,
     loads: &mut Loads,
     budget: f64,
-    shares: usize,
+    effort: Effort,
 ) {
     let may_go_on = |work, share, passes| {
-        let most = if passes < FEWEST_PASSES { MOST_WORK } else { WORK };
-        passes < MOST_PASSES && work < most / share / shares as u64
+        let most = if passes < effort.fewest_passes { effort.most_work } else { effort.work };
+        passes < MOST_PASSES && work < most / share
     };
     let mut turn = 0;
     // The first phase gets half of the work, and ends when a pass gains less than 0.05%.

@@ -4,8 +4,8 @@
 use hopweave_model::{Classes, Graph, Lfts, LinkId, SwitchId};
 
 use crate::Request;
-use crate::balance::{Pass, balance};
-use crate::column::trace;
+use crate::balance::{Effort, Pass, balance};
+use crate::column::Carried;
 use crate::loads::Loads;
 use crate::permitted::{Hop, Permitted, Ways};
 use crate::plane::{Plane, Senders, add_loads, base_loads};
@@ -28,7 +28,8 @@ pub(crate) struct Climber<'a> {
     choice: Vec<Hop>,
     cost: Vec<f32>,
     through: Vec<u32>,
-    trees: [Vec<(LinkId, u32)>; 2],
+    old: Carried,
+    new: Vec<(LinkId, u32)>,
     /// Hops priced so far.
     work: u64,
 }
@@ -39,14 +40,19 @@ impl<'a> Climber<'a> {
         let choice = vec![Hop::default(); count];
         let cost = vec![0.0; count];
         let through = vec![0; count];
-        let ways = Ways::default();
-        let trees = Default::default();
-        Self { graph, permitted, plane, senders: &[], ways, choice, cost, through, trees, work: 0 }
-    }
-
-    fn trace(&mut self, column: &[u8]) {
-        self.through.copy_from_slice(self.senders);
-        trace(self.graph, column, &self.ways.order, &mut self.through, &mut self.trees[0]);
+        Self {
+            graph,
+            permitted,
+            plane,
+            senders: &[],
+            ways: Ways::default(),
+            choice,
+            cost,
+            through,
+            old: Carried::default(),
+            new: Vec::new(),
+            work: 0,
+        }
     }
 
     fn reroute(
@@ -58,15 +64,15 @@ impl<'a> Climber<'a> {
         loads: &mut Loads,
     ) -> bool {
         let graph = self.graph;
-        self.trace(column);
-        loads.remove(&self.trees[0]);
+        self.old.trace(graph, column, self.senders);
+        loads.remove(&self.old.tree);
         self.through.fill(0);
         self.cost[target.index()] = 0.0;
         self.work += self.ways.size() as u64;
         for index in 0..self.ways.order.len() {
             let switch = self.ways.order[index];
-            if let Some(link) = graph.link_from(switch, column[switch.index()]) {
-                self.choice[switch.index()] = Hop { link, to: graph.link(link).to };
+            if let Some((link, to)) = graph.hop_from(switch, column[switch.index()]) {
+                self.choice[switch.index()] = Hop { link, to };
             }
             self.choose(switch, usual, loads);
         }
@@ -80,7 +86,8 @@ impl<'a> Climber<'a> {
             }
         }
 
-        let [old, new] = &mut self.trees;
+        let old = &self.old.tree;
+        let new = &mut self.new;
         let carrying = self.ways.order.iter().filter(|switch| self.through[switch.index()] > 0);
         new.clear();
         new.extend(carrying.map(|s| (self.choice[s.index()].link, self.through[s.index()])));
@@ -141,7 +148,7 @@ impl Pass for Climber<'_> {
         let mut moved = 0;
         let mut sources = Vec::new();
         for group in self.plane.targets.chunk_by(|a, b| a.switch == b.switch) {
-            self.permitted.find_ways(group[0].switch, &mut self.ways);
+            self.permitted.find_every_way(group[0].switch, &mut self.ways);
             for target in group {
                 self.senders = self.plane.senders(target);
                 sources.clear();
@@ -176,6 +183,7 @@ pub(crate) fn climb(
     senders: &Senders,
     permitted: &Permitted,
     targets: &[Target],
+    effort: Effort,
     lfts: &mut Lfts,
 ) {
     let planes = Plane::all(request, senders, targets.iter().copied());
@@ -184,7 +192,7 @@ pub(crate) fn climb(
         let mut loads = Loads::new(request.fabric, &request.graph);
         add_loads(&request.graph, plane.targets.iter().copied(), senders, lfts, &mut loads);
         // Flows may meet 1.5% more often. On a tree, a flatter top load soon slows real traffic.
-        balance(&mut climber, lfts, &mut loads, 1.015, planes.len());
+        balance(&mut climber, lfts, &mut loads, 1.015, effort.shared_by(planes.len()));
     }
 }
 

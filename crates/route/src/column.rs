@@ -11,8 +11,8 @@ pub(crate) fn onward_links<'a>(
 ) -> impl Iterator<Item = LinkId> + 'a {
     let mut at = from;
     std::iter::from_fn(move || {
-        let link = graph.link_from(at, column[at.index()])?;
-        at = graph.link(link).to;
+        let (link, next) = graph.hop_from(at, column[at.index()])?;
+        at = next;
         Some(link)
     })
 }
@@ -29,7 +29,7 @@ pub(crate) fn outwards(graph: &Graph, column: &[u8], target: SwitchId, order: &m
         while arrives[at.index()].is_none() {
             arrives[at.index()] = Some(false);
             order.push(at);
-            at = graph.link_from(at, column[at.index()]).map_or(at, |link| graph.link(link).to);
+            at = graph.hop_from(at, column[at.index()]).map_or(at, |(_, next)| next);
         }
         if arrives[at.index()] == Some(true) {
             order[first..].reverse();
@@ -50,34 +50,39 @@ pub(crate) fn feeders<'a>(
     inward.filter(|&link| column[graph.link(link).from.index()] == graph.link(link).number)
 }
 
-/// Each turn from one link into the next.
-pub(crate) fn turns_of<'a>(
-    graph: &'a Graph,
-    column: &'a [u8],
-) -> impl Iterator<Item = (LinkId, LinkId)> + 'a {
-    graph.switches().filter_map(|switch| {
-        let mut links = onward_links(graph, column, switch);
-        Some((links.next()?, links.next()?))
-    })
+/// The routes to one LID. Its buffers are used again for the next.
+#[derive(Clone, Default)]
+pub(crate) struct Carried {
+    /// The links that carry routes, with their number. Each comes before the one that it feeds.
+    pub tree: Vec<(LinkId, u32)>,
+    /// By switch: the routes that it carries.
+    pub through: Vec<u32>,
+    hops: Vec<(SwitchId, LinkId, SwitchId)>,
+    is_listed: Vec<bool>,
 }
 
-/// Sets `tree` to the links that carry routes to one LID, with their number. `order` has each
-/// switch after the one that it forwards to. `through` ends as the routes that each one carries.
-pub(crate) fn trace(
-    graph: &Graph,
-    column: &[u8],
-    order: &[SwitchId],
-    through: &mut [u32],
-    tree: &mut Vec<(LinkId, u32)>,
-) {
-    tree.clear();
-    for &switch in order.iter().rev() {
-        let routes = through[switch.index()];
-        if routes > 0
-            && let Some(link) = graph.link_from(switch, column[switch.index()])
-        {
-            through[graph.link(link).to.index()] += routes;
-            tree.push((link, routes));
+impl Carried {
+    /// Follows the routes of `senders`, by switch. It visits no switch that carries none.
+    pub fn trace(&mut self, graph: &Graph, column: &[u8], senders: &[u32]) {
+        senders.clone_into(&mut self.through);
+        self.is_listed.clear();
+        self.is_listed.resize(column.len(), false);
+        self.hops.clear();
+        for mut at in graph.switches().filter(|switch| senders[switch.index()] > 0) {
+            let first = self.hops.len();
+            while !std::mem::replace(&mut self.is_listed[at.index()], true)
+                && let Some((link, next)) = graph.hop_from(at, column[at.index()])
+            {
+                self.hops.push((at, link, next));
+                at = next;
+            }
+            self.hops[first..].reverse();
+        }
+        self.tree.clear();
+        for &(from, link, to) in self.hops.iter().rev() {
+            let routes = self.through[from.index()];
+            self.through[to.index()] += routes;
+            self.tree.push((link, routes));
         }
     }
 }

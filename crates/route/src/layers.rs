@@ -1,16 +1,20 @@
 //! Makes any tables safe by spreading their paths over VLs: each takes the first on which it closes
 //! no cycle. The VL is the path's SL.
 
-use hopweave_model::{Diagnostic, Lfts, LinkId, PathSls, Routing, Sl, SwitchId};
+use std::sync::Arc;
+
+use hopweave_model::{Diagnostic, Lfts, PathSls, Routing, Sl, SwitchId};
 
 use crate::Request;
+use crate::channels::{Channels, Lanes, Wait};
 use crate::column::onward_links;
 use crate::turns::Turns;
 
 struct Layers<'a> {
     request: &'a Request<'a>,
+    channels: Arc<Channels<'a>>,
     turns: Vec<Turns<'a>>,
-    taken: Vec<(LinkId, LinkId)>,
+    taken: Vec<Wait>,
 }
 
 impl Layers<'_> {
@@ -18,23 +22,16 @@ impl Layers<'_> {
     fn place(
         &mut self,
         may_open: bool,
-        path: impl Fn(usize, &mut Vec<(LinkId, LinkId)>),
+        path: impl Fn(usize, &mut Vec<Wait>),
     ) -> Option<usize> {
         (0..self.request.most_vls()).find(|&layer| {
             if layer == self.turns.len() && may_open {
-                self.turns.push(Turns::for_graph(&self.request.graph));
+                self.turns.push(Turns::new(self.channels.clone()));
             }
             let Some(turns) = self.turns.get_mut(layer) else { return false };
             self.taken.clear();
             path(layer, &mut self.taken);
-            if self.taken.iter().any(|&(from, to)| turns.was_refused(from, to)) {
-                return false;
-            }
-            let count = self.taken.iter().take_while(|&&(from, to)| turns.take(from, to)).count();
-            if count < self.taken.len() {
-                self.taken[..count].iter().for_each(|&(from, to)| turns.release(from, to));
-            }
-            count == self.taken.len()
+            turns.take_all(&self.taken)
         })
     }
 }
@@ -49,7 +46,8 @@ pub(crate) fn layered(
     let Request { fabric, graph, .. } = request;
     let targets = request.targets();
     let rows = graph.switches().len();
-    let mut layers = Layers { request, turns: Vec::new(), taken: Vec::new() };
+    let channels = Arc::new(Channels::new(request, Lanes::ONE));
+    let mut layers = Layers { request, channels: channels.clone(), turns: Vec::new(), taken: Vec::new() };
     let mut sls = vec![Sl(0); rows * request.addresses.all().len()];
     // By switch: the VLs on which the rest of its route to the LID in hand has been taken.
     let mut done = vec![0_u16; rows];
@@ -67,7 +65,8 @@ pub(crate) fn layered(
                         let mut links = onward_links(graph, column, start);
                         let Some(mut held) = links.next() else { return };
                         for link in links {
-                            turns.push((std::mem::replace(&mut held, link), link));
+                            let turn = [std::mem::replace(&mut held, link), link];
+                            turns.extend(channels.first_wait(turn.into_iter()));
                             if done
                                 .get(graph.link(link).from.index())
                                 .is_some_and(|done| done >> layer & 1 == 1)
@@ -92,7 +91,7 @@ pub(crate) fn layered(
                     .taken
                     .iter()
                     .take_while(|_| !symmetric)
-                    .for_each(|turn| done[graph.link(turn.1).from.index()] |= 1 << layer);
+                    .for_each(|turn| done[graph.link(turn.wanted).from.index()] |= 1 << layer);
                 sls[target.address.index() * rows + from.index()] = Sl(layer as u8);
                 for (a, b) in
                     [(from, target.switch), (target.switch, from)].into_iter().filter(|_| symmetric)

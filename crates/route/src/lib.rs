@@ -10,6 +10,7 @@ mod acyclic;
 mod adaptive;
 mod around;
 mod balance;
+mod channels;
 mod climb;
 mod column;
 mod detours;
@@ -39,7 +40,7 @@ pub use engines::{Dfsssp, Dor, Dragonfly, Ftree, Lash, MinHop, Nue, Sssp, UpDn};
 pub use multicast::minhop_trees;
 pub use packets::{Junction, PacketRouter, Throttle};
 pub use patch::patch;
-pub use request::Request;
+pub use request::{Request, TurnLanes};
 pub use sl::{NewFlow, OpenFlows, POLICIES, SlPolicy, policy_named};
 pub use weave::{QuickWeave, Weave, retune};
 

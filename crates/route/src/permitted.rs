@@ -31,10 +31,10 @@ pub(crate) struct Permitted {
     reach: Vec<Vec<Reach>>,
 }
 
-/// The shortest permitted next hops to one target.
+/// Permitted next hops to one target.
 #[derive(Default)]
 pub(crate) struct Ways {
-    /// All other switches, the nearest first.
+    /// All other switches, each after those that it may forward to.
     pub order: Vec<SwitchId>,
     spans: Vec<(u32, u32)>,
     hops: Vec<Hop>,
@@ -119,28 +119,74 @@ impl Permitted {
     /// The shortest permitted next hops from one switch.
     #[inline]
     pub fn next(&self, switch: SwitchId, target: SwitchId) -> impl Iterator<Item = Hop> {
+        self.hops[switch.index()].iter().copied().filter(self.is_next(switch, target))
+    }
+
+    /// One of those, sought from a place that `turn` picks.
+    pub fn any(&self, switch: SwitchId, target: SwitchId, turn: usize) -> Option<Hop> {
+        let hops = &self.hops[switch.index()];
+        let (early, late) = hops.split_at(turn.checked_rem(hops.len())?);
+        late.iter().chain(early).copied().find(self.is_next(switch, target))
+    }
+
+    #[inline]
+    fn is_next(&self, switch: SwitchId, target: SwitchId) -> impl Fn(&Hop) -> bool {
+        let reach = &self.reach[target.index()];
+        let rank = self.rank[switch.index()];
+        let here = reach[switch.index()];
+        move |hop| {
+            let there = reach[hop.to.index()];
+            there.hops + 1 == here.hops
+                && if self.rank[hop.to.index()] > rank { !here.descends } else { there.descends }
+        }
+    }
+
+    /// Those hops, and the longer ways by any switch above. Between two edge switches of a
+    /// director, the shortest ways are often a few cables to one board.
+    #[inline]
+    pub fn every(&self, switch: SwitchId, target: SwitchId) -> impl Iterator<Item = Hop> {
         let reach = &self.reach[target.index()];
         let rank = self.rank[switch.index()];
         let here = reach[switch.index()];
         self.hops[switch.index()].iter().copied().filter(move |hop| {
             let there = reach[hop.to.index()];
-            there.hops + 1 == here.hops
-                && if self.rank[hop.to.index()] > rank { !here.descends } else { there.descends }
+            if self.rank[hop.to.index()] > rank {
+                !here.descends
+            } else {
+                there.descends && there.hops + 1 == here.hops
+            }
         })
     }
 
-    /// Fills `ways` for this target.
+    /// Fills `ways` with the shortest hops to this target.
     pub fn find_ways(&self, target: SwitchId, ways: &mut Ways) {
+        self.fill(target, ways, |switch| self.next(switch, target));
+    }
+
+    /// Fills `ways` with every hop to this target.
+    pub fn find_every_way(&self, target: SwitchId, ways: &mut Ways) {
+        self.fill(target, ways, |switch| self.every(switch, target));
+    }
+
+    fn fill<Hops: Iterator<Item = Hop>>(
+        &self,
+        target: SwitchId,
+        ways: &mut Ways,
+        hops_from: impl Fn(SwitchId) -> Hops,
+    ) {
         ways.order.clear();
         ways.hops.clear();
         ways.spans.clear();
         for switch in SwitchId::range(0..self.rank.len()) {
             let start = ways.hops.len() as u32;
-            ways.hops.extend(self.next(switch, target));
+            ways.hops.extend(hops_from(switch));
             ways.spans.push((start, ways.hops.len() as u32));
             ways.order.extend((switch != target).then_some(switch));
         }
-        ways.order.sort_by_key(|switch| self.reach[target.index()][switch.index()].hops);
+        ways.order.sort_by_key(|switch| match self.reach[target.index()][switch.index()] {
+            Reach { descends: true, hops } => u32::from(hops),
+            Reach { descends: false, .. } => u32::MAX - self.rank[switch.index()],
+        });
     }
 }
 

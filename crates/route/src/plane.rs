@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hopweave_model::{Classes, EndpointId, Fabric, Graph, Lfts};
 
 use crate::Request;
-use crate::column::{outwards, trace};
+use crate::column::Carried;
 use crate::loads::Loads;
 use crate::request::Target;
 
@@ -96,15 +96,10 @@ pub(crate) fn add_loads(
     lfts: &Lfts,
     loads: &mut Loads,
 ) {
-    let mut through = Vec::new();
-    let mut tree = Vec::new();
-    let mut order = Vec::new();
+    let mut carried = Carried::default();
     for target in targets {
         let Some(senders) = senders.to(&target) else { continue };
-        let column = lfts.column(target.address);
-        senders.clone_into(&mut through);
-        outwards(graph, column, target.switch, &mut order);
-        trace(graph, column, &order, &mut through, &mut tree);
-        loads.add(&tree);
+        carried.trace(graph, lfts.column(target.address), senders);
+        loads.add(&carried.tree);
     }
 }

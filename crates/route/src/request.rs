@@ -1,9 +1,14 @@
 //! What an engine is given.
 
 use hopweave_model::{
-    Address, Addresses, Classes, Diagnostic, EndpointId, Fabric, Flow, Graph, Lfts, Subnet,
-    SwitchId, counted,
+    Address, Addresses, Classes, Diagnostic, EndpointId, Fabric, Flow, Graph, Guid, Lfts, Subnet,
+    SwitchId, Vl, counted,
 };
+
+use crate::channels::Lanes;
+
+/// The VL at the switch of this GUID, from one port number to another.
+pub type TurnLanes<'a> = dyn Fn(Guid, u8, u8) -> Vl + Sync + 'a;
 
 /// A fabric to route, and the user's wishes. An engine ignores wishes that it cannot serve.
 #[derive(Clone)]
@@ -21,6 +26,12 @@ pub struct Request<'a> {
     pub classes: Classes,
     /// The most VLs to use. By default an engine takes one if it can, and otherwise up to 8.
     pub vls: Option<usize>,
+    /// Whether every path must be safe on SL 0. Lanes are then chosen by the turn taken.
+    pub one_sl: bool,
+    /// With `one_sl`: the lanes by turn that are installed and are to stay.
+    pub kept_lanes: Option<&'a TurnLanes<'a>>,
+    /// Tables under whose figures the new ones should not fall. They must deliver every pair.
+    pub floor: Option<&'a Lfts>,
     /// Tables to change as little as possible.
     pub previous: Option<&'a Lfts>,
     /// For random choices.
@@ -81,6 +92,9 @@ impl<'a> Request<'a> {
             traffic: &[],
             classes: Classes::default(),
             vls: None,
+            one_sl: false,
+            kept_lanes: None,
+            floor: None,
             previous: None,
             seed: 1,
         })
@@ -110,6 +124,24 @@ impl<'a> Request<'a> {
     /// The VLs that an engine which needs several may take. Most hardware has 8.
     pub(crate) fn most_vls(&self) -> usize {
         self.vls.unwrap_or(8).clamp(1, 15)
+    }
+
+    /// The lanes for an engine that can do with one. VL 15 carries no data.
+    pub(crate) fn lanes(&self) -> Lanes {
+        match self.vls.unwrap_or(1).clamp(1, 15) {
+            vls @ 2.. if self.one_sl => Lanes::ByTurn(vls),
+            vls => Lanes::ByDestination(vls),
+        }
+    }
+
+    /// The ways to use lanes on one SL, the fewest first.
+    pub(crate) fn lanes_on_one_sl(&self) -> Vec<Lanes> {
+        match self.vls.unwrap_or(1).clamp(1, 15) {
+            1 => vec![Lanes::ONE],
+            vls if self.kept_lanes.is_some() => vec![Lanes::ByTurn(vls)],
+            2 => vec![Lanes::ONE, Lanes::ByTurn(2)],
+            vls => vec![Lanes::ONE, Lanes::ByTurn(2), Lanes::ByTurn(vls)],
+        }
     }
 
     /// By switch: the LIDs that it delivers, hosts first.

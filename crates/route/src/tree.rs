@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use hopweave_model::{Graph, Levels, Lfts, SwitchId};
+use rayon::prelude::*;
 
 use crate::Request;
 use crate::permitted::{Hop, Permitted, Ways, hops_of};
@@ -72,6 +73,11 @@ impl Tree {
         let mut divider = vec![1_usize; parents.len()];
         for switch in &ascending {
             let parents = &parents[switch.index()];
+            // A line board that has more hosts than cables down is a leaf to its own hosts.
+            let down = graph.neighbours(*switch).filter(|&n| levels.height(n) < levels.height(*switch));
+            if graph.hosts(*switch) as usize > down.count() {
+                divider[switch.index()] = 1;
+            }
             let spread = divider[switch.index()].saturating_mul(parents.len());
             parents.iter().for_each(|up| divider[up.index()] = divider[up.index()].max(spread));
         }
@@ -107,37 +113,72 @@ impl Tree {
     }
 
     pub fn route(&self, request: &Request, lfts: &mut Lfts) {
-        let mut ways = Ways::default();
-        let mut down = Vec::new();
         // Compute nodes, storage and other endpoints are each numbered apart, without gaps.
         let mut counts = [0; 3];
+        let mut number = |target: &Target| {
+            let count = &mut counts[request.class_of(target.endpoint)];
+            *count += usize::from(target.offset == 0);
+            *count - 1 + target.offset
+        };
+        let mut columns = Vec::from_iter(lfts.columns_mut().map(Some));
+        let mut groups = Vec::new();
         for targets in &self.targets {
-            self.permitted.find_ways(targets[0].switch, &mut ways);
-            for target in targets {
-                let count = &mut counts[request.class_of(target.endpoint)];
-                *count += usize::from(target.offset == 0);
-                let column = lfts.column_mut(target.address);
-                let number = *count - 1 + target.offset;
-                let pick = |switch: SwitchId, hops: &[Hop]| {
-                    hops[number / self.divider[switch.index()] % hops.len()]
-                };
-                for &switch in &ways.order {
-                    column[switch.index()] =
-                        request.graph.link(pick(switch, ways.from(switch)).link).number;
-                }
-                // Where a switch has several ways down, as in a director, it takes the one by
-                // which the destination's own leaf would climb to it.
-                let mut on_path = target.switch;
-                while !self.uplinks[on_path.index()].is_empty() {
-                    on_path = pick(on_path, &self.uplinks[on_path.index()]).to;
-                    for &Hop { to: parent, .. } in &self.uplinks[on_path.index()] {
-                        down.clear();
-                        down.extend(ways.from(parent).iter().filter(|hop| hop.to == on_path));
-                        if !down.is_empty() {
-                            column[parent.index()] =
-                                request.graph.link(pick(parent, &down).link).number;
-                        }
+            let mut take = |to: &Target| Some((number(to), columns[to.address.index()].take()?));
+            groups.push((targets[0].switch, Vec::from_iter(targets.iter().filter_map(&mut take))));
+        }
+        groups.into_par_iter().for_each_init(Ways::default, |ways, (target, mut columns)| {
+            if request.graph.hosts(target) > 0 {
+                self.route_hosts(&request.graph, target, ways, &mut columns);
+            } else {
+                self.route_idle(&request.graph, target, &mut columns);
+            }
+        });
+    }
+
+    /// Fills the columns of one switch's LIDs, each of which has its number.
+    fn route_hosts(
+        &self,
+        graph: &Graph,
+        target: SwitchId,
+        ways: &mut Ways,
+        columns: &mut [(usize, &mut [u8])],
+    ) {
+        self.permitted.find_ways(target, ways);
+        let pick = |number: usize, switch: SwitchId, hops: &[Hop]| {
+            let divider = u32::try_from(self.divider[switch.index()]).unwrap_or(u32::MAX);
+            hops[(number as u32 / divider % hops.len() as u32) as usize]
+        };
+        for switch in graph.switches().filter(|&switch| switch != target) {
+            let hops = ways.from(switch);
+            for (number, column) in columns.iter_mut() {
+                let hop = if let [only] = hops { *only } else { pick(*number, switch, hops) };
+                column[switch.index()] = graph.link(hop.link).number;
+            }
+        }
+        // Where a switch has several ways down, as in a director, it takes the one by which the
+        // destination's own leaf would climb to it.
+        let mut down = Vec::new();
+        for (number, column) in columns {
+            let mut on_path = target;
+            while !self.uplinks[on_path.index()].is_empty() {
+                on_path = pick(*number, on_path, &self.uplinks[on_path.index()]).to;
+                for &Hop { to: parent, .. } in &self.uplinks[on_path.index()] {
+                    down.clear();
+                    down.extend(ways.from(parent).iter().filter(|hop| hop.to == on_path));
+                    if !down.is_empty() {
+                        column[parent.index()] = graph.link(pick(*number, parent, &down).link).number;
                     }
+                }
+            }
+        }
+    }
+
+    /// A switch without hosts gets little traffic, so the first way that is found will do.
+    fn route_idle(&self, graph: &Graph, target: SwitchId, columns: &mut [(usize, &mut [u8])]) {
+        for (number, column) in columns {
+            for switch in graph.switches() {
+                if let Some(hop) = self.permitted.any(switch, target, *number) {
+                    column[switch.index()] = graph.link(hop.link).number;
                 }
             }
         }

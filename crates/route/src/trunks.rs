@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use hopweave_model::{Address, Lfts, LinkId};
 
 use crate::Request;
-use crate::column::{outwards, trace};
+use crate::column::Carried;
 
 /// With more LIDs than this on each cable, taking the cables in turn is even enough.
 const FEW_LIDS: usize = 32;
@@ -28,18 +28,13 @@ pub(crate) fn even_out(request: &Request, lfts: &mut Lfts) {
     // By link: the routes to each LID, up to one LID too many.
     let mut carried = vec![Vec::<(u32, Address)>::new(); graph.links().len()];
     let hosts = Vec::from_iter(graph.switches().map(|switch| graph.hosts(switch)));
-    let mut through = Vec::new();
-    let mut tree = Vec::new();
-    let mut order = Vec::new();
+    let mut routes_to = Carried::default();
     for target in request.targets().into_iter().flatten() {
         if !request.fabric.is_host(target.endpoint) {
             continue;
         }
-        let column = lfts.column(target.address);
-        hosts.clone_into(&mut through);
-        outwards(graph, column, target.switch, &mut order);
-        trace(graph, column, &order, &mut through, &mut tree);
-        for &(link, routes) in &tree {
+        routes_to.trace(graph, lfts.column(target.address), &hosts);
+        for &(link, routes) in &routes_to.tree {
             if carried[link.index()].len() <= FEW_LIDS {
                 carried[link.index()].push((routes, target.address));
             }

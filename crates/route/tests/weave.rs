@@ -1,10 +1,10 @@
 //! What `weave` promises, judged by the verifier and the flow model.
 
 use hopweave_flow::{Forwarding, lower_bound, permutation_rate, rates, step_rate};
-use hopweave_model::{Fabric, Flow, Graph, Lids, Random, Routing};
+use hopweave_model::{Collective, Fabric, Flow, Graph, Lids, Random, Routing};
 use hopweave_route::{MinHop, Request, RoutingEngine, Weave, patch};
 use hopweave_topo::generate;
-use hopweave_traffic::{Collective, random_permutation};
+use hopweave_traffic::random_permutation;
 use hopweave_verify::check;
 
 fn request(fabric: &Fabric, lmc: u8) -> Request<'_> {

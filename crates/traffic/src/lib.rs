@@ -3,7 +3,6 @@
 //! This crate is internal to hopweave and has no stable interface.
 
 mod application;
-mod collective;
 mod job;
 mod pattern;
 mod program;
@@ -11,7 +10,6 @@ mod signal;
 mod trace;
 
 pub use application::{Algorithm, Application};
-pub use collective::Collective;
 pub use job::{Arrivals, Chooser, Job, Lottery, Offer, Targets, Work};
 pub use pattern::{Pattern, random_permutation};
 pub use program::{Process, Program};

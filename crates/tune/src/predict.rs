@@ -13,8 +13,12 @@ const WARMUP: u64 = 150;
 const WINDOW: u64 = 250;
 /// Small fabrics are measured for longer, up to this many packets in all.
 const PACKETS: u64 = 200_000;
+/// Permutations are drawn until they have this many flows. Under one, two equally good tables
+/// for 150 hosts differ by 3%, which would pass for a gain or a loss.
+const FLOWS: usize = 4_000;
+const MOST_PERMUTATIONS: usize = 40;
 
-/// Simulates all-to-all, one random permutation, and the workload if there is one.
+/// Simulates all-to-all, random permutations, and the workload if there is one.
 pub(crate) fn predict(
     fabric: &Fabric,
     routing: &Routing,
@@ -29,7 +33,7 @@ pub(crate) fn predict(
         let asked: f64 =
             flows.map_or(own_rates.sum(), |flows| Flow::demands(fabric, flows).iter().sum());
         let jobs = &[Job::even(fabric.hosts().collect(), flows, 1.0)];
-        let duration = Time(window * packet);
+        let duration = Time(if traffic == Permutation { WINDOW } else { window } * packet);
         let setup = Setup { fabric, routing, steering: &Steering::Tables, settings, jobs };
         let mut simulation: Simulation = Simulation::new(setup)?;
         simulation.run(Time(WARMUP * packet));
@@ -40,9 +44,19 @@ pub(crate) fn predict(
         let duration_ns = duration.as_ns();
         Ok(Prediction { traffic, mean_rate, duration_ns, packets: totals.packets })
     };
-    let permutation = random_permutation(fabric, &mut Random::new(seed, "permutations", 0));
-    let mut cases = vec![(Uniform, None), (Permutation, Some(&permutation[..]))];
+    let count = FLOWS.div_ceil(fabric.hosts().len().max(1)).min(MOST_PERMUTATIONS);
+    let draw = |index| random_permutation(fabric, &mut Random::new(seed, "permutations", index));
+    let permutations = Vec::from_iter((0..count).map(draw));
+    let mut cases = vec![(Uniform, None)];
+    cases.extend(permutations.iter().map(|flows| (Permutation, Some(&flows[..]))));
     cases.extend(workload.map(|workload| (Given, Some(&workload.flows[..]))));
     cases.retain(|_| fabric.hosts().len() > 1);
-    cases.par_iter().map(run).collect()
+    let runs = cases.par_iter().map(run).collect::<Result<Vec<_>, Diagnostic>>()?;
+    let mean = |runs: &[Prediction]| Prediction {
+        traffic: runs[0].traffic,
+        mean_rate: runs.iter().map(|run| run.mean_rate).sum::<f64>() / runs.len() as f64,
+        duration_ns: runs.iter().map(|run| run.duration_ns).sum(),
+        packets: runs.iter().map(|run| run.packets).sum(),
+    };
+    Ok(runs.chunk_by(|a, b| a.traffic == b.traffic).map(mean).collect())
 }

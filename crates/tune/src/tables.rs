@@ -1,15 +1,26 @@
 //! The main job: better tables than those installed, proved and scored beside them.
 
-use hopweave_audit::{Assessment, ChangeReport, Scorer, Verdict, cautions, figures};
+use hopweave_audit::{Assessment, ChangeReport, cautions, figures};
 use hopweave_flow::{EvenSplit, Forwarding, permutation_rate, rates};
-use hopweave_load::{Draft, Installed, Loaded, RouteOptions, Workload};
-use hopweave_model::{Diagnostic, Routing, Speed, counted};
-use hopweave_report::{Comparison, Figure, FigureKind, Progress, Trend};
-use hopweave_route::{Request, Weave, minhop_trees, patch};
+use hopweave_load::{Draft, Loaded, Workload};
+use hopweave_model::{Diagnostic, Routing, Shape, Speed, counted};
+use hopweave_report::{Comparison, Figure, FigureKind, Progress};
+use hopweave_route::Request;
 use hopweave_verify::check;
 use serde::Serialize;
 
-use crate::predict::predict;
+use crate::contest::{Contest, Decision};
+
+/// What the user asks of [`tune`].
+#[derive(Clone, Copy, Debug)]
+pub struct Wishes {
+    /// The most VLs, all on one SL. By default, those that the site is known to be able to install.
+    pub vls: Option<usize>,
+    /// Whether a figure may get worse for a greater gain in others.
+    pub accepts_trade: bool,
+    /// Whether the packet engine scores the tables too.
+    pub simulates: bool,
+}
 
 /// What tuning came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -17,9 +28,11 @@ use crate::predict::predict;
 pub enum Outcome {
     /// The tables before had a fault, and the plan has none.
     Repaired,
-    /// The plan is faster.
+    /// The plan is faster, and no figure gets worse.
     Improved,
-    /// No fault was found in the tables before, and nothing better.
+    /// The plan gives some figures up, for a greater gain or for the given traffic.
+    Traded,
+    /// No fault was found in the tables before, and nothing better that loses nothing.
     NoGain,
     /// The fabric routes adaptively, so what the plan would gain or lose is not known.
     Unknown,
@@ -60,27 +73,18 @@ pub struct Tuning {
     /// What was odd in the input, and what the user should know before loading the plan.
     #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
+    /// The gains and losses of a trade that was found and not accepted.
+    #[serde(skip)]
+    pub(crate) forgone: Option<[Vec<String>; 2]>,
+    /// Whether one VL leaves the plan far from the bound.
+    #[serde(skip)]
+    pub(crate) lacks_lanes: bool,
     /// The plan's tables.
     #[serde(skip)]
     pub routing: Routing,
     /// The engine for OpenSM to fall back on.
     #[serde(skip)]
     pub fallback: String,
-}
-
-/// Whether `new` is worth installing in place of the safe `old`.
-fn gains(new: &[Figure], old: &[Figure]) -> bool {
-    use FigureKind::{GivenMean, MaxRoutes, Permutations};
-    let mut changed = Comparison::all(old, new);
-    changed.retain(|row| row.trend() != Trend::Same);
-    // The figures that were tuned for decide. Others count only where those are level.
-    for tier in [&[GivenMean][..], &[MaxRoutes, Permutations]] {
-        let rows = Vec::from_iter(changed.iter().filter(|row| tier.contains(&row.after.kind)));
-        if !rows.is_empty() {
-            return rows.iter().any(|row| !row.is_worse());
-        }
-    }
-    2 * changed.iter().filter(|row| !row.is_worse()).count() > changed.len()
 }
 
 /// Refuses where the installed SLs would lose pairs even under the new tables.
@@ -101,90 +105,26 @@ fn require_data_vls(subnet: &Loaded, old: &Routing, new: &Routing) -> Result<(),
     Err(Diagnostic::error("tune::dropped-sl", message, help).in_file(&subnet.name))
 }
 
-/// Ways to keep the old tables, with their holes filled from the new: on one lane, and then on
-/// their own lanes where those are known.
-fn ways_to_keep(request: &Request, old: &Installed, new: &Routing) -> Vec<Routing> {
-    let Routing { lfts, sls, sl2vl, .. } = &old.routing;
-    let mut patched = patch(request, lfts, &new.lfts);
-    let aliases = lfts.aliases().map(|(to, alias)| (alias, lfts.column(to).to_vec()));
-    patched.set_aliases(aliases.collect());
-    let mut ways = vec![patched.clone().into()];
-    if old.unknown_lanes.is_none() {
-        ways.push(Routing::new(patched, sls.clone(), sl2vl.clone()));
-    }
-    ways
-}
-
-/// Routes with `weave` on at most `vls` lanes, proves the result, and scores it beside the subnet's
-/// own tables, or beside minhop. With `simulate`, the packet engine scores both too.
-pub fn tune(
-    subnet: &Loaded,
-    vls: Option<usize>,
-    simulate: bool,
-    progress: Progress,
-) -> Result<Tuning, Diagnostic> {
-    let workload = subnet.workload.as_ref();
+/// Routes with `weave`, proves the result, and scores it beside the subnet's own tables, or beside
+/// minhop.
+pub fn tune(subnet: &Loaded, wishes: Wishes, progress: Progress) -> Result<Tuning, Diagnostic> {
     let fabric = &subnet.fabric;
-    let seed = subnet.seed;
     let request = subnet.request()?;
-    let traffic = workload.map_or(&[][..], |workload| &workload.flows);
-    progress("routing");
-    let weave = || subnet.route(&Weave, RouteOptions { vls, traffic, ..RouteOptions::default() });
-    let (woven, old) = rayon::join(weave, || subnet.installed_or_estimate());
-    let old = old?;
-    // OpenSM builds its trees anew beside our tables.
-    let multicast = old.multicast.as_ref().map(|groups| minhop_trees(fabric, groups));
-    let as_plan = |mut routing: Routing| {
-        routing.lfts.adopt_aliases(&old.routing.lfts);
-        Installed { multicast: multicast.clone(), ..routing.into() }
-    };
-    let mut new = as_plan(woven?);
-
-    progress("proving and scoring");
+    let old = subnet.installed_or_estimate()?;
     let before_is_estimate = old.is_estimate;
     let is_adaptive = old.unknown_groups.is_some();
-    let scorer = Scorer::new(subnet, workload);
-    let mut before = scorer.assess(&old);
-    let mut after = scorer.assess(&new);
-    if !after.is_safe() {
-        let message =
-            format!("the new tables have {}, so no plan was written", after.hosts.phrase());
-        let help = "this is a fault in hopweave: please report it with the fabric's file";
-        return Err(Diagnostic::error("tune::unproved", message, help).in_file(&subnet.name));
-    }
-    require_data_vls(subnet, &old.routing, &new.routing)?;
-    let mut outcome = match before.verdict {
-        Verdict::Unsafe => Outcome::Repaired,
-        _ if is_adaptive => Outcome::Unknown,
-        _ => Outcome::Improved,
-    };
-    if outcome == Outcome::Improved && !gains(&figures(&after), &figures(&before)) {
-        outcome = Outcome::NoGain;
-        // A mere guess at what is installed is kept only if it is the better of the two.
-        if !before_is_estimate || gains(&figures(&before), &figures(&after)) {
-            for kept in ways_to_keep(&request, &old, &new.routing).into_iter().map(as_plan) {
-                let assessment = scorer.assess(&kept);
-                if assessment.is_safe() {
-                    after = assessment;
-                    new = kept;
-                    break;
-                }
-            }
-        }
-    }
+    let is_tree = matches!(Shape::recognise(&request.graph), Shape::Tree(_) | Shape::Switch);
+    let vls = wishes.vls.unwrap_or(if is_tree { 1 } else { subnet.vls_for_turns() });
+    let contest = Contest::new(subnet, &old, vls, wishes, progress)?;
+    let Decision { outcome, plan, forgone } = contest.decide()?;
+    let before = contest.before;
+    let after = plan.assessment;
+    let routing = plan.routing;
     let old = &old.routing;
-    let routing = new.routing;
+    require_data_vls(subnet, old, &routing)?;
     // A change can be proved only from tables that are known.
     let change = (!before_is_estimate && before.missing.is_empty() && routing.is_plain())
         .then(|| ChangeReport::new(fabric, &old.lfts, &routing.lfts));
-    let even_split = even_split(&request, workload);
-    if simulate {
-        progress("simulating packets");
-        if before.missing.is_empty() {
-            before.simulated = predict(fabric, old, workload, seed)?;
-        }
-        after.simulated = predict(fabric, &routing, workload, seed)?;
-    }
 
     let mut warnings = [subnet.warnings.clone(), cautions(subnet, &routing, &after)].concat();
     let speed = fabric.trunks().map(|port| fabric.port(port).link.speed).max();
@@ -201,13 +141,15 @@ pub fn tune(
         outcome,
         before_is_estimate,
         is_adaptive,
-        before,
-        after,
-        even_split,
+        even_split: even_split(&request, subnet.workload.as_ref()),
         worse: Vec::new(),
         changed_entries: routing.lfts.changes_from(&old.lfts),
         change,
         warnings,
+        forgone,
+        lacks_lanes: !is_tree && vls == 1 && 2 * after.max_routes > 3 * after.lower_bound.routes,
+        before,
+        after,
         routing,
         fallback: subnet.fallback(),
     };
@@ -256,60 +198,4 @@ impl Tuning {
         rows
     }
 
-    /// The verdict in a sentence.
-    pub fn headline(&self) -> String {
-        let Self { before, after, .. } = self;
-        let old = if self.before_is_estimate { "minhop's tables" } else { "the installed tables" };
-        match (self.outcome, &before.traffic, &after.traffic) {
-            (Outcome::Repaired, ..) => {
-                format!("The plan is safe, and {old} are not: they have {}.", before.hosts.phrase())
-            }
-            (Outcome::Unknown, ..) => "The plan is safe, but no gain is promised: this fabric \
-                                       routes adaptively, and may be faster as it is."
-                .into(),
-            (Outcome::NoGain, ..) if !before.is_safe() => {
-                format!("No gain: no fault was found in {old}, and hopweave cannot beat them.")
-            }
-            (Outcome::NoGain, ..) => {
-                format!("No gain: {old} are safe, and hopweave cannot beat them.")
-            }
-            (_, Some(old), Some(new)) if new.mean_rate > old.mean_rate => format!(
-                "The plan is safe, and raises the given traffic's mean rate from {:.3} to {:.3}.",
-                old.mean_rate, new.mean_rate
-            ),
-            _ if after.max_routes < before.max_routes => format!(
-                "The plan is safe, and cuts the busiest link from {} to {} routes.",
-                before.max_routes, after.max_routes
-            ),
-            _ => format!("The plan is safe, and some traffic runs faster than under {old}."),
-        }
     }
-
-    /// What "before" stands for, and what is not known of it.
-    pub fn notes(&self) -> Vec<String> {
-        let estimate = (self.before_is_estimate && !self.is_adaptive)
-            .then(|| format!("\"Before\" is {}", Installed::ESTIMATE));
-        let unknown = |missing: &Diagnostic| {
-            format!("Not known of the fabric as it is: {}; {}.", missing.message, missing.help)
-        };
-        estimate.into_iter().chain(self.before.missing.iter().map(unknown)).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_figures_that_were_tuned_for_decide_a_gain() {
-        use FigureKind::{Collective, GivenMean, MaxRoutes};
-        let of = |routes, given, ring| {
-            [(MaxRoutes, routes), (GivenMean, given), (Collective("ring"), ring)]
-                .map(|(kind, value)| Figure { kind, value })
-        };
-        let old = of(10.0, 0.5, 0.5);
-        assert!(gains(&of(20.0, 0.6, 0.1), &old) && !gains(&of(5.0, 0.4, 1.0), &old));
-        assert!(gains(&of(9.0, 0.501, 0.1), &old) && !gains(&of(11.0, 0.5, 1.0), &old));
-        assert!(gains(&of(10.0, 0.5, 0.6), &old) && !gains(&old, &old));
-    }
-}

@@ -9,8 +9,12 @@ use rayon::prelude::*;
 
 use crate::adaptive::Spread;
 use crate::senders::{Group, Senders};
+use crate::sweep::Sweep;
 use crate::trace::{Blockage, Trace};
 use crate::waits::{Channel, Waits};
+
+/// The destinations that one thread follows in a row.
+const RUN: usize = 64;
 
 /// What is wrong with one class of paths.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -74,8 +78,6 @@ struct Proof<'a> {
     unknown: &'a [Address],
     senders: Senders,
     drops: bool,
-    /// The VL of all packets at all hops, if there is one and every sender is on a switch.
-    only_lane: Option<Vl>,
     /// By switch: its hosts.
     hosts: Vec<u32>,
     waits: [Waits<'a>; 2],
@@ -84,6 +86,8 @@ struct Proof<'a> {
 /// One thread's sums.
 struct Tally<'a> {
     trace: Trace<'a>,
+    /// Where all packets share one lane.
+    sweep: Option<Sweep<'a>>,
     /// Where switches adapt.
     spread: Option<Spread<'a>>,
     routes: Vec<u64>,
@@ -120,31 +124,35 @@ pub(crate) fn prove<'a>(
 ) -> (Verdict, Waits<'a>) {
     let sls = routing.sls.in_use();
     let lanes = routing.sl2vl.lanes_for(&[&sls[..], &[Sl(0)]].concat());
-    let mut vls = 1;
-    let drops = routing.sl2vl.drops(&sls);
+        let drops = routing.sl2vl.drops(&sls);
     let senders = Senders::new(fabric, routing, drops);
     let waits = [Waits::new(fabric, lanes), Waits::new(fabric, lanes)];
     let is_simple =
-        sls.len() == 1 && !drops && senders.groups.iter().all(|group| group.switch.is_some());
+        sls.len() == 1 && !drops && routing.adaptivity.is_none() && senders.groups.iter().all(|group| group.switch.is_some());
     let only_lane = routing.sl2vl.as_shared().filter(|_| is_simple).map(|map| map.get(sls[0]));
     let hosts = fabric.hosts_by_switch().iter().map(|hosts| hosts.len() as u32).collect();
-    let proof = Proof { fabric, routing, unknown, senders, drops, only_lane, hosts, waits };
+    let proof = Proof { fabric, routing, unknown, senders, drops, hosts, waits };
     let input = |port| fabric.port(port).peer.map_or(0, |peer| fabric.port(peer).number);
     let inputs: Vec<_> = fabric.ports().map(input).collect();
 
     let shares = rayon::current_num_threads();
-    let share = |first| {
+    // Neighbouring addresses use neighbouring ports, so a thread takes them in runs.
+    let is_in = |share, to: &EndpointId| to.index() / RUN % shares == share;
+    let share = |share| {
         let trace = Trace::new(fabric, &inputs);
         let routes = vec![0; inputs.len()];
         let failed = vec![None; proof.senders.groups.len()];
         let spread = routing.adaptivity.map(|_| Spread::new(fabric, routing));
-        let mut tally = Tally { trace, spread, routes, blockages: Default::default(), failed };
-        for to in fabric.endpoints().skip(first).step_by(shares) {
+        let sweep = only_lane.map(|vl| Sweep::new(fabric, vl));
+        let mut tally = Tally { trace, sweep, spread, routes, blockages: Default::default(), failed };
+        for to in fabric.endpoints().filter(|to| is_in(share, to)) {
             proof.follow(to, &mut tally);
         }
+        tally.sweep.inspect(|sweep| sweep.add_routes(&mut tally.routes));
         let top_vl = tally.spread.map_or(Vl(0), |spread| spread.top_vl).max(tally.trace.top_vl);
         (tally.routes, tally.blockages, top_vl)
     };
+    let mut vls = only_lane.map_or(1, |vl| usize::from(vl.0) + 1);
     let mut routes = vec![0; inputs.len()];
     let mut blockages = <[Blockages; 2]>::default();
     for (part, found, top_vl) in (0..shares).into_par_iter().map(share).collect::<Vec<_>>() {
@@ -183,6 +191,15 @@ impl Proof<'_> {
         let addresses =
             routing.lfts.addresses_of(owner).take(if has_options { 1 } else { usize::MAX });
         for to in addresses.filter(|to| !self.unknown.contains(to)) {
+            let counts = to == owner.into() && fabric.is_host(owner);
+            let column = routing.lfts.column(to);
+            if let Some(sweep) = &mut tally.sweep
+                && sweep.follow(column, owner)
+            {
+                let hosts = fabric.is_host(owner).then_some(&self.hosts[..]);
+                sweep.record(column, hosts, counts, &self.waits);
+                continue;
+            }
             tally.trace.follow(&routing.lfts, to, owner);
             if let Some(spread) = tally.spread.as_mut().filter(|_| has_options) {
                 let arrives = |group: &&Group| {
@@ -192,15 +209,6 @@ impl Proof<'_> {
                 for blockage in spread.follow(&tally.trace, owner, groups, &self.waits[0]) {
                     count(&mut tally.blockages[0], blockage);
                 }
-            }
-            let counts = to == owner.into() && fabric.is_host(owner);
-            // The usual case: on one lane with no fault, a single sweep serves all senders.
-            if let Some(vl) = self.only_lane.filter(|_| tally.trace.all_arrive) {
-                if fabric.is_host(owner) {
-                    tally.trace.through.copy_from_slice(&self.hosts);
-                }
-                tally.trace.add_all(vl, &self.waits, counts.then_some(&mut tally.routes));
-                continue;
             }
             for (index, group) in self.senders.groups.iter().enumerate() {
                 let senders = group.members.len() - usize::from(index == own_group);

@@ -12,6 +12,7 @@ mod check;
 mod plan;
 mod senders;
 mod spanning;
+mod sweep;
 mod trace;
 mod waits;
 

@@ -45,8 +45,6 @@ pub(crate) struct Trace<'a> {
     /// By SL and switch: the VLs on which packets have been followed out of it, as bits.
     followed: Vec<u16>,
     dirty_sls: u16,
-    /// Whether the route from every switch arrives.
-    pub all_arrive: bool,
     /// The highest VL on which any packet has been followed.
     pub top_vl: Vl,
     /// By switch: how many hosts' packets pass.
@@ -64,7 +62,6 @@ impl<'a> Trace<'a> {
             order: Vec::new(),
             followed: vec![0; 16 * count],
             dirty_sls: 0,
-            all_arrive: false,
             top_vl: Vl(0),
             through: vec![0; count],
         }
@@ -79,7 +76,6 @@ impl<'a> Trace<'a> {
         self.dirty_sls = 0;
         self.through.fill(0);
         self.order.clear();
-        self.all_arrive = true;
         // First every switch's own step, since these do not wait for each other.
         for (switch, &number) in self.fabric.switches().zip(lfts.column(to)) {
             let (hop, outcome) = match lfts.step(self.fabric, switch, to, owner) {
@@ -89,7 +85,6 @@ impl<'a> Trace<'a> {
                 Ok((_, None)) => (None, Some(Ok(()))),
                 Err(stop) => (None, Some(Err((switch, stop)))),
             };
-            self.all_arrive &= !matches!(outcome, Some(Err(_)));
             self.hops[switch.index()] = hop;
             self.outcomes[switch.index()] = outcome;
         }
@@ -106,28 +101,9 @@ impl<'a> Trace<'a> {
                     (outcome, _) => break outcome,
                 }
             };
-            self.all_arrive &= outcome == Some(Ok(()));
             self.order[first..].reverse();
             for switch in &self.order[first..] {
                 self.outcomes[switch.index()] = outcome;
-            }
-        }
-    }
-
-    /// Records the waits of all routes where they share one lane: in the first graph if packets
-    /// in `through` take them, and otherwise in the second. Also adds those packets to `routes`.
-    pub fn add_all(&mut self, vl: Vl, waits: &[Waits; 2], mut routes: Option<&mut [u64]>) {
-        self.top_vl = self.top_vl.max(vl);
-        for switch in self.order.iter().rev() {
-            let Some(hop) = self.hops[switch.index()] else { continue };
-            let count = self.through[switch.index()];
-            self.through[hop.next.index()] += count;
-            if let Some(routes) = &mut routes {
-                routes[hop.port.index()] += u64::from(count);
-            }
-            if let Some(onward) = self.hops[hop.next.index()] {
-                let held = Channel { port: hop.port, vl };
-                waits[usize::from(count == 0)].add(held, onward.number, vl);
             }
         }
     }

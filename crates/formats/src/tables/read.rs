@@ -8,6 +8,9 @@ use crate::cursor::Cursor;
 use crate::notes::Notes;
 use crate::{Format, Lines};
 
+/// The longest tail of a row to remember. A description has 64 bytes.
+const MAX_TAIL: usize = 160;
+
 /// A line of one of the inputs.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Place {
@@ -45,6 +48,8 @@ pub struct TablesReader<'a> {
     pub(super) is_adaptive: bool,
     pub(super) has_private_tables: bool,
     switches: FxHashMap<Guid, SwitchId>,
+    /// By LID: what followed the port in a whole row, with the line end. Every switch repeats it.
+    tails: Vec<Box<[u8]>>,
 }
 
 struct Header {
@@ -156,6 +161,25 @@ fn usual_fdbs_row(line: &[u8; 27]) -> Option<Row> {
     })
 }
 
+/// The LID and port of a row that starts `0x0001 003`, and what follows.
+#[inline]
+fn row_start(text: &[u8]) -> Option<(Row, &[u8])> {
+    let (start, tail) = text.split_first_chunk::<10>()?;
+    let [a, b, c, d, x, y, z] = [2, 3, 4, 5, 7, 8, 9].map(|at| usize::from(DIGITS[usize::from(start[at])]));
+    let fits = start[..2] == *b"0x" && start[6] == b' ' && a | b | c | d < 16 && x.max(y).max(z) < 10;
+    let lid = a << 12 | b << 8 | c << 4 | d;
+    fits.then_some((Row { lid, port: (100 * x + 10 * y + z) as u64, guid: None, whole: true }, tail))
+}
+
+/// A row whose tail was read before for its LID, and the row's length. Most of a dump is such
+/// tails, and comparing one costs far less than parsing it.
+#[inline]
+fn repeated_row(text: &[u8], tails: &[Box<[u8]>]) -> Option<(Row, usize)> {
+    let (row, rest) = row_start(text)?;
+    let tail = tails.get(row.lid).filter(|tail| !tail.is_empty() && rest.starts_with(tail))?;
+    Some((row, 10 + tail.len()))
+}
+
 /// The count in `155 valid lids dumped`, which is `None` in OpenSM's `155 lids dumped`.
 fn trailer(text: &str) -> Option<Option<usize>> {
     let mut cursor = Cursor(text);
@@ -205,6 +229,7 @@ impl<'a> TablesReader<'a> {
             is_adaptive: false,
             has_private_tables: false,
             switches,
+            tails: vec![Box::default(); Lid::COUNT + 1],
         }
     }
 
@@ -255,8 +280,20 @@ impl<'a> TablesReader<'a> {
                     return Err(self.no_such_port(switch, row.port));
                 }
                 self.enter(&row, &mut dump, place)?;
-                let usual = |line: &_| usual_fdbs_row(line).filter(|row| row.port <= highest_port);
-                while let Some(row) = lines.next_if(usual) {
+                if let Some((_, tail)) = row_start(line.bytes)
+                    && !is_far
+                    && row.lid > 0
+                    && tail.len() < MAX_TAIL
+                    && self.tails[row.lid].is_empty()
+                    && tail.first().is_none_or(u8::is_ascii_whitespace)
+                {
+                    self.tails[row.lid] = [tail, b"\n"].concat().into();
+                }
+                while let Some(row) = lines.next_if(|text| {
+                    let of_fdbs = || Some((usual_fdbs_row(text.first_chunk()?)?, 27));
+                    let usual = repeated_row(text, &self.tails).or_else(of_fdbs);
+                    usual.filter(|(row, _)| row.port <= highest_port)
+                }) {
                     self.enter(&row, &mut dump, Place { line: lines.number(), ..place })?;
                 }
                 continue;

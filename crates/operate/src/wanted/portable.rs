@@ -234,6 +234,20 @@ impl Lanes {
         Some(Self { endpoints, rows, sls, shared: vls(shared), turns })
     }
 
+    /// Where all paths share SL 0: the VLs in use, and the VL of each turn by the switch's GUID, the
+    /// input and the output.
+    pub fn by_turn(&self) -> Option<(usize, impl Fn(Guid, u8, u8) -> Vl + Sync + use<>)> {
+        self.sls.iter().all(|&sl| sl == 0).then_some(())?;
+        let turn = |&(output, input, vls): &(End, u8, [u8; 16])| ((output, input), vls[0]);
+        let turns = HashMap::<_, _>::from_iter(self.turns.iter().map(turn));
+        let vls = usize::from(*turns.values().max()?) + 1;
+        let usual = self.shared[0];
+        let vl = move |switch: Guid, input, output| {
+            Vl(turns.get(&((switch.0, output), input)).copied().unwrap_or(usual))
+        };
+        Some((vls, vl))
+    }
+
     /// These tables with the lanes. A new endpoint gets the SLs of its switch's first known one.
     pub fn on(&self, fabric: &Fabric, lfts: Lfts) -> Routing {
         let own = |endpoint| self.endpoints.get(&fabric.endpoint(endpoint).guid.0).copied();

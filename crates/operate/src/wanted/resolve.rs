@@ -4,7 +4,7 @@
 //! are repaired, so that few entries change. Once anything returns, the repair starts from the plan
 //! again, so that nothing of an earlier loss remains.
 
-use hopweave_model::{Diagnostic, Lfts, Part, PortId, Routing, Subnet};
+use hopweave_model::{Diagnostic, Lfts, Lids, Part, PortId, Routing, Subnet};
 use hopweave_route::{QuickWeave, Request, RoutingEngine, UpDn, patch, route_around};
 use hopweave_verify::{SpanningTree, check_and_span};
 
@@ -81,7 +81,25 @@ impl<'a> Resolver<'a> {
     fn route(&self, engine: &dyn RoutingEngine, from: Option<&Lfts>) -> Result<Lfts, Diagnostic> {
         let mut request = self.request.clone();
         request.previous = from;
-        Ok(route_around(engine, &request, &self.subnet.lids, &self.avoid)?.lfts)
+        self.route_on_lanes(engine, request, &self.subnet.lids, &self.avoid)
+    }
+
+    /// Uses the plan's lanes, if they go by the turn taken. They hold for any cabling.
+    fn route_on_lanes(
+        &self,
+        engine: &dyn RoutingEngine,
+        request: Request,
+        lids: &Lids,
+        avoid: &[PortId],
+    ) -> Result<Lfts, Diagnostic> {
+        let by_turn = self.lanes.and_then(Lanes::by_turn);
+        let mut request = request;
+        if let Some((vls, lanes)) = &by_turn {
+            request.vls = Some(*vls);
+            request.one_sl = true;
+            request.kept_lanes = Some(lanes);
+        }
+        Ok(route_around(engine, &request, lids, avoid)?.lfts)
     }
 
     /// Balanced tables that are close to these, or fresh ones.
@@ -112,8 +130,8 @@ impl<'a> Resolver<'a> {
         plan.fill(&whole.fabric, &mut start);
         let mut request = Request::for_subnet(&whole, self.request.seed).ok()?;
         request.previous = Some(&start);
-        let routed = route_around(&QuickWeave, &request, &whole.lids, &avoid).ok()?;
-        let with_absent = Portable::new(&whole.fabric, &routed.lfts, &avoid);
+        let routed = self.route_on_lanes(&QuickWeave, request, &whole.lids, &avoid).ok()?;
+        let with_absent = Portable::new(&whole.fabric, &routed, &avoid);
         let mut lfts = Lfts::new(fabric, self.subnet.lids.addresses());
         with_absent.fill(fabric, &mut lfts);
         let target = self.prove(lfts).filter(|target| target.tree.is_some() || !self.needs_tree)?;

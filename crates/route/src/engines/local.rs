@@ -1,8 +1,9 @@
 //! Engines in which each switch chooses by itself, with no view of the load elsewhere.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use hopweave_model::{Diagnostic, Levels, Lfts, Routing, Shape, SwitchId};
+use hopweave_model::{Diagnostic, Graph, Levels, Lfts, Routing, Shape, SwitchId};
 
 use crate::acyclic::centres;
 use crate::climb::shave;
@@ -89,12 +90,21 @@ impl RoutingEngine for Ftree {
         let mut lfts = request.last_hops()?;
         let tree = Tree::new(request, &levels);
         tree.route(request, &mut lfts);
-        let loads = base_loads(request, &Senders::new(request.fabric, &request.classes), &lfts);
-        if loads.max() > 3.0 * loads.mean() {
+        let is_lopsided = || {
+            let loads = base_loads(request, &Senders::new(request.fabric, &request.classes), &lfts);
+            loads.max() > 3.0 * loads.mean()
+        };
+        if !is_regular(&request.graph, &levels) && is_lopsided() {
             shave(request, &tree.permitted, &mut lfts, 4);
         }
         Ok(lfts.into())
     }
+}
+
+/// Whether the switches of each level all have as many hosts and cables as each other.
+fn is_regular(graph: &Graph, levels: &Levels) -> bool {
+    let kind = |switch| (levels.height(switch), graph.hosts(switch), graph.out(switch).len());
+    graph.switches().map(kind).collect::<BTreeSet<_>>().len() == levels.count().into()
 }
 
 pub(crate) fn within(request: &Request, permitted: &Permitted) -> Result<Lfts, Diagnostic> {
@@ -117,7 +127,7 @@ fn least_used_within(
 ///
 /// The balance depends on the order of LIDs, so it is OpenSM's: switches with the most adapters
 /// first, their adapters by port, and last the switches' own LIDs.
-pub(super) fn least_used(
+pub(crate) fn least_used(
     request: &Request,
     sides: usize,
     kept: Option<&Lfts>,

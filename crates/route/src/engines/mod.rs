@@ -12,14 +12,14 @@ pub use self::dor::Dor;
 pub use self::dragonfly::Dragonfly;
 pub(crate) use self::dragonfly::dragonfly_hops;
 pub use self::local::{Ftree, MinHop, UpDn};
-pub(crate) use self::local::{ROOT_WORK, within};
+pub(crate) use self::local::{ROOT_WORK, least_used, within};
 pub use self::nue::Nue;
-pub(crate) use self::nue::{nue, roots};
+pub(crate) use self::nue::nue;
 pub use self::sssp::{Dfsssp, Lash, Sssp};
 use crate::Request;
 use crate::plane::{Senders, base_loads};
 
-fn unsuited(engine: &str, needs: &str, request: &Request) -> Diagnostic {
+pub(crate) fn unsuited(engine: &str, needs: &str, request: &Request) -> Diagnostic {
     let shape = Shape::recognise(&request.graph);
     let message = format!("{engine} needs {needs}, and this fabric's shape is: {shape}");
     Diagnostic::error("route::unsuited", message, "weave, updn and nue suit any fabric")

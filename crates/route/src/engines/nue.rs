@@ -3,6 +3,7 @@
 use hopweave_model::{Diagnostic, Lfts, Routing, SwitchId};
 
 use crate::acyclic::{Acyclic, centres, dealt_out};
+use crate::channels::Lanes;
 use crate::loads::Loads;
 use crate::plane::{Plane, Senders};
 use crate::{Request, RoutingEngine};
@@ -18,17 +19,16 @@ impl RoutingEngine for Nue {
 
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
         let senders = Senders::new(request.fabric, &request.classes);
-        let vls = request.vls.unwrap_or(1).clamp(1, 15);
-        let attempt = |root| {
-            let (acyclic, lfts) = nue(request, &senders, vls, root)?;
-            Ok(acyclic.finish(lfts))
+                let attempt = |root| {
+            let (acyclic, lfts) = nue(request, &senders, request.lanes(), root)?;
+            Ok(acyclic.finish(request, lfts))
         };
         super::least_loaded(request, roots(request).into_iter().map(attempt))
     }
 }
 
 /// The roots that there is time to try.
-pub(crate) fn roots(request: &Request) -> Vec<SwitchId> {
+fn roots(request: &Request) -> Vec<SwitchId> {
     centres(&request.graph).into_iter().take(request.passes_within(20_000_000).min(24)).collect()
 }
 
@@ -36,12 +36,12 @@ pub(crate) fn roots(request: &Request) -> Vec<SwitchId> {
 pub(crate) fn nue<'a>(
     request: &'a Request,
     senders: &Senders,
-    vls: usize,
+    lanes: Lanes,
     root: SwitchId,
 ) -> Result<(Acyclic<'a>, Lfts), Diagnostic> {
     let Request { fabric, graph, .. } = request;
     let mut lfts = request.last_hops()?;
-    let mut acyclic = Acyclic::on_spanning_trees(request, vls, root, &mut lfts);
+    let mut acyclic = Acyclic::on_spanning_trees(request, lanes, root, &mut lfts);
     let mut loads = Loads::new(fabric, graph);
     for plane in Plane::all(request, senders, dealt_out(request).into_iter()) {
         loads = Loads::new(fabric, graph);

@@ -4,7 +4,7 @@
 use hopweave_model::{Diagnostic, Lfts, Routing};
 
 use crate::climb::shave;
-use crate::column::trace;
+use crate::column::Carried;
 use crate::layers::layered;
 use crate::loads::Loads;
 use crate::permitted::{Permitted, Ways};
@@ -80,8 +80,8 @@ fn shortest(request: &Request, kind: Trees) -> Result<Lfts, Diagnostic> {
     let mut lfts = request.last_hops()?;
     let mut loads = Loads::new(fabric, graph);
     let mut cost = vec![0.0; graph.switches().len()];
-    let mut through = Vec::new();
-    let mut tree = Vec::new();
+    let mut weights = Vec::new();
+    let mut carried = Carried::default();
     let mut best = None::<(f32, Lfts)>;
     let senders: Vec<_> = graph.switches().map(|switch| graph.hosts(switch)).collect();
     let mut groups = request.targets();
@@ -117,16 +117,11 @@ fn shortest(request: &Request, kind: Trees) -> Result<Lfts, Diagnostic> {
                     &siblings.map(|address| lfts.column(address)).collect::<Vec<_>>(),
                 );
                 let column = lfts.column_mut(target.address);
-                let mut routes = |column: &[u8], tree: &mut Vec<_>| {
-                    through.clear();
-                    through.extend(
-                        senders.iter().map(|senders| senders * sharing * u32::from(is_host)),
-                    );
-                    trace(graph, column, &ways.order, &mut through, tree);
-                };
+                weights.clear();
+                weights.extend(senders.iter().map(|senders| senders * sharing * u32::from(is_host)));
                 if sweep > 0 {
-                    routes(column, &mut tree);
-                    loads.remove(&tree);
+                    carried.trace(graph, column, &weights);
+                    loads.remove(&carried.tree);
                 }
                 cost[target.switch.index()] = 0.0;
                 for &switch in &ways.order {
@@ -144,8 +139,8 @@ fn shortest(request: &Request, kind: Trees) -> Result<Lfts, Diagnostic> {
                     cost[switch.index()] = best.0;
                     column[switch.index()] = graph.link(best.1).number;
                 }
-                routes(column, &mut tree);
-                loads.add(&tree);
+                carried.trace(graph, column, &weights);
+                loads.add(&carried.tree);
             }
         }
         loads.ceiling = (loads.mean() + loads.max()) / 2.0;

@@ -1,117 +1,31 @@
-//! `weave` where up and then down is not enough.
+//! `weave` where up and then down is not enough: a tournament of starts.
 
-use hopweave_model::{Diagnostic, Lfts, PathSls, Routing, Sl, SwitchId};
+use hopweave_model::{Diagnostic, Lfts, Routing};
 use rayon::prelude::*;
 
-use super::polish::Polisher;
+use super::anneal::{anneal, full_work, knob};
+use super::freedom::Freedom;
+use super::halves::in_halves;
 use super::repair;
-use super::tailor::{Freedom, tailor};
-use crate::acyclic::{Acyclic, centres, dealt_out};
-use crate::balance::balance;
-use crate::climb::climb;
-use crate::engines::{Dor, Dragonfly, MinHop, nue, roots};
-use crate::layers::layered;
-use crate::loads::Loads;
-use crate::permitted::Permitted;
-use crate::plane::{Plane, Senders, add_loads, base_loads};
-use crate::{Request, RoutingEngine};
+use super::starts::{Candidate, Start};
+use super::tailor::tailor;
+use crate::Request;
+use crate::acyclic::centres;
+use crate::balance::Effort;
+use crate::channels::Lanes;
+use crate::engines::{Dor, Dragonfly, MinHop};
+use crate::plane::Senders;
 
-/// Hops in one pass, summed over the roots that are tried. The root matters most on a small fabric,
-/// which gets up to eight; a large one gets one, since each start is balanced in full.
+/// Hops in one pass, summed over the roots that are tried. The root matters most on a small fabric.
 const WORK: usize = 2_000_000;
-
-/// A way to a first safe routing.
-enum Start {
-    /// Nue, with this many VLs and this root.
-    Nue(usize, SwitchId),
-    /// Up and then down, from the `n / 2`-th most central root, with ties settled either way.
-    UpDown(usize),
-    /// Tables that the tree's own way gave.
-    Given(Lfts),
-    /// An engine for one shape.
-    Engine(&'static dyn RoutingEngine),
-    /// Balanced shortest paths, if the VLs allowed are enough for them.
-    Minimal,
-}
-
-/// A safe routing, and the dependency graphs within which it can change, unless its SLs depend on
-/// the source.
-struct Candidate<'a> {
-    routing: Routing,
-    acyclic: Option<Acyclic<'a>>,
-    loads: Loads,
-}
-
-impl Candidate<'_> {
-    /// Lower is better. Flows that meet more often slow each other, whatever the top load is.
-    /// Collisions grow as the square of load, so their root weighs both alike.
-    fn score(&self) -> f64 {
-        f64::from(self.loads.max()) * self.loads.collisions.max(1.0).sqrt()
-    }
-}
-
-/// The dependency graph of tables on one VL. Returns `None` unless they are free of credit loops.
-fn adopted<'a>(request: &'a Request, lfts: &mut Lfts) -> Option<Acyclic<'a>> {
-    let mut acyclic = Acyclic::new(request, 1);
-    let targets = request.targets().concat();
-    let is_safe =
-        targets.iter().all(|target| acyclic.adopt(target, lfts.column_mut(target.address)));
-    is_safe.then_some(acyclic)
-}
-
-fn begin<'a>(
-    request: &'a Request,
-    senders: &Senders,
-    start: Start,
-    shares: usize,
-) -> Option<Candidate<'a>> {
-    let graph = &request.graph;
-    let finished = |routing: Routing| {
-        let loads = base_loads(request, senders, &routing.lfts);
-        Candidate { routing, acyclic: None, loads }
-    };
-    let in_layers = |lfts| layered(request, lfts, false).ok().map(finished);
-    let climbed = |permitted: &Permitted| {
-        let mut lfts = crate::engines::within(request, permitted).ok()?;
-        climb(request, senders, permitted, &request.targets().concat(), &mut lfts);
-        Some(lfts)
-    };
-    let (acyclic, mut lfts) = match start {
-        Start::Nue(vls, root) => {
-            let (acyclic, lfts) = nue(request, senders, vls, root).ok()?;
-            (Some(acyclic), lfts)
-        }
-        Start::UpDown(nth) => {
-            (None, climbed(&Permitted::rooted(graph, *centres(graph).get(nth / 2)?, nth % 2 == 0))?)
-        }
-        Start::Given(lfts) => (None, lfts),
-        Start::Minimal => return in_layers(climbed(&Permitted::minimal(graph))?),
-        Start::Engine(engine) => {
-            let routing = engine.route(request).ok()?;
-            if routing.sl2vl.as_shared().is_none() {
-                return Some(finished(routing));
-            }
-            let mut lfts = routing.lfts.clone();
-            match adopted(request, &mut lfts) {
-                Some(acyclic) => (Some(acyclic), lfts),
-                None => return in_layers(routing.lfts),
-            }
-        }
-    };
-    let mut acyclic = acyclic.or_else(|| adopted(request, &mut lfts))?;
-    let planes = Plane::all(request, senders, dealt_out(request).into_iter());
-    let mut loads = Loads::new(request.fabric, graph);
-    for plane in &planes {
-        loads = Loads::new(request.fabric, graph);
-        add_loads(graph, plane.targets.iter().copied(), senders, &lfts, &mut loads);
-        acyclic.work = 0;
-        let mut polisher = Polisher { request, acyclic: &mut acyclic, plane };
-        // Flows may meet 5% more often: more than on a tree, as the top load is further from ideal.
-        balance(&mut polisher, &mut lfts, &mut loads, 1.05, shares * planes.len());
-    }
-    acyclic.route_others(request, &mut lfts, &mut loads);
-    Some(Candidate { acyclic: Some(acyclic.clone()), ..finished(acyclic.finish(lfts)) })
-}
+const MOST_ROOTS: usize = 24;
+/// Off a tree every switch has many choices, so annealing more hosts than this would barely begin.
+const MOST_ANNEALED: usize = 4_096;
+/// Beyond half this many hops in a pass, the first routing stays: a pass would take many seconds.
+const MOST_WORK: usize = 400_000_000;
+/// The effort for each of the best few starts, and then for the best of those.
+const HEAT: Effort = Effort { work: 5_000_000, ..Effort::TRIAL };
+const FINAL: Effort = Effort { work: 25_000_000, fewest_passes: 2, most_work: 1_500_000_000 };
 
 /// `on_tree` holds tables that go up and then down, where the fabric is something like a tree.
 pub(super) fn weave(
@@ -119,55 +33,69 @@ pub(super) fn weave(
     senders: &Senders,
     on_tree: Option<Lfts>,
 ) -> Result<Routing, Diagnostic> {
-    // VL 15 carries no data.
-    let vls = request.vls.unwrap_or(1).clamp(1, 15);
-    let request = &Request { vls: Some(vls), ..request.clone() };
+    let request = &Request { vls: Some(request.vls.unwrap_or(1)), ..request.clone() };
     request.last_hops()?;
-    let tries = request.passes_within(WORK).min(8);
-    let first_load = |root| {
-        let load = nue(request, senders, vls, root)
-            .map_or(f32::MAX, |(_, lfts)| base_loads(request, senders, &lfts).max());
-        (load.to_bits(), root)
+    let mut kinds = Vec::from_iter(request.lanes_on_one_sl().pop());
+    kinds.extend(Some(request.lanes()).filter(|lanes| !kinds.contains(lanes)));
+    let enter = |starts: Vec<Start>| -> Vec<_> {
+        starts.into_par_iter().filter_map(|start| Candidate::new(request, senders, start)).collect()
     };
-    let mut roots = roots(request);
-    if roots.len() > tries {
-        let mut ranked: Vec<_> = roots.into_par_iter().map(first_load).collect();
-        ranked.sort_unstable();
-        roots = ranked.into_iter().take(tries).map(|(_, root)| root).collect();
-    }
-    let mut starts: Vec<_> = (0..tries).map(Start::UpDown).collect();
-    starts.extend(roots.iter().map(|&root| Start::Nue(vls, root)));
-    starts.extend(on_tree.map(Start::Given));
-    starts.extend([Start::Engine(&Dor), Start::Engine(&MinHop)]);
-    if vls > 1 {
-        starts.extend([Start::Nue(1, roots[0]), Start::Engine(&Dragonfly), Start::Minimal]);
-    }
-    let candidates: Vec<_> =
-        starts.into_par_iter().map(|start| begin(request, senders, start, 2 * tries)).collect();
-    // Several VLs are a burden to install, so they must gain more than a near tie: 2%.
-    let is_plain = |candidate: &Candidate| {
-        candidate.routing.sls == PathSls::Constant(Sl(0))
-            && candidate.routing.sl2vl.as_shared().is_some()
-    };
-    // Nor can every start be bent to given traffic. One that cannot must be a quarter better, which
-    // is as much balance as bending may give up.
-    let is_stiff =
-        |candidate: &Candidate| candidate.acyclic.is_none() && !request.traffic.is_empty();
-    let score = |c: &Candidate| {
-        c.score() * if is_plain(c) { 1.0 } else { 1.02 } * if is_stiff(c) { 1.25 } else { 1.0 }
-    };
-    let usable = candidates.into_iter().flatten();
-    let Candidate { mut routing, mut acyclic, .. } =
-        usable.min_by(|a, b| score(a).total_cmp(&score(b))).expect("Nue suits every fabric");
+    let mut by_shape = vec![Start::Engine(&Dor), Start::Engine(&MinHop)];
+    by_shape.extend(in_halves(request).ok().map(Start::Given));
+    by_shape.extend((request.most_vls() > 1).then_some(Start::Engine(&Dragonfly)));
+    let mut field = enter(by_shape);
 
-    if let Some(previous) = request.previous
-        && let Some((repaired, lfts)) = repair::off_tree(request, senders, previous, &routing.lfts)
-    {
-        routing = lfts.into();
-        acyclic = Some(repaired);
+    // Searches cost the most, and seldom beat tables that were made for the shape.
+    let tries = if field.is_empty() {
+        request.passes_within(WORK).clamp(request.passes_within(10 * WORK).min(4), MOST_ROOTS)
+    } else {
+        (request.passes_within(WORK / 2) - 1).min(MOST_ROOTS / 3)
+    };
+    let roots = centres(&request.graph);
+    let each_root = roots.iter().take(tries).zip(kinds.iter().cycle());
+    let mut starts = Vec::from_iter(each_root.map(|(&root, &lanes)| Start::Nue(lanes, root)));
+    starts.extend((0..tries.div_ceil(6)).map(Start::UpDown));
+    starts.extend(on_tree.map(Start::Given));
+    if request.most_vls() > 1 && tries > 0 {
+        starts.push(Start::Minimal);
+        starts.extend(request.kept_lanes.is_none().then_some(Start::Nue(Lanes::ONE, roots[0])));
     }
+    field.extend(enter(starts));
+
+    let heats = (tries > 2).then_some((tries.div_ceil(3).clamp(2, 4), HEAT));
+    let last = (request.passes_within(MOST_WORK) > 1).then_some((1, FINAL));
+    let by_score = |a: &Candidate, b: &Candidate| a.score(request).total_cmp(&b.score(request));
+    for (places, effort) in heats.into_iter().chain(last) {
+        field.sort_by(by_score);
+        if knob("G", 0.0) > 0.0 { eprintln!("{:.0?}", field.iter().map(|c| c.score(request) / 1e3).collect::<Vec<_>>()); }
+        field.truncate(places);
+        field = field.into_par_iter().map(|c| c.polished(request, senders, effort)).collect();
+    }
+    let winner = field.into_iter().min_by(by_score).expect("Nue suits every fabric");
+    let lanes = if winner.routing.is_plain() { Lanes::ONE } else { kinds[0] };
+    let repair = |previous| repair::off_tree(request, senders, lanes, previous, &winner.routing.lfts);
+    let Some((acyclic, lfts)) = request.previous.and_then(repair) else {
+        return Ok(finish(&Request { previous: None, ..request.clone() }, senders, winner));
+    };
+    Ok(finish(request, senders, Candidate::within(request, senders, acyclic, lfts)))
+}
+
+/// Starts from these tables alone.
+pub(super) fn improve(request: &Request, senders: &Senders, tables: &Lfts) -> Option<Routing> {
+    let request = &Request { vls: Some(request.vls.unwrap_or(1)), one_sl: true, ..request.clone() };
+    let start = Candidate::new(request, senders, Start::Given(tables.clone()))?;
+    Some(finish(request, senders, start))
+}
+
+fn finish(request: &Request, senders: &Senders, winner: Candidate) -> Routing {
+    let Candidate { mut routing, acyclic, .. } = winner;
     if let Some(acyclic) = acyclic {
-        tailor(request, &Freedom::from(acyclic), &mut routing.lfts);
+        let freedom = Freedom::Order(Box::new(acyclic));
+        // The tournament has had half of the time.
+        if request.fabric.hosts().len() <= MOST_ANNEALED {
+            anneal(request, senders, &freedom, full_work(request) / 3, &mut routing.lfts);
+        }
+        tailor(request, &freedom, &mut routing.lfts);
     }
-    Ok(routing)
+    routing
 }

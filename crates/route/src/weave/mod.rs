@@ -1,4 +1,5 @@
-//! Our engine: safe on one VL on any fabric, balanced for all-to-all, and bent to given traffic.
+//! Our engine: safe on one VL on any fabric, balanced for all-to-all, annealed for collectives,
+//! and bent to given traffic.
 //!
 //! On a tree it keeps to routes that go up and then down. Elsewhere no one start is best for every
 //! shape, so it improves several and keeps the best.
@@ -6,16 +7,25 @@
 //! The constants here and in `balance`, `climb`, `acyclic` and `loads` say what they trade. Unless
 //! a comment derives a size, it is a rule of thumb, and no measurement shows it to be the best.
 
+pub(crate) mod anneal;
+mod freedom;
 mod general;
+mod halves;
+mod mover;
 mod polish;
 mod repair;
 mod retune;
+mod starts;
+mod steps;
 mod tailor;
 
-use hopweave_model::{Diagnostic, Levels, Routing};
+use hopweave_model::{Diagnostic, Levels, Lfts, Routing};
 
 pub use self::retune::retune;
-use self::tailor::{Freedom, tailor};
+use self::anneal::{anneal, full_work};
+use self::freedom::Freedom;
+use self::tailor::tailor;
+use crate::balance::Effort;
 use crate::climb::climb;
 use crate::plane::Senders;
 use crate::tree::Tree;
@@ -24,6 +34,10 @@ use crate::{Request, RoutingEngine};
 /// How much longer than the shortest a tree's routes may be in sum before other starts are tried.
 /// Those are slower and not safe to mix, so a few detours round lost cables must not call for them.
 const MOST_STRETCH: f64 = 1.01;
+
+/// Counting the steps of collectives grows as the square of the hosts. Beyond this many, it would
+/// cost a waiting subnet manager as much as the rest of a repair.
+const MOST_QUICK_HOSTS: usize = 2_500;
 
 /// Takes one destination's routes out, finds its cheapest tree at the present loads, and repeats.
 pub struct Weave;
@@ -34,24 +48,51 @@ impl RoutingEngine for Weave {
     }
 
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
-        let graph = &request.graph;
         let senders = Senders::new(request.fabric, &request.classes);
-        let tree = Levels::recognise(graph).map(|levels| Tree::new(request, &levels));
-        let mut on_tree = None;
-        if let Some(tree) = &tree {
-            let mut lfts = request.last_hops()?;
-            tree.route(request, &mut lfts);
-            climb(request, &senders, &tree.permitted, &tree.targets.concat(), &mut lfts);
-            if is_short(request, tree) {
-                if let Some(previous) = request.previous {
-                    lfts = repair::on_tree(request, &senders, tree, previous, lfts);
-                }
-                tailor(request, &Freedom::Tree(&tree.permitted), &mut lfts);
-                return Ok(lfts.into());
-            }
-            on_tree = Some(lfts);
+        let tree = Levels::recognise(&request.graph).map(|levels| Tree::new(request, &levels));
+        let Some(tree) = tree else { return general::weave(request, &senders, None) };
+        let mut lfts = request.last_hops()?;
+        tree.route(request, &mut lfts);
+        let balance = |of_base_lids: bool, lfts: &mut Lfts| {
+            let mut targets = tree.targets.concat();
+            targets.retain(|target| (target.offset == 0) == of_base_lids);
+            climb(request, &senders, &tree.permitted, &targets, Effort::FULL, lfts);
+        };
+        balance(true, &mut lfts);
+        if !is_short(request, &tree) {
+            balance(false, &mut lfts);
+            return general::weave(request, &senders, Some(lfts));
         }
-        general::weave(request, &senders, on_tree)
+        let freedom = Freedom::Tree(&tree.permitted);
+        if let Some(previous) = request.previous {
+            balance(false, &mut lfts);
+            lfts = repair::on_tree(request, &senders, &tree, previous, lfts);
+            anneal(request, &senders, &freedom, full_work(request) / 2, &mut lfts);
+        } else {
+            anneal(request, &senders, &freedom, full_work(request), &mut lfts);
+            // A host's further LIDs keep away from its base LID's routes, so they come last.
+            balance(false, &mut lfts);
+        }
+        tailor(request, &freedom, &mut lfts);
+        Ok(lfts.into())
+    }
+}
+
+impl Weave {
+    /// Starts from the request's floor, and not from fresh tables. That keeps a pattern which suits
+    /// some collective better than any that the search finds. Returns `None` if those tables do not
+    /// fit the lanes allowed.
+    pub fn improve(request: &Request) -> Option<Routing> {
+        let floor = request.floor?;
+        let senders = Senders::new(request.fabric, &request.classes);
+        let Some(tree) = short_tree(request) else { return general::improve(request, &senders, floor) };
+        let mut lfts = request.last_hops().ok()?;
+        tree.route(request, &mut lfts);
+        repair::keep_permitted(request, &tree, floor, &mut lfts);
+        let freedom = Freedom::Tree(&tree.permitted);
+        anneal(request, &senders, &freedom, full_work(request), &mut lfts);
+        tailor(request, &freedom, &mut lfts);
+        Some(lfts.into())
     }
 }
 
@@ -65,15 +106,24 @@ impl RoutingEngine for QuickWeave {
 
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
         if let Some(previous) = request.previous.filter(|_| request.traffic.is_empty())
-            && let Some(levels) = Levels::recognise(&request.graph)
-            && let tree = Tree::new(request, &levels)
-            && is_short(request, &tree)
-            && let Some(lfts) = repair::locally(request, &tree, previous)
+            && let Some(tree) = short_tree(request)
+            && let Some(mut lfts) = repair::locally(request, &tree, previous)
         {
+            if request.fabric.hosts().len() <= MOST_QUICK_HOSTS {
+                let senders = Senders::new(request.fabric, &request.classes);
+                let freedom = Freedom::Tree(&tree.permitted);
+                anneal(request, &senders, &freedom, full_work(request) / 8, &mut lfts);
+            }
             return Ok(lfts.into());
         }
         Weave.route(request)
     }
+}
+
+/// The fabric as a tree, if routes that go up and then down suit it.
+fn short_tree(request: &Request) -> Option<Tree> {
+    let tree = Tree::new(request, &Levels::recognise(&request.graph)?);
+    is_short(request, &tree).then_some(tree)
 }
 
 /// Whether up and then down is about as short as any way.

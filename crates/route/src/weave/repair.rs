@@ -9,6 +9,7 @@ use super::polish::Polisher;
 use crate::Request;
 use crate::acyclic::{Acyclic, dealt_out};
 use crate::balance::Pass;
+use crate::channels::Lanes;
 use crate::climb::{Climber, group};
 use crate::loads::Loads;
 use crate::permitted::Ways;
@@ -75,7 +76,7 @@ pub(super) fn keep_permitted(request: &Request, tree: &Tree, previous: &Lfts, lf
     let graph = &request.graph;
     let mut ways = Ways::default();
     for targets in &tree.targets {
-        tree.permitted.find_ways(targets[0].switch, &mut ways);
+        tree.permitted.find_every_way(targets[0].switch, &mut ways);
         for target in targets {
             for &switch in &ways.order {
                 let old = graph.link_from(switch, previous.get(switch, target.address));
@@ -165,12 +166,13 @@ pub(super) fn locally(request: &Request, tree: &Tree, previous: &Lfts) -> Option
 pub(super) fn off_tree<'a>(
     request: &'a Request,
     senders: &Senders,
+    lanes: Lanes,
     previous: &Lfts,
     fresh: &Lfts,
 ) -> Option<(Acyclic<'a>, Lfts)> {
     let graph = &request.graph;
     let mut lfts = previous.clone();
-    let mut acyclic = Acyclic::new(request, 1);
+    let mut acyclic = Acyclic::new(request, lanes);
     let mut others = request.targets().concat();
     others.retain(|target| !request.fabric.is_host(target.endpoint));
     let mut loads = Loads::new(request.fabric, graph);

@@ -1,11 +1,12 @@
 //! Bends the tables that a fabric has to the traffic that it seems to carry.
 
-use hopweave_model::{Diagnostic, Flow, Levels, Lfts};
+use hopweave_model::{Diagnostic, Flow, Lfts};
 
-use super::tailor::{Freedom, bend, demands_of};
-use super::{Weave, is_short, repair};
+use super::freedom::Freedom;
+use super::tailor::{bend, demands_of};
+use super::{Weave, repair, short_tree};
 use crate::acyclic::Acyclic;
-use crate::tree::Tree;
+use crate::channels::Lanes;
 use crate::{Request, RoutingEngine};
 
 /// Hops priced for each host, up to the work of a few seconds. The pilot retunes in every round,
@@ -14,14 +15,14 @@ const WORK_PER_HOST: u64 = 16_000;
 const MOST_WORK: u64 = 300_000_000;
 
 /// The order of links that the routes to hosts follow, if there is one.
-fn order_of(request: &Request, lfts: &Lfts) -> Option<Freedom<'static>> {
-    let mut acyclic = Acyclic::new(request, 1);
+fn order_of<'a>(request: &'a Request, lfts: &Lfts) -> Option<Freedom<'a>> {
+    let mut acyclic = Acyclic::new(request, Lanes::ONE);
     let targets = request.targets();
     let mut hosts =
         targets.iter().flatten().filter(|target| request.fabric.is_host(target.endpoint));
     let holds =
         hosts.all(|target| acyclic.adopt(target, &mut lfts.column(target.address).to_vec()));
-    holds.then(|| acyclic.into())
+    holds.then(|| Freedom::Order(Box::new(acyclic)))
 }
 
 /// `from`, with routes moved off the links that these flows overload. A flow's weight is what it
@@ -34,11 +35,8 @@ pub fn retune(
     flows: &[Flow],
 ) -> Result<Lfts, Diagnostic> {
     let fabric = request.fabric;
-    let graph = &request.graph;
     let mut lfts = from.clone();
-    let tree = Levels::recognise(graph)
-        .map(|levels| Tree::new(request, &levels))
-        .filter(|tree| is_short(request, tree));
+    let tree = short_tree(request);
     let freedom = if let Some(tree) = &tree {
         let mut permitted = request.last_hops()?;
         tree.route(request, &mut permitted);

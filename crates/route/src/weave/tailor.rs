@@ -6,13 +6,12 @@
 use std::collections::BTreeMap;
 
 use hopweave_model::{
-    Classes, EndpointId, Fabric, Flow, Graph, Lfts, LinkId, Random, Sl, SwitchId,
+    Classes, EndpointId, Fabric, Flow, Graph, Lfts, LinkId, Random, SwitchId,
 };
 
+use super::freedom::Freedom;
 use crate::Request;
-use crate::acyclic::Acyclic;
-use crate::column::{feeders, onward_links};
-use crate::permitted::Permitted;
+use crate::column::onward_links;
 use crate::plane::{Senders, base_loads};
 
 /// How far the top all-to-all load may rise above that of the balanced tables. More room serves the
@@ -28,20 +27,6 @@ const COOLING: usize = 150;
 const WORK: u64 = 200_000_000;
 /// A link's fill above this is an overload and not the rounding of a sum of `f32` rates.
 const FULL: f32 = 1.0001;
-
-/// The changes that keep tables free of credit loops.
-pub(super) enum Freedom<'a> {
-    /// Any shortest way up and then down.
-    Tree(&'a Permitted),
-    /// Any turn to a link with a later place: the places on each VL, and the VL of each LID.
-    Order(Vec<Vec<u32>>, Vec<Sl>),
-}
-
-impl From<Acyclic<'_>> for Freedom<'_> {
-    fn from(Acyclic { layers, layer_of, .. }: Acyclic) -> Self {
-        Self::Order(layers.into_iter().map(|turns| turns.into_places()).collect(), layer_of)
-    }
-}
 
 /// The flows to one host.
 pub(super) struct Demand {
@@ -273,24 +258,13 @@ impl Tailor<'_> {
         let Some(present) = graph.link_from(switch, column[switch.index()]) else {
             return Cost::default();
         };
-        let links: Vec<_> = match self.freedom {
-            Freedom::Tree(permitted) if moved || self.carried[switch.index()].0 == 0 => {
-                permitted.next(switch, demand.switch).map(|hop| hop.link).collect()
-            }
-            Freedom::Order(places, layers) if moved => {
-                let place = &places[usize::from(layers[demand.host.index()].0)];
-                let after = feeders(graph, column, switch).map(|link| place[link.index()]).max();
-                let fits = |link: &LinkId| {
-                    let rest = || onward_links(graph, column, graph.link(*link).to);
-                    let own = place[link.index()];
-                    Some(own) > after
-                        && rest().next().is_none_or(|onward| own < place[onward.index()])
-                        && rest().all(|onward| graph.link(onward).from != switch)
-                };
-                graph.out(switch).filter(fits).collect()
-            }
-            _ => vec![present],
-        };
+        let is_idle = self.carried[switch.index()].0 == 0;
+        let mut links = vec![present];
+        if moved || is_idle && matches!(self.freedom, Freedom::Tree(_)) {
+            let mut waits = Vec::new();
+            self.freedom.options(graph, switch, demand.switch, &mut links);
+            links.retain(|&link| self.freedom.allows(column, demand.host.into(), link, &mut waits));
+        }
         self.work += 2 * links.len() as u64;
         let mut best = (Cost { others: f32::INFINITY, own: 0.0 }, present);
         for link in links {

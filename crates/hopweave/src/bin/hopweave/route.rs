@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use hopweave_audit::Scorer;
 use hopweave_formats::Age;
-use hopweave_load::{Draft, Folder, Loaded, Plan, RouteOptions, Site, Sources, engine_named};
+use hopweave_load::{Draft, Folder, Loaded, Plan, RouteOptions, Site, Sources, USUAL_VLS, engine_named};
 use hopweave_model::{Adaptivity, Diagnostic, cables_named, counted, listed};
 use hopweave_route::ENGINES;
 use hopweave_tune::{Entrant, Ranking, Routed};
@@ -30,6 +30,10 @@ pub struct Route {
     /// The most VLs to use [default: 1 where the engine can do with that, and otherwise 8]
     #[arg(long, value_name = "N", value_parser = vls())]
     vls: Option<usize>,
+    /// Keep every path on SL 0 and choose lanes by the turn taken, so that NCCL and UCX jobs are
+    /// safe; without --vls, on up to 4
+    #[arg(long)]
+    one_sl: bool,
     /// Give each host 2^N LIDs, with routes as disjoint as the fabric allows [default: as
     /// captured]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..8))]
@@ -84,7 +88,9 @@ impl Route {
         let earlier = subnet.installed.take();
         let workload = subnet.workload.clone();
         let route_options = RouteOptions {
-            vls: self.vls,
+            vls: self.vls.or(self.one_sl.then_some(USUAL_VLS)),
+            one_sl: self.one_sl,
+            floor: None,
             adaptivity: self.adaptive,
             traffic: workload.as_ref().map_or(&[], |workload| &workload.flows),
             previous: earlier.as_ref().map(|earlier| &earlier.routing.lfts),

@@ -90,7 +90,8 @@ pub fn bound(assessment: &Assessment) -> String {
     let reason = &assessment.lower_bound.reason;
     let text = format!(
         "The lower bound for the busiest link is {routes}: {reason}. Rates are fractions of line \
-         rate, and a collective runs at that of its slowest flow."
+         rate, and a collective runs at that of its slowest flow. Every figure is a model's; none \
+         was measured on hardware."
     );
     paragraph("", &text)
 }

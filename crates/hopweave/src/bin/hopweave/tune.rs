@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use hopweave::{Diagnostic, Inputs, Site, TuneOptions, TuneOutcome, Tuning};
+use hopweave_load::USUAL_VLS;
 
 use crate::options::{FABRIC, RoutingFiles, vls};
 use crate::show;
@@ -16,9 +17,16 @@ pub struct Tune {
     fabric: PathBuf,
     #[command(flatten)]
     installed: RoutingFiles,
-    /// The most VLs to use; more than 1 may need path SLs [default: 1]
+    /// The most VLs to use, all on one SL; more than 1 needs the plugin [default: 1, or off trees
+    /// what the plugin and the ports are known to allow]
     #[arg(long, value_name = "N", value_parser = vls())]
     vls: Option<usize>,
+    /// Use lanes as with --vls 4, even where the plugin is not known to run
+    #[arg(long)]
+    one_sl: bool,
+    /// Let a figure fall by more than 2%, for a greater gain in others
+    #[arg(long)]
+    accept_trade: bool,
     /// Tune for a pattern, or for a CSV file of source,destination[,weight] [default: all-to-all]
     #[arg(long, value_name = "T")]
     traffic: Option<PathBuf>,
@@ -32,9 +40,10 @@ pub struct Tune {
 
 impl Tune {
     pub fn run(self, site: &Site, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let Self { fabric, installed, vls, traffic, no_simulate, out } = self;
+        let Self { fabric, installed, vls, one_sl, accept_trade, traffic, no_simulate, out } = self;
         let inputs = Inputs { routing: installed.open()?, traffic, ..Inputs::of(fabric) };
-        let options = TuneOptions { vls, no_simulate, out: Some(out.clone()) };
+        let vls = vls.or(one_sl.then_some(USUAL_VLS));
+        let options = TuneOptions { vls, accept_trade, no_simulate, out: Some(out.clone()) };
         let report = hopweave::tune(&inputs, site, &options, &|stage| terminal.progress(stage))?;
         let describe = |tuning: &Tuning| summary(tuning) + &instructions(tuning, &out);
         Ok(show::answer(terminal, &report, report.result.after.is_broken(), describe))

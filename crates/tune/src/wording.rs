@@ -1,0 +1,66 @@
+//! What a tuning comes to, in sentences.
+
+use hopweave_load::Installed;
+use hopweave_model::{Diagnostic, counted};
+
+use crate::{Outcome, Tuning};
+
+impl Tuning {
+    /// The verdict in a sentence.
+    pub fn headline(&self) -> String {
+        let Self { before, after, .. } = self;
+        let old = if self.before_is_estimate { "minhop's tables" } else { "the installed tables" };
+        let worse = counted(self.worse.len(), "figure");
+        let price = if self.worse.is_empty() { String::new() } else { format!(" The price is a fall in {worse}.") };
+        let safe = if self.outcome == Outcome::Traded { "The plan is a trade. It is safe" } else { "The plan is safe" };
+        let verdict = match (self.outcome, &before.traffic, &after.traffic) {
+            (Outcome::Repaired, ..) => {
+                format!("{safe}, and {old} are not: they have {}.", before.hosts.phrase())
+            }
+            (Outcome::Unknown, ..) => "The plan is safe, but no gain is promised: this fabric \
+                                       routes adaptively, and may be faster as it is."
+                .into(),
+            (Outcome::NoGain, ..) if self.forgone.is_some() => {
+                format!("No gain: hopweave cannot beat {old} without making some figure worse.")
+            }
+            (Outcome::NoGain, ..) if !before.is_safe() => {
+                format!("No gain: no fault was found in {old}, and hopweave cannot beat them.")
+            }
+            (Outcome::NoGain, ..) => {
+                format!("No gain: {old} are safe, and hopweave cannot beat them.")
+            }
+            (_, Some(old), Some(new)) if new.mean_rate > old.mean_rate => format!(
+                "{safe}, and raises the given traffic's mean rate from {:.3} to {:.3}.",
+                old.mean_rate, new.mean_rate
+            ),
+            _ if after.max_routes < before.max_routes => format!(
+                "{safe}, and cuts the busiest link from {} to {} routes.",
+                before.max_routes, after.max_routes
+            ),
+            _ => format!("{safe}, and some traffic runs faster than under {old}."),
+        };
+        verdict + &price
+    }
+
+    /// What "before" stands for, what is not known of it, and what else is to be had.
+    pub fn notes(&self) -> Vec<String> {
+        let estimate = (self.before_is_estimate && !self.is_adaptive)
+            .then(|| format!("\"Before\" is {}", Installed::ESTIMATE));
+        let unknown = |missing: &Diagnostic| {
+            format!("Not known of the fabric as it is: {}; {}.", missing.message, missing.help)
+        };
+        let mut notes = Vec::from_iter(estimate);
+        notes.extend(self.before.missing.iter().map(unknown));
+        notes.extend(self.forgone.as_ref().map(|lists| {
+            let [gains, losses] = lists.each_ref().map(|figures| figures.join("; "));
+            format!("--accept-trade would gain ({gains}) and lose ({losses}).")
+        }));
+        notes.extend(self.lacks_lanes.then(|| {
+            "On one VL, routes must go round to be safe. --one-sl uses more lanes, which OpenSM \
+             installs with hopweave's plugin."
+                .into()
+        }));
+        notes
+    }
+}
+
