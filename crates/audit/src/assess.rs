@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use hopweave_flow::{
-    Bound, CollectiveRate, Forwarding, collective_rates, lower_bound, permutation_rate,
-    rates,
+    Bound, CollectiveRate, Forwarding, collective_rates, lower_bound, permutation_rate, rates,
 };
 use hopweave_load::{Installed, Loaded, Workload, top_lid_unknown};
 use hopweave_model::{
-    Adaptivity, Classes, Diagnostic, Fabric, Graph, Guid, Lid, PathSls, Ranking, Routing, Sl, Stop, counted,
+    Adaptivity, Classes, Diagnostic, Fabric, Graph, Guid, Lid, PathSls, Ranking, Routing, Sl, Stop,
+    counted,
 };
 use hopweave_report::{Figure, FigureKind, LinkReport, SimulatedTraffic};
 use hopweave_verify::{Channel, Faults, check, check_with};

@@ -69,17 +69,16 @@ impl Candidate {
     pub fn route(&mut self, vls: usize, failed: f64, seed: u64) -> Result<(), Diagnostic> {
         let subnet = Loaded::whole(Path::new(&self.generator), &Site { seed, ..Site::default() })?;
         let fabric = &subnet.fabric;
-        let route_options = RouteOptions { vls: Some(vls), ..RouteOptions::default() };
-        let proved = [
-            (engine_named(self.blueprint.engine())?, route_options),
-            (&Weave, RouteOptions::default()),
-        ]
-        .into_iter()
-        .find_map(|(engine, route_options)| {
-            let routing = subnet.route(engine, route_options).ok()?;
-            Some((engine, check(fabric, &routing, &[]), routing))
-                .filter(|(_, verdict, _)| verdict.hosts.is_empty())
-        });
+        let own = engine_named(self.blueprint.engine())?;
+        let one_sl = own.name() == Weave.name();
+        let route_options = RouteOptions { vls: Some(vls), one_sl, ..RouteOptions::default() };
+        let proved = [(own, route_options), (&Weave, RouteOptions::default())]
+            .into_iter()
+            .find_map(|(engine, route_options)| {
+                let routing = subnet.route(engine, route_options).ok()?;
+                Some((engine, check(fabric, &routing, &[]), routing))
+                    .filter(|(_, verdict, _)| verdict.hosts.is_empty())
+            });
         let (engine, verdict, routing) = proved.ok_or_else(|| {
             Diagnostic::error(
                 "design::unroutable",
@@ -116,7 +115,7 @@ impl Candidate {
     /// Simulates a design that has been routed. Adaptivity that needs more LIDs or VLs than there
     /// are is left out.
     pub fn simulate(&mut self, vls: usize, seed: u64) -> Result<(), Diagnostic> {
-        let Some(FlowRating { engine, .. }) = &self.flow else { return Ok(()) };
+        let Some(FlowRating { engine, vls: used, .. }) = &self.flow else { return Ok(()) };
         let modes: &[_] = match self.blueprint {
             Blueprint::Switch { .. } => &[Adaptive::None],
             Blueprint::FatTree { .. } => &[Adaptive::None, Adaptive::Partial],
@@ -129,7 +128,7 @@ impl Candidate {
         let run = |&mode: &Adaptive| {
             let scenario = match mode {
                 // Weave would take every VL that it is offered.
-                Adaptive::None if engine.name() == Weave.name() => base.engine(engine).vls(1),
+                Adaptive::None if engine.name() == Weave.name() => base.engine(engine).vls(*used),
                 Adaptive::None => base.engine(engine),
                 Adaptive::Partial | Adaptive::Full => base.lmc(3),
                 _ => base.clone(),

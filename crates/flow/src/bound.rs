@@ -1,6 +1,7 @@
 //! A number of routes that the busiest link must carry under any tables.
 
 use hopweave_model::{Fabric, Graph, Levels, SwitchId, counted};
+use rayon::prelude::*;
 
 /// A lower bound on `max_routes`. No tables need reach it.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -23,11 +24,15 @@ pub fn lower_bound(fabric: &Fabric, graph: &Graph) -> Bound {
     // By switch: the hosts that it can reach, its own included.
     let mut reached = vec![0; graph.switches().len()];
     let mut crossings = 0;
-    for switch in graph.switches().filter(|&switch| hosts(switch) > 0) {
+    let around = |switch| {
         let (hops, order) = graph.search([switch]);
-        reached[switch.index()] = order.iter().map(|&other| hosts(other)).sum();
         let far = order.iter().map(|&other| hosts(other) * u64::from(hops[other.index()]));
-        crossings += hosts(switch) * far.sum::<u64>();
+        (switch, order.iter().map(|&other| hosts(other)).sum::<u64>(), far.sum::<u64>())
+    };
+    let leaves = Vec::from_iter(graph.switches().filter(|&switch| hosts(switch) > 0));
+    for (switch, in_reach, hops) in leaves.into_par_iter().map(around).collect::<Vec<_>>() {
+        reached[switch.index()] = in_reach;
+        crossings += hosts(switch) * hops;
         // A table sends all the hosts of a switch the same way, so they count in whole groups.
         let own = hosts(switch);
         let cables = graph.out(switch).len() as u64;

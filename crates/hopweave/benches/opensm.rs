@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! cargo bench --bench opensm -- tune FABRIC
+//! cargo bench --bench opensm -- figures FABRIC
 //! cargo bench --bench opensm -- engines FABRIC [ENGINE...]
 //! cargo bench --bench opensm -- check FABRIC
 //! cargo bench --bench opensm -- reroute FABRIC
@@ -14,6 +15,8 @@ mod cost;
 #[path = "../tests/support/ibsim.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod ibsim;
+#[path = "../tests/support/rivals.rs"]
+mod rivals;
 #[path = "../tests/support/run.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod run;
@@ -25,6 +28,7 @@ use std::time::Duration;
 use cost::{TIMED, cost, ours};
 use hopweave::{Network, engine_named};
 use ibsim::Ibsim;
+use rivals::{Figures, best_of_opensm, roots};
 use run::Desk;
 
 const NAMESAKES: [&str; 8] = ["minhop", "updn", "ftree", "dor", "lash", "sssp", "dfsssp", "nue"];
@@ -151,24 +155,6 @@ fn reroute(desk: &Desk, sim: &Ibsim) {
     }
 }
 
-/// The GUIDs of a tree's top switches, or of any other fabric's first one.
-fn roots(desk: &Desk) -> String {
-    let network = Network::load(desk.path("live.topo"), 1).unwrap();
-    let fabric = network.fabric();
-    let graph = hopweave_model::Graph::new(network.fabric());
-    let shape = hopweave_model::Shape::recognise(&graph);
-    let is_root = |switch: &hopweave_model::SwitchId| {
-        shape
-            .levels()
-            .map_or(switch.index() == 0, |levels| levels.height(*switch) + 1 == levels.count())
-    };
-    fabric
-        .switches()
-        .filter(is_root)
-        .map(|switch| format!("{}\n", fabric.node(switch).guid))
-        .collect()
-}
-
 fn engines(desk: &Desk, sim: &Ibsim, names: &[&str]) {
     println!(
         "{:8}{:>10}{:>9}{:>8}{:>9}{:>8}{:>14}{:>9}",
@@ -245,11 +231,25 @@ fn main() {
     if words.first() == Some(&"reroute") {
         return reroute(&desk, &sim);
     }
-    sim.sweep(if words.first() == Some(&"check") { "" } else { "log_flags 0x03" });
+    sim.sweep(if matches!(words.first(), Some(&"check" | &"figures")) {
+        ""
+    } else {
+        "log_flags 0x03"
+    });
     desk.write("live.topo", sim.run("ibnetdiscover"));
     match words[..] {
         ["engines", _] => engines(&desk, &sim, &NAMESAKES),
         ["engines", _, ref names @ ..] => engines(&desk, &sim, names),
+        ["figures", _] => {
+            println!("Routes on the busiest link; permutations; shifts; recursive doubling");
+            let show = |name: &str, checked: &serde_json::Value| {
+                println!("{name:18}{}, {}", Figures::of(checked), checked["verdict"]);
+            };
+            let theirs = best_of_opensm(&desk, &sim, show);
+            let ours = Figures::of(&desk.json("route live.topo", 0));
+            println!("{:18}{theirs}\n{:18}{ours}", "the best safe", "weave");
+            println!("Within 2% in all: {}", ours.is_within(0.02, &theirs));
+        }
         ["check", _] => {
             let mut ibdmchk = ibsim::command(&desk, "env");
             ibdmchk.args(

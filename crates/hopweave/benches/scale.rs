@@ -66,8 +66,10 @@ fn main() {
     let large = "fat-tree:radix=56,levels=3,pods=52";
     for command in [
         "check --plan plan".to_owned(),
+        format!("route {large} --engine ftree"),
         format!("route {large}"),
         format!("route {large},lost-links=400"),
+        "tune dragonfly:p=7,a=14,h=7 --out plan".to_owned(),
     ] {
         let (seconds, mib) = cost::ours(&desk, &command);
         println!("{seconds:7.2} CPU s {mib:6.0} MiB  hopweave {command}");

@@ -1,8 +1,8 @@
 //! Runs an engine on a loaded subnet.
 
 use hopweave_model::{
-    Adaptivity, Diagnostic, Flow, Graph, Grid, Lfts, Lid, Lids, Line, Multicast, PathSls, PortId, Routing,
-    Shape, Sl, listed,
+    Adaptivity, Diagnostic, Flow, Graph, Grid, Lfts, Lid, Lids, Line, Multicast, PathSls, PortId,
+    Routing, Shape, Sl, listed,
 };
 use hopweave_route::{
     Dor, ENGINES, Ftree, RoutingEngine, UpDn, Weave, encode_options, route_around,

@@ -1,5 +1,7 @@
 //! The switches and the links between them, packed for searches.
 
+use rustc_hash::FxHashSet;
+
 use crate::chassis::slots;
 use crate::{Fabric, Far, LinkId, PortId, Slot, SwitchId};
 
@@ -92,6 +94,11 @@ impl Graph {
     #[inline]
     pub fn neighbours(&self, switch: SwitchId) -> impl Iterator<Item = SwitchId> + Clone {
         self.out(switch).map(|link| self.link(link).to)
+    }
+
+    /// How many different neighbours a switch has.
+    pub fn width(&self, switch: SwitchId) -> usize {
+        self.neighbours(switch).collect::<FxHashSet<_>>().len()
     }
 
     /// Looks a link up.

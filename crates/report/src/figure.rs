@@ -42,7 +42,10 @@ pub enum FigureKind {
 impl FigureKind {
     /// Whether it is a figure of the given traffic.
     pub fn is_of_given(&self) -> bool {
-        matches!(self, Self::GivenMean | Self::GivenSlowest | Self::Simulated(SimulatedTraffic::Given))
+        matches!(
+            self,
+            Self::GivenMean | Self::GivenSlowest | Self::Simulated(SimulatedTraffic::Given)
+        )
     }
 
     /// What the figure tells of, in the words of those who run jobs.
@@ -142,7 +145,9 @@ impl Comparison {
     pub fn gain(&self) -> f64 {
         match self.before.map(|before| before.value) {
             Some(before) if before == self.after.value => 0.0,
-            Some(before) if self.after.kind == FigureKind::MaxRoutes => 1.0 - self.after.value / before,
+            Some(before) if self.after.kind == FigureKind::MaxRoutes => {
+                1.0 - self.after.value / before
+            }
             Some(before) => self.after.value / before - 1.0,
             None => 0.0,
         }

@@ -204,8 +204,7 @@ impl<'a> Acyclic<'a> {
             let wait = wait_at(best, link);
             let is_new = wait.is_some_and(|wait| !turns.is_used(wait));
             let total = total + if is_new { new_turn } else { 0.0 };
-            let is_open = total < best[from].0
-                && wait.is_none_or(|wait| !turns.was_refused(wait));
+            let is_open = total < best[from].0 && wait.is_none_or(|wait| !turns.was_refused(wait));
             if !is_open {
                 return None;
             }

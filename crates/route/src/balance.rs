@@ -74,13 +74,16 @@ pub(crate) fn balance(
     }
 
     let free_passes = turn;
+    // The first phase may have overrun by a whole pass, which must not cost this one its turn.
+    let overrun = router.work().saturating_sub(effort.most_work / 2);
     let allowed = loads.collisions * budget;
     let mut best = Best { lfts: lfts.clone(), loads: loads.clone(), saved: router.save() };
     // The part of the top load that the next ceiling takes off. It starts bold, to save passes, and
     // falls to a third at each failure, until it is a fifth of a route and can move nothing.
     let mut step = 0.08;
     let mut stalls = 0;
-    while step * best.loads.max() > 0.2 && may_go_on(router.work(), 1, turn - free_passes) {
+    while step * best.loads.max() > 0.2 && may_go_on(router.work() - overrun, 1, turn - free_passes)
+    {
         loads.ceiling = best.loads.max() * (1.0 - step);
         let moved = router.pass(lfts, loads, turn);
         turn += 1;

@@ -84,10 +84,12 @@ impl<'a> Channels<'a> {
                 for (nth, &link) in inward.iter().enumerate() {
                     let turn = channels.turn(link, out);
                     let [input, output] = [graph.link(link).back, out].map(|at| graph.link(at));
-                    let lane = request.kept_lanes.map_or(nth * channels.width / inward.len(), |kept| {
-                        let vl = kept(fabric.node(output.from).guid, input.number, output.number);
-                        usize::from(vl.0).clamp(1, channels.width) - 1
-                    });
+                    let lane =
+                        request.kept_lanes.map_or(nth * channels.width / inward.len(), |kept| {
+                            let vl =
+                                kept(fabric.node(output.from).guid, input.number, output.number);
+                            usize::from(vl.0).clamp(1, channels.width) - 1
+                        });
                     channels.lane_of[turn] = lane as u8;
                 }
             }
@@ -154,20 +156,25 @@ impl<'a> Channels<'a> {
     /// The waits of all routes in a column.
     pub fn waits_of<'b>(&'b self, column: &'b [u8]) -> impl Iterator<Item = Wait> + 'b {
         let graph: &Graph = self.graph;
-        graph.switches().filter_map(move |switch| self.first_wait(onward_links(graph, column, switch)))
+        graph
+            .switches()
+            .filter_map(move |switch| self.first_wait(onward_links(graph, column, switch)))
     }
 
     /// Sets `waits` to those that a column would have because a switch forwards by `link`.
     pub fn waits_through(&self, column: &[u8], link: LinkId, waits: &mut Vec<Wait>) {
         let graph = self.graph;
-        let route = || std::iter::once(link).chain(onward_links(graph, column, graph.link(link).to));
+        let route =
+            || std::iter::once(link).chain(onward_links(graph, column, graph.link(link).to));
         waits.clear();
         waits.extend(self.first_wait(route()));
         for feeder in feeders(graph, column, graph.link(link).from) {
             waits.extend(self.first_wait([feeder].into_iter().chain(route())));
             if self.is_by_turn() {
                 let earlier = feeders(graph, column, graph.link(feeder).from);
-                waits.extend(earlier.map(|far| Wait { held: self.after(far, feeder), wanted: link }));
+                waits.extend(
+                    earlier.map(|far| Wait { held: self.after(far, feeder), wanted: link }),
+                );
             }
         }
     }

@@ -30,6 +30,8 @@ pub(crate) struct Climber<'a> {
     through: Vec<u32>,
     old: Carried,
     new: Vec<(LinkId, u32)>,
+    /// Whether, under a ceiling, only destinations with a link above it are rerouted.
+    is_thrifty: bool,
     /// Hops priced so far.
     work: u64,
 }
@@ -51,6 +53,7 @@ impl<'a> Climber<'a> {
             through,
             old: Carried::default(),
             new: Vec::new(),
+            is_thrifty: false,
             work: 0,
         }
     }
@@ -65,6 +68,11 @@ impl<'a> Climber<'a> {
     ) -> bool {
         let graph = self.graph;
         self.old.trace(graph, column, self.senders);
+        let is_hot = |&(link, _): &(LinkId, u32)| loads.load(link) > loads.ceiling;
+        if self.is_thrifty && loads.ceiling.is_finite() && !self.old.tree.iter().any(is_hot) {
+            self.work += 4 * self.old.tree.len() as u64;
+            return false;
+        }
         loads.remove(&self.old.tree);
         self.through.fill(0);
         self.cost[target.index()] = 0.0;
@@ -189,6 +197,8 @@ pub(crate) fn climb(
     let planes = Plane::all(request, senders, targets.iter().copied());
     for plane in &planes {
         let mut climber = Climber::new(&request.graph, permitted, plane);
+        climber.is_thrifty =
+            request.passes_within(effort.most_work as usize) < effort.fewest_passes;
         let mut loads = Loads::new(request.fabric, &request.graph);
         add_loads(&request.graph, plane.targets.iter().copied(), senders, lfts, &mut loads);
         // Flows may meet 1.5% more often. On a tree, a flatter top load soon slows real traffic.

@@ -19,11 +19,7 @@ struct Layers<'a> {
 
 impl Layers<'_> {
     /// The first VL that takes all these turns, opening a new one if allowed.
-    fn place(
-        &mut self,
-        may_open: bool,
-        path: impl Fn(usize, &mut Vec<Wait>),
-    ) -> Option<usize> {
+    fn place(&mut self, may_open: bool, path: impl Fn(usize, &mut Vec<Wait>)) -> Option<usize> {
         (0..self.request.most_vls()).find(|&layer| {
             if layer == self.turns.len() && may_open {
                 self.turns.push(Turns::new(self.channels.clone()));
@@ -47,7 +43,8 @@ pub(crate) fn layered(
     let targets = request.targets();
     let rows = graph.switches().len();
     let channels = Arc::new(Channels::new(request, Lanes::ONE));
-    let mut layers = Layers { request, channels: channels.clone(), turns: Vec::new(), taken: Vec::new() };
+    let mut layers =
+        Layers { request, channels: channels.clone(), turns: Vec::new(), taken: Vec::new() };
     let mut sls = vec![Sl(0); rows * request.addresses.all().len()];
     // By switch: the VLs on which the rest of its route to the LID in hand has been taken.
     let mut done = vec![0_u16; rows];

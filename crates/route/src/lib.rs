@@ -23,6 +23,7 @@ mod packets;
 mod patch;
 mod permitted;
 mod plane;
+mod reach;
 mod request;
 mod sl;
 mod tree;
@@ -30,13 +31,12 @@ mod trunks;
 mod turns;
 mod weave;
 
-use hopweave_model::{Diagnostic, Routing};
-
 pub use adaptive::{encode_options, minimal_choices, up_down_choices};
 pub use around::route_around;
 pub use detours::Detours;
 pub use drb::{DrbRules, Metapath, PathSample};
 pub use engines::{Dfsssp, Dor, Dragonfly, Ftree, Lash, MinHop, Nue, Sssp, UpDn};
+use hopweave_model::{Diagnostic, Routing};
 pub use multicast::minhop_trees;
 pub use packets::{Junction, PacketRouter, Throttle};
 pub use patch::patch;

@@ -5,21 +5,16 @@
 //! Any mixture of such routes is free of credit loops on one VL. Every switch but the top one has a
 //! neighbour above it, so every pair has such a route.
 
-use hopweave_model::{Graph, LinkId, SwitchId, UNREACHED};
+use hopweave_model::{Graph, LinkId, SwitchId};
 use rayon::prelude::*;
+
+use crate::reach::{Reach, reach_up_and_down};
 
 /// A link, with its far end at hand.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Hop {
     pub link: LinkId,
     pub to: SwitchId,
-}
-
-/// How far a switch is from a target, and whether all its routes there only descend.
-#[derive(Clone, Copy)]
-struct Reach {
-    hops: u16,
-    descends: bool,
 }
 
 /// The permitted next hops from every switch to every other.
@@ -57,13 +52,6 @@ impl Ways {
 pub(crate) fn hops_of(graph: &Graph) -> Vec<Vec<Hop>> {
     let hop = |link| Hop { link, to: graph.link(link).to };
     graph.switches().map(|switch| graph.out(switch).map(hop).collect()).collect()
-}
-
-/// Each switch's distinct neighbours above and below it.
-struct Sides<'a> {
-    descending: &'a [SwitchId],
-    above: Vec<Vec<usize>>,
-    below: Vec<Vec<usize>>,
 }
 
 impl Permitted {
@@ -104,15 +92,7 @@ impl Permitted {
     pub fn up_down(graph: &Graph, descending: &[SwitchId], hops: Vec<Vec<Hop>>) -> Self {
         let mut rank = vec![0; descending.len()];
         descending.iter().rev().zip(0..).for_each(|(switch, place)| rank[switch.index()] = place);
-        let split = |switch: SwitchId| {
-            let mut around: Vec<_> = graph.neighbours(switch).map(SwitchId::index).collect();
-            around.sort_unstable();
-            around.dedup();
-            around.into_iter().partition(|&other| rank[other] > rank[switch.index()])
-        };
-        let (above, below) = graph.switches().map(split).unzip();
-        let sides = Sides { descending, above, below };
-        let reach = (0..rank.len()).into_par_iter().map(|to| sides.reach(graph, to)).collect();
+        let reach = reach_up_and_down(graph, descending, &rank);
         Self { rank, hops, reach }
     }
 
@@ -187,58 +167,5 @@ impl Permitted {
             Reach { descends: true, hops } => u32::from(hops),
             Reach { descends: false, .. } => u32::MAX - self.rank[switch.index()],
         });
-    }
-}
-
-impl Sides<'_> {
-    /// A table cannot see how a packet came, so a switch that any route descends into must go on
-    /// descending. Routes from hosts have the first say in which switches those are.
-    fn reach(&self, graph: &Graph, target: usize) -> Vec<Reach> {
-        let Self { above, below, .. } = self;
-        let top_down = || self.descending.iter().map(|switch| switch.index());
-        let beyond = |hops: Option<u16>| hops.unwrap_or(UNREACHED).saturating_add(1);
-        // Hops by descending alone, and by the best way that a switch could wish for.
-        let mut down = vec![UNREACHED; above.len()];
-        for at in top_down().rev() {
-            down[at] =
-                if at == target { 0 } else { beyond(below[at].iter().map(|&n| down[n]).min()) };
-        }
-        let mut wished = down.clone();
-        for at in top_down() {
-            wished[at] = down[at].min(beyond(above[at].iter().map(|&n| wished[n]).min()));
-        }
-        let mut climbed: Vec<_> = graph.switches().map(|switch| graph.hosts(switch) > 0).collect();
-        climbed[self.descending[0].index()] = true;
-        for at in top_down().rev() {
-            if climbed[at] {
-                above[at].iter().for_each(|&n| climbed[n] |= wished[n] < wished[at]);
-            }
-        }
-
-        let mut reach = vec![Reach { hops: UNREACHED, descends: false }; above.len()];
-        let climbing =
-            |reach: &[Reach], at: usize| beyond(above[at].iter().map(|&n| reach[n].hops).min());
-        for at in top_down() {
-            if climbed[at] || reach[at].descends {
-                let up = if reach[at].descends { UNREACHED } else { climbing(&reach, at) };
-                reach[at] = Reach { hops: down[at].min(up), descends: down[at] < up };
-                if down[at] <= up {
-                    below[at].iter().for_each(|&n| reach[n].descends |= down[n] < down[at]);
-                }
-            }
-        }
-        for at in top_down().rev() {
-            if reach[at].hops == UNREACHED {
-                let descending = below[at].iter().map(|&n| reach[n]).filter(|there| there.descends);
-                let hops = beyond(descending.map(|there| there.hops).min());
-                reach[at] = Reach { hops, descends: hops != UNREACHED };
-            }
-        }
-        for at in top_down() {
-            if reach[at].hops == UNREACHED {
-                reach[at].hops = climbing(&reach, at);
-            }
-        }
-        reach
     }
 }

@@ -74,7 +74,8 @@ impl Tree {
         for switch in &ascending {
             let parents = &parents[switch.index()];
             // A line board that has more hosts than cables down is a leaf to its own hosts.
-            let down = graph.neighbours(*switch).filter(|&n| levels.height(n) < levels.height(*switch));
+            let down =
+                graph.neighbours(*switch).filter(|&n| levels.height(n) < levels.height(*switch));
             if graph.hosts(*switch) as usize > down.count() {
                 divider[switch.index()] = 1;
             }
@@ -145,14 +146,26 @@ impl Tree {
     ) {
         self.permitted.find_ways(target, ways);
         let pick = |number: usize, switch: SwitchId, hops: &[Hop]| {
-            let divider = u32::try_from(self.divider[switch.index()]).unwrap_or(u32::MAX);
-            hops[(number as u32 / divider % hops.len() as u32) as usize]
+            hops[number / self.divider[switch.index()] % hops.len()]
         };
+        let mut ports = Vec::new();
         for switch in graph.switches().filter(|&switch| switch != target) {
-            let hops = ways.from(switch);
+            ports.clear();
+            ports.extend(ways.from(switch).iter().map(|hop| graph.link(hop.link).number));
+            let divider = self.divider[switch.index()];
+            // The numbers that take the port in hand. They mostly rise by one, which spares a
+            // division for each entry.
+            let mut run = 0..0;
+            let mut nth = 0;
             for (number, column) in columns.iter_mut() {
-                let hop = if let [only] = hops { *only } else { pick(*number, switch, hops) };
-                column[switch.index()] = graph.link(hop.link).number;
+                if *number == run.end && !run.is_empty() {
+                    nth = if nth + 1 == ports.len() { 0 } else { nth + 1 };
+                    run = run.end..run.end.saturating_add(divider);
+                } else if !run.contains(number) {
+                    nth = *number / divider % ports.len();
+                    run = *number..(*number / divider + 1).saturating_mul(divider);
+                }
+                column[switch.index()] = ports[nth];
             }
         }
         // Where a switch has several ways down, as in a director, it takes the one by which the
@@ -166,7 +179,8 @@ impl Tree {
                     down.clear();
                     down.extend(ways.from(parent).iter().filter(|hop| hop.to == on_path));
                     if !down.is_empty() {
-                        column[parent.index()] = graph.link(pick(*number, parent, &down).link).number;
+                        column[parent.index()] =
+                            graph.link(pick(*number, parent, &down).link).number;
                     }
                 }
             }

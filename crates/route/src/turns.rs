@@ -114,8 +114,11 @@ impl<'a> Turns<'a> {
         while !met && (done_ahead < ahead.len() || done_behind < behind.len()) {
             let forward = done_behind == behind.len()
                 || (done_ahead < ahead.len() && done_ahead <= done_behind);
-            let (list, done) =
-                if forward { (&mut *ahead, &mut done_ahead) } else { (&mut *behind, &mut done_behind) };
+            let (list, done) = if forward {
+                (&mut *ahead, &mut done_ahead)
+            } else {
+                (&mut *behind, &mut done_behind)
+            };
             let channel = list[*done];
             *done += 1;
             let mut visit = |next: Channel| {
@@ -132,7 +135,8 @@ impl<'a> Turns<'a> {
             let link = graph.link(channel.link);
             *work += graph.out(link.to).len() as u64;
             if forward {
-                let onward = graph.out(link.to).filter(|&wanted| is_used(Wait { held: channel, wanted }));
+                let onward =
+                    graph.out(link.to).filter(|&wanted| is_used(Wait { held: channel, wanted }));
                 onward.for_each(|wanted| visit(channels.after(channel.link, wanted)));
                 continue;
             }

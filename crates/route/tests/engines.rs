@@ -50,6 +50,7 @@ fn each_engine_keeps_its_promise_on_damaged_fabrics_or_says_why_not() {
         let fabric = generate(&spec, seed as u64).unwrap();
         let mut request = request(&fabric, random.below(2) as u8);
         (request.vls, request.seed) = ([None, Some(1), Some(3)][random.below(3)], seed as u64);
+        request.one_sl = random.below(2) == 0;
         for (engine, routed) in ENGINES.iter().zip(&mut routed) {
             let name = engine.name();
             let place = format!("{} on {spec}, seed {seed}", engine.name());
@@ -66,6 +67,12 @@ fn each_engine_keeps_its_promise_on_damaged_fabrics_or_says_why_not() {
                 verdict.vls <= request.vls.unwrap_or(if name == "weave" { 1 } else { 8 }),
                 "{place}"
             );
+            if request.one_sl && ["weave", "nue"].contains(&name) {
+                assert_eq!(routing.sls, PathSls::Constant(Sl(0)), "{place}");
+            }
+            if name == "weave" && routing.sls == PathSls::Constant(Sl(0)) {
+                assert!(verdict.management.is_empty(), "{place}");
+            }
             *routed += 1;
         }
     }

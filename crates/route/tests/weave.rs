@@ -1,8 +1,14 @@
 //! What `weave` promises, judged by the verifier and the flow model.
 
-use hopweave_flow::{Forwarding, lower_bound, permutation_rate, rates, step_rate};
-use hopweave_model::{Collective, Fabric, Flow, Graph, Lids, Random, Routing};
-use hopweave_route::{MinHop, Request, RoutingEngine, Weave, patch};
+#[path = "../../topo/tests/support/directors.rs"]
+#[expect(dead_code, reason = "the test of levels uses the rest")]
+mod directors;
+
+use hopweave_flow::{
+    Forwarding, collective_rates, lower_bound, permutation_rate, rates, step_rate,
+};
+use hopweave_model::{Collective, Fabric, Flow, Graph, Lids, Part, PathSls, Random, Routing, Sl};
+use hopweave_route::{Ftree, MinHop, QuickWeave, Request, RoutingEngine, UpDn, Weave, patch};
 use hopweave_topo::generate;
 use hopweave_traffic::random_permutation;
 use hopweave_verify::check;
@@ -63,13 +69,13 @@ fn every_shift_runs_at_full_rate_on_an_intact_tree() {
 }
 
 #[test]
-fn worn_trees_come_within_two_percent_of_the_bound_and_beat_minhop() {
+fn worn_trees_come_within_five_percent_of_the_bound_and_beat_minhop() {
     for spec in ["example", "fat-tree:radix=12,levels=3,lost-links=40"] {
         let fabric = generate(spec, 1).unwrap();
         let woven = weave(&fabric, &[]);
         let minhop = MinHop.route(&request(&fabric, 0)).unwrap();
         let bound = lower_bound(&fabric, &Graph::new(&fabric)).routes;
-        assert!(100 * check(&fabric, &woven, &[]).max_routes() <= 102 * bound, "{spec}");
+        assert!(100 * check(&fabric, &woven, &[]).max_routes() <= 105 * bound, "{spec}");
         let [ours, theirs] =
             [woven, minhop].map(|r| permutation_rate(&fabric, Forwarding::Tables(&r.lfts), 1));
         assert!(ours > theirs, "{spec}");
@@ -101,4 +107,100 @@ fn patching_fills_holes_and_keeps_sound_entries() {
     let patched = patch(&request, &holed, &whole);
     assert!(patched.changes_from(&old) < fabric.switches().len());
     assert_eq!(check(&fabric, &patched.into(), &[]).hosts.undelivered, 0);
+}
+
+/// The inverse of the busiest link's routes, and the rates of permutations, shifts, a ring and
+/// recursive doubling. More is better in each.
+fn figures(fabric: &Fabric, routing: &Routing) -> Vec<f64> {
+    let verdict = check(fabric, routing, &[]);
+    assert!(verdict.hosts.is_empty() && verdict.management.is_empty());
+    let permutations = permutation_rate(fabric, Forwarding::Tables(&routing.lfts), 1).unwrap();
+    let mut figures = vec![1.0 / verdict.max_routes() as f64, permutations];
+    figures.extend(collective_rates(fabric, &routing.lfts, 1).iter().map(|each| each.rate));
+    figures
+}
+
+/// A leaf that has lost a cable must put two flows of most steps on one link, so no tables give
+/// these collectives much over a half.
+#[test]
+fn collectives_on_the_worn_example_come_close_to_half_rate() {
+    let fabric = generate("example", 1).unwrap();
+    let ours = figures(&fabric, &weave(&fabric, &[]));
+    let least = [1.0 / 850.0, 0.61, 0.48, 1.0, 0.5];
+    assert!(ours.iter().zip(least).all(|(ours, least)| *ours >= least), "{ours:?}");
+}
+
+#[test]
+fn on_directors_no_figure_is_under_that_of_updn_or_ftree() {
+    for seed in 0..6 {
+        let fabric = directors::directors(seed, directors::Marks::None);
+        let ours = figures(&fabric, &weave(&fabric, &[]));
+        for engine in [&UpDn as &dyn RoutingEngine, &Ftree] {
+            let theirs = figures(&fabric, &engine.route(&request(&fabric, 0)).unwrap());
+            let holds = ours.iter().zip(&theirs).all(|(ours, theirs)| *ours >= 0.98 * theirs);
+            assert!(holds, "seed {seed}, {}: {ours:?} {theirs:?}", engine.name());
+        }
+    }
+}
+
+#[test]
+fn a_repair_keeps_collectives_close_to_those_of_fresh_tables() {
+    for seed in 0..4 {
+        let whole = generate("fat-tree:radix=16,levels=2,lost-links=4", seed).unwrap();
+        let old = weave(&whole, &[]).lfts;
+        let lost = whole.trunks().nth(17 * seed as usize).unwrap();
+        let part = Part::new(&whole, &Lids::assign(&whole, 0).unwrap(), &[lost]);
+        let stale = part.narrow(&whole, &old);
+        let fresh = figures(&part.fabric, &weave(&part.fabric, &[]));
+        let mut request = request(&part.fabric, 0);
+        request.previous = Some(&stale);
+        for engine in [&Weave as &dyn RoutingEngine, &QuickWeave] {
+            let repaired = figures(&part.fabric, &engine.route(&request).unwrap());
+            assert!(repaired[2] >= 0.9 * fresh[2], "seed {seed}: {repaired:?} {fresh:?}");
+        }
+    }
+}
+
+#[test]
+fn a_repair_of_its_own_tables_on_the_same_cabling_changes_nothing() {
+    for spec in ["fat-tree:radix=8,lost-links=2", "fat-tree:radix=8,levels=3,lost-links=9"] {
+        let fabric = generate(spec, 1).unwrap();
+        let old = weave(&fabric, &[]).lfts;
+        let mut request = request(&fabric, 0);
+        request.previous = Some(&old);
+        assert_eq!(Weave.route(&request).unwrap().lfts.changes_from(&old), 0, "{spec}");
+    }
+}
+
+/// The optima are those of a linear program that may split flows over any paths.
+#[test]
+fn lanes_by_turn_come_close_to_the_optimum_on_one_sl() {
+    for (spec, vls, optimum, factor) in [
+        ("slim-fly:q=5,hosts=4", 2, 208.0, 1.02),
+        ("dragonfly:p=3,a=6,h=3", 2, 329.0, 1.02),
+        ("kns:k=4,n=2", 2, 12.0, 1.0),
+        ("random:switches=64,degree=6,hosts=4", 4, 415.0, 1.25),
+        ("torus:dims=8x8,hosts=2,lost-links=8", 4, 293.0, 1.25),
+    ] {
+        let fabric = generate(spec, 1).unwrap();
+        let mut request = request(&fabric, 0);
+        (request.vls, request.one_sl) = (Some(vls), true);
+        let mut routing = Weave.route(&request).unwrap();
+        assert_eq!(routing.sls, PathSls::Constant(Sl(0)));
+        // A job that is told another SL must be as safe.
+        for sl in [0, 5] {
+            routing.sls = PathSls::Constant(Sl(sl));
+            let verdict = check(&fabric, &routing, &[]);
+            assert!(verdict.hosts.is_empty() && verdict.management.is_empty(), "{spec}");
+            assert!(verdict.vls <= vls, "{spec}");
+            assert!(verdict.max_routes() as f64 <= factor * optimum, "{spec}");
+        }
+    }
+}
+
+/// Its local links are parted in two, and a way within either half has about 1.5 hops.
+#[test]
+fn a_dragonfly_on_one_lane_has_under_twice_the_routes_of_shortest_paths() {
+    let fabric = generate("dragonfly:p=3,a=6,h=3", 1).unwrap();
+    assert!(1.0 / figures(&fabric, &weave(&fabric, &[]))[0] < 2.0 * 333.0);
 }

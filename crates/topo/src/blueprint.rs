@@ -198,8 +198,8 @@ impl Blueprint {
                 let rings = dims.iter().filter(|dim| dim.0 > 4).count();
                 (1 << rings, 1 + rings.min(1))
             }
-            Self::Dragonfly { .. } => (1, 2),
-            Self::SlimFly { .. } => (2, 2),
+            // Their lanes go by the turn taken.
+            Self::Dragonfly { .. } | Self::SlimFly { .. } => (1, 2),
             _ => (1, 1),
         }
     }
@@ -211,7 +211,7 @@ impl Blueprint {
             Self::Torus { .. } | Self::HyperX { .. } => "dor",
             Self::Dragonfly { .. } => "dragonfly",
             Self::DragonflyPlus { .. } => "sssp",
-            Self::SlimFly { .. } => "dfsssp",
+            Self::SlimFly { .. } => "weave",
         }
     }
 

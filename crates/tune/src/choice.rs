@@ -87,7 +87,9 @@ mod tests {
         use FigureKind::{Collective, GivenMean, GivenSlowest, MaxRoutes};
         let of = |values: [f64; 4]| {
             let kinds = [MaxRoutes, Collective(Ring), GivenMean, GivenSlowest];
-            Vec::from_iter(kinds.into_iter().zip(values).map(|(kind, value)| Figure { kind, value }))
+            Vec::from_iter(
+                kinds.into_iter().zip(values).map(|(kind, value)| Figure { kind, value }),
+            )
         };
         let before = of([100.0, 0.5, 0.5, 0.25]);
         for (after, standing) in [
@@ -99,7 +101,11 @@ mod tests {
             ([125.0, 0.1, 0.6, 0.25], Standing::Trades),
             ([50.0, 1.0, 0.9, 0.249], Standing::Loses),
         ] {
-            assert_eq!(Weighing(Comparison::all(&before, &of(after))).standing(), standing, "{after:?}");
+            assert_eq!(
+                Weighing(Comparison::all(&before, &of(after))).standing(),
+                standing,
+                "{after:?}"
+            );
         }
     }
 }

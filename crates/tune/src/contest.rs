@@ -84,8 +84,13 @@ impl<'a> Contest<'a> {
     fn fresh(&self, floor: Option<&Lfts>) -> Result<Entry, Diagnostic> {
         (self.progress)("routing");
         let traffic = self.traffic();
-        let options =
-            RouteOptions { vls: Some(self.vls), one_sl: true, floor, traffic, ..Default::default() };
+        let options = RouteOptions {
+            vls: Some(self.vls),
+            one_sl: true,
+            floor,
+            traffic,
+            ..Default::default()
+        };
         self.enter(self.subnet.route(&Weave, options)?).map_err(|faults| {
             let message = format!("the new tables have {faults}, so no plan was written");
             let help = "this is a fault in hopweave: please report it with the fabric's file";
@@ -152,7 +157,8 @@ impl<'a> Contest<'a> {
         let is_broken = self.before.is_broken();
         // Such tables are nothing to measure up to.
         if !is_floor {
-            return self.settle(if is_broken { Outcome::Repaired } else { Outcome::Unknown }, first);
+            return self
+                .settle(if is_broken { Outcome::Repaired } else { Outcome::Unknown }, first);
         }
         let whole = patch(&self.subnet.request()?, &old, &first.routing.lfts);
         if is_broken {
@@ -171,7 +177,8 @@ impl<'a> Contest<'a> {
         for (index, entry) in entries.iter_mut().enumerate() {
             let Some(outcome) = self.tried(entry)? else { continue };
             // A trade must gain more than a tie.
-            let merit = self.weigh(entry).merit() - if outcome == Outcome::Traded { 0.01 } else { 0.0 };
+            let merit =
+                self.weigh(entry).merit() - if outcome == Outcome::Traded { 0.01 } else { 0.0 };
             if best.is_none_or(|(most, ..)| merit > most) {
                 best = Some((merit, outcome, index));
             }

@@ -3,7 +3,7 @@
 use hopweave_audit::{Assessment, ChangeReport, cautions, figures};
 use hopweave_flow::{EvenSplit, Forwarding, permutation_rate, rates};
 use hopweave_load::{Draft, Loaded, Workload};
-use hopweave_model::{Diagnostic, Routing, Shape, Speed, counted};
+use hopweave_model::{Diagnostic, Fabric, Routing, Shape, Speed, counted, most_common};
 use hopweave_report::{Comparison, Figure, FigureKind, Progress};
 use hopweave_route::Request;
 use hopweave_verify::check;
@@ -76,6 +76,9 @@ pub struct Tuning {
     /// The gains and losses of a trade that was found and not accepted.
     #[serde(skip)]
     pub(crate) forgone: Option<[Vec<String>; 2]>,
+    /// The hosts whose links are slower than the usual one.
+    #[serde(skip)]
+    pub(crate) slow_hosts: Vec<String>,
     /// Whether one VL leaves the plan far from the bound.
     #[serde(skip)]
     pub(crate) lacks_lanes: bool,
@@ -147,6 +150,7 @@ pub fn tune(subnet: &Loaded, wishes: Wishes, progress: Progress) -> Result<Tunin
         change,
         warnings,
         forgone,
+        slow_hosts: slow_hosts(fabric),
         lacks_lanes: !is_tree && vls == 1 && 2 * after.max_routes > 3 * after.lower_bound.routes,
         before,
         after,
@@ -156,6 +160,13 @@ pub fn tune(subnet: &Loaded, wishes: Wishes, progress: Progress) -> Result<Tunin
     let rows = tuning.comparisons().into_iter().filter(Comparison::is_worse);
     tuning.worse = rows.map(|row| row.after.kind).collect();
     Ok(tuning)
+}
+
+fn slow_hosts(fabric: &Fabric) -> Vec<String> {
+    let rate = |host| fabric.line_rate(host, host);
+    let usual = most_common(fabric.hosts().map(rate));
+    let slow = fabric.hosts().filter(|&host| Some(rate(host)) < usual);
+    slow.map(|host| fabric.endpoint_name(host)).collect()
 }
 
 fn even_split(request: &Request, workload: Option<&Workload>) -> EvenReport {
@@ -197,5 +208,4 @@ impl Tuning {
         }
         rows
     }
-
-    }
+}

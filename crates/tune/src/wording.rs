@@ -1,7 +1,7 @@
 //! What a tuning comes to, in sentences.
 
 use hopweave_load::Installed;
-use hopweave_model::{Diagnostic, counted};
+use hopweave_model::{Diagnostic, counted, listed};
 
 use crate::{Outcome, Tuning};
 
@@ -11,8 +11,16 @@ impl Tuning {
         let Self { before, after, .. } = self;
         let old = if self.before_is_estimate { "minhop's tables" } else { "the installed tables" };
         let worse = counted(self.worse.len(), "figure");
-        let price = if self.worse.is_empty() { String::new() } else { format!(" The price is a fall in {worse}.") };
-        let safe = if self.outcome == Outcome::Traded { "The plan is a trade. It is safe" } else { "The plan is safe" };
+        let price = if self.worse.is_empty() {
+            String::new()
+        } else {
+            format!(" The price is a fall in {worse}.")
+        };
+        let safe = if self.outcome == Outcome::Traded {
+            "The plan is a trade. It is safe"
+        } else {
+            "The plan is safe"
+        };
         let verdict = match (self.outcome, &before.traffic, &after.traffic) {
             (Outcome::Repaired, ..) => {
                 format!("{safe}, and {old} are not: they have {}.", before.hosts.phrase())
@@ -55,6 +63,13 @@ impl Tuning {
             let [gains, losses] = lists.each_ref().map(|figures| figures.join("; "));
             format!("--accept-trade would gain ({gains}) and lose ({losses}).")
         }));
+        if !self.slow_hosts.is_empty() {
+            notes.push(format!(
+                "The figures judge each flow by its own hosts' links. A collective that includes \
+                 a host with a slower link ({}) keeps that host's pace, and gains less.",
+                listed(&self.slow_hosts, 3)
+            ));
+        }
         notes.extend(self.lacks_lanes.then(|| {
             "On one VL, routes must go round to be safe. --one-sl uses more lanes, which OpenSM \
              installs with hopweave's plugin."
@@ -63,4 +78,3 @@ impl Tuning {
         notes
     }
 }
-

@@ -124,11 +124,13 @@ pub(crate) fn prove<'a>(
 ) -> (Verdict, Waits<'a>) {
     let sls = routing.sls.in_use();
     let lanes = routing.sl2vl.lanes_for(&[&sls[..], &[Sl(0)]].concat());
-        let drops = routing.sl2vl.drops(&sls);
+    let drops = routing.sl2vl.drops(&sls);
     let senders = Senders::new(fabric, routing, drops);
     let waits = [Waits::new(fabric, lanes), Waits::new(fabric, lanes)];
-    let is_simple =
-        sls.len() == 1 && !drops && routing.adaptivity.is_none() && senders.groups.iter().all(|group| group.switch.is_some());
+    let is_simple = sls.len() == 1
+        && !drops
+        && routing.adaptivity.is_none()
+        && senders.groups.iter().all(|group| group.switch.is_some());
     let only_lane = routing.sl2vl.as_shared().filter(|_| is_simple).map(|map| map.get(sls[0]));
     let hosts = fabric.hosts_by_switch().iter().map(|hosts| hosts.len() as u32).collect();
     let proof = Proof { fabric, routing, unknown, senders, drops, hosts, waits };
@@ -144,7 +146,8 @@ pub(crate) fn prove<'a>(
         let failed = vec![None; proof.senders.groups.len()];
         let spread = routing.adaptivity.map(|_| Spread::new(fabric, routing));
         let sweep = only_lane.map(|vl| Sweep::new(fabric, vl));
-        let mut tally = Tally { trace, sweep, spread, routes, blockages: Default::default(), failed };
+        let mut tally =
+            Tally { trace, sweep, spread, routes, blockages: Default::default(), failed };
         for to in fabric.endpoints().filter(|to| is_in(share, to)) {
             proof.follow(to, &mut tally);
         }

@@ -8,24 +8,19 @@ use crate::waits::{Channel, Waits};
 /// In place of a switch: the port leads to none.
 const NOWHERE: u32 = u32::MAX;
 
-/// All that a sweep touches of one port, within one cache line. On a large fabric, the time goes
-/// into fetching these.
-#[derive(Clone, Copy)]
-#[repr(align(32))]
-struct Exit {
-    next: u32,
-    routes: u64,
-    /// For routes between hosts, and for the rest: the next ports, below 64, whose waits are
-    /// recorded already.
-    recorded: [u64; 2],
-}
+/// The next ports, below 64, whose waits are recorded already for one port. It spares most visits to
+/// the shared graphs, which are too large for the cache.
+type Recorded = u64;
 
 /// One thread's sweeps.
 pub(crate) struct Sweep<'a> {
     fabric: &'a Fabric,
     vl: Vl,
-    /// By port of a switch.
-    exits: Vec<Exit>,
+    /// By port of a switch: the switch that it leads to, the routes on it with its waits between
+    /// hosts, and its other waits.
+    far: Vec<u32>,
+    of_hosts: Vec<(u64, Recorded)>,
+    of_others: Vec<Recorded>,
     /// By switch: its port 0 and its highest port.
     ports: Vec<(u32, u8)>,
     /// By switch, for the address in hand: its port, the next switch, and the routes that pass.
@@ -43,16 +38,17 @@ impl<'a> Sweep<'a> {
     pub fn new(fabric: &'a Fabric, vl: Vl) -> Self {
         let zero = |switch| fabric.endpoint(fabric.endpoint_of(switch)).port.index() as u32;
         let ports = Vec::from_iter(fabric.switches().map(|s| (zero(s), fabric.node(s).ports)));
-        let exit = |port| {
-            let next = if let Far::Switch(next) = fabric.far(port) { next.index() as u32 } else { NOWHERE };
-            Exit { next, routes: 0, recorded: [0; 2] }
+        let far = |port| {
+            if let Far::Switch(next) = fabric.far(port) { next.index() as u32 } else { NOWHERE }
         };
         let of_switches = ports.iter().map(|&(_, highest)| usize::from(highest) + 1).sum();
         let count = ports.len();
         Self {
             fabric,
             vl,
-            exits: fabric.ports().take(of_switches).map(exit).collect(),
+            far: fabric.ports().take(of_switches).map(far).collect(),
+            of_hosts: vec![(0, 0); of_switches],
+            of_others: vec![0; of_switches],
             ports,
             port: vec![0; count],
             next: vec![0; count],
@@ -70,7 +66,7 @@ impl<'a> Sweep<'a> {
                 return false;
             }
             let port = zero + u32::from(number);
-            let next = self.exits[port as usize].next;
+            let next = self.far[port as usize];
             match self.hops.get(next as usize) {
                 Some(&onward) => is_ordered &= onward < self.hops[switch],
                 None if self.fabric.far(PortId::new(port as usize)) == Far::Endpoint(owner) => {}
@@ -106,7 +102,13 @@ impl<'a> Sweep<'a> {
 
     /// Records the waits of the routes just followed: in the first graph where `hosts`, by switch,
     /// take them, and otherwise in the second. With `counts`, also adds those hosts' routes.
-    pub fn record(&mut self, column: &[u8], hosts: Option<&[u32]>, counts: bool, waits: &[Waits; 2]) {
+    pub fn record(
+        &mut self,
+        column: &[u8],
+        hosts: Option<&[u32]>,
+        counts: bool,
+        waits: &[Waits; 2],
+    ) {
         match hosts {
             Some(hosts) => self.through.copy_from_slice(hosts),
             None => self.through.fill(0),
@@ -115,22 +117,26 @@ impl<'a> Sweep<'a> {
             let next = self.next[switch] as usize;
             let Some(&onward) = self.next.get(next) else { continue };
             let routes = self.through[switch];
-            self.through[next] += routes;
             let port = self.port[switch] as usize;
-            let exit = &mut self.exits[port];
-            exit.routes += u64::from(routes) * u64::from(counts);
-            let graph = usize::from(routes == 0);
+            let (recorded, waits) = if routes == 0 {
+                (&mut self.of_others[port], &waits[1])
+            } else {
+                self.through[next] += routes;
+                let (sum, recorded) = &mut self.of_hosts[port];
+                *sum += u64::from(routes) * u64::from(counts);
+                (recorded, &waits[0])
+            };
             let bit = 1_u64.checked_shl(column[next].into()).unwrap_or(0);
-            if exit.recorded[graph] & bit == 0 && onward != NOWHERE {
-                exit.recorded[graph] |= bit;
+            if *recorded & bit == 0 && onward != NOWHERE {
+                *recorded |= bit;
                 let held = Channel { port: PortId::new(port), vl: self.vl };
-                waits[graph].add(held, column[next], self.vl);
+                waits.add(held, column[next], self.vl);
             }
         }
     }
 
     /// Adds the routes that were counted to those of each port.
     pub fn add_routes(&self, routes: &mut [u64]) {
-        routes.iter_mut().zip(&self.exits).for_each(|(sum, exit)| *sum += exit.routes);
+        routes.iter_mut().zip(&self.of_hosts).for_each(|(sum, (routes, _))| *sum += routes);
     }
 }

@@ -165,10 +165,15 @@ fn usual_fdbs_row(line: &[u8; 27]) -> Option<Row> {
 #[inline]
 fn row_start(text: &[u8]) -> Option<(Row, &[u8])> {
     let (start, tail) = text.split_first_chunk::<10>()?;
-    let [a, b, c, d, x, y, z] = [2, 3, 4, 5, 7, 8, 9].map(|at| usize::from(DIGITS[usize::from(start[at])]));
-    let fits = start[..2] == *b"0x" && start[6] == b' ' && a | b | c | d < 16 && x.max(y).max(z) < 10;
+    let [a, b, c, d, x, y, z] =
+        [2, 3, 4, 5, 7, 8, 9].map(|at| usize::from(DIGITS[usize::from(start[at])]));
+    let fits =
+        start[..2] == *b"0x" && start[6] == b' ' && a | b | c | d < 16 && x.max(y).max(z) < 10;
     let lid = a << 12 | b << 8 | c << 4 | d;
-    fits.then_some((Row { lid, port: (100 * x + 10 * y + z) as u64, guid: None, whole: true }, tail))
+    fits.then_some((
+        Row { lid, port: (100 * x + 10 * y + z) as u64, guid: None, whole: true },
+        tail,
+    ))
 }
 
 /// A row whose tail was read before for its LID, and the row's length. Most of a dump is such

@@ -9,7 +9,7 @@ fn the_example_gains_in_both_models_and_its_plan_checks_alike() {
     let tuning = desk.json("tune example --out plan", 0);
     let before = &tuning["before"];
     let after = &tuning["after"];
-    assert_eq!(after["max_routes"], after["lower_bound"]["routes"]);
+    assert_eq!(json!([tuning["outcome"], tuning["worse"]]), json!(["improved", []]));
     for figure in ["/permutation_rate", "/simulated/0/mean_rate", "/simulated/1/mean_rate"] {
         assert!(after.pointer(figure).unwrap().as_f64() > before.pointer(figure).unwrap().as_f64());
     }
@@ -86,4 +86,106 @@ fn a_hostile_description_stays_text() {
     assert!(page.contains("script") && !page.contains("<script"));
     assert!(checked.out.contains("<script>") && !(checked.out + &output.out).contains('\u{1b}'));
     assert!(!(desk.read("plan/lfts.dump") + &desk.read("plan/opensm.conf")).contains("script"));
+}
+
+/// Each figure of one side, so that more is better.
+fn figures(side: &serde_json::Value) -> Vec<f64> {
+    let mut figures = vec![1.0 / side["max_routes"].as_f64().unwrap()];
+    figures.extend(side["permutation_rate"].as_f64());
+    for (list, key) in [("collectives", "rate"), ("simulated", "mean_rate")] {
+        figures
+            .extend(side[list].as_array().unwrap().iter().map(|each| each[key].as_f64().unwrap()));
+    }
+    figures
+}
+
+#[test]
+fn by_default_no_figure_falls_whatever_tables_are_installed() {
+    let desk = Desk::new();
+    let fabrics = [
+        ("fat-tree:radix=8,lost-links=2", ["ftree", "nue"]),
+        ("fat-tree:radix=6,levels=3,lost-links=4", ["ftree", "updn"]),
+        ("fat-tree:radix=8,rails=2,lost-links=1", ["ftree", "sssp"]),
+        ("torus:dims=5x5,hosts=1", ["dor", "nue"]),
+        ("kns:k=4,n=2", ["dor", "updn"]),
+    ];
+    let mut improved = 0;
+    for (seed, (fabric, engines)) in fabrics.into_iter().enumerate() {
+        for engine in engines {
+            desk.json(&format!("route {fabric} --engine {engine} --seed {seed} --out old"), 0);
+            let tuning = desk.json(&format!("tune {fabric} --plan old --seed {seed} --out new"), 0);
+            let [before, after] = ["before", "after"].map(|side| figures(&tuning[side]));
+            let holds = before.iter().zip(&after).all(|(before, after)| *after >= 0.98 * before);
+            assert!(
+                holds && before.len() == after.len(),
+                "{fabric}, {engine}: {before:?} {after:?}"
+            );
+            assert_eq!(tuning["worse"], json!([]));
+            improved += usize::from(tuning["outcome"] == "improved");
+        }
+    }
+    assert!(improved >= 6, "{improved}");
+}
+
+/// OpenSM's minhop happens to suit recursive doubling on this mesh, and loads it badly otherwise.
+#[test]
+fn a_trade_is_named_and_made_only_on_request() {
+    let desk = Desk::new();
+    let tune = |flag: &str| format!("tune TRADE --plan old --no-simulate --out plan {flag}");
+    desk.json("route TRADE --engine ENGINE --out old", 0);
+    assert_says(&desk.run(&tune("")).out, &["No gain", "--accept-trade would gain"]);
+    let traded = desk.json(&tune("--accept-trade"), 0);
+    assert!(traded["outcome"] == "traded" && traded["worse"] != json!([]));
+    assert_says(&desk.run(&tune("--accept-trade")).out, &["The plan is a trade", "Gets worse"]);
+}
+
+#[test]
+fn given_traffic_comes_first_and_its_slowest_flow_is_not_slowed() {
+    let desk = Desk::new();
+    for (seed, fabric) in
+        (0..8).zip(["fat-tree:radix=8", "fat-tree:radix=8,taper=3,lost-links=2"].iter().cycle())
+    {
+        let flags = format!("--traffic permutation --seed {seed} --no-simulate --out plan");
+        let tuning = desk.json(&format!("tune {fabric} {flags}"), 0);
+        let rate = |side: &str, key: &str| tuning[side]["traffic"][key].as_f64().unwrap();
+        assert!(rate("after", "slowest_rate") >= 0.999 * rate("before", "slowest_rate"));
+        assert!(rate("after", "mean_rate") >= rate("before", "mean_rate"), "seed {seed}");
+        assert_eq!(tuning["outcome"] == "traded", tuning["worse"] != json!([]));
+    }
+}
+
+#[test]
+fn lanes_are_used_off_trees_where_the_plugin_and_the_ports_allow() {
+    let desk = Desk::new();
+    let plugin = "event_plugin_name hopweave\nrouting_engine weave,nue\n";
+    for (fabric, options, vls) in [
+        ("slim-fly:q=5", format!("{plugin}qos TRUE\n"), 2),
+        ("slim-fly:q=5", format!("{plugin}qos TRUE\nmax_op_vls 1\n"), 1),
+        ("slim-fly:q=5", format!("{plugin}qos TRUE\nqos_sl2vl 0,1,2,3\n"), 1),
+        ("slim-fly:q=5", "routing_engine nue\nqos TRUE\n".into(), 1),
+        ("fat-tree:radix=8,lost-links=1", format!("{plugin}qos TRUE\n"), 1),
+    ] {
+        desk.write("conf", &options);
+        let tuning =
+            desk.json(&format!("tune {fabric} --opensm-conf conf --no-simulate --out plan"), 0);
+        let after = &tuning["after"];
+        assert_eq!(
+            json!([after["vls"], after["needs_path_sls"]]),
+            json!([vls, false]),
+            "{options}"
+        );
+    }
+    desk.json("route slim-fly:q=5 --vls 2 --one-sl --out plan", 0);
+    assert_eq!(desk.json("check --plan plan --sl 3", 0)["vls"], 2);
+    desk.json("route torus:dims=5x5 --engine dor --one-sl", 2);
+}
+
+#[test]
+fn the_report_is_dated_and_speaks_of_jobs_in_gbps() {
+    let desk = Desk::new();
+    desk.json("tune fat-tree:radix=8,lost-links=2,link=EDR --no-simulate --out plan", 0);
+    let page = desk.read("plan/report.html");
+    let words = ["Written on 20", "All-to-all", "All-reduce", "100 Gb/s", "the lower bound"];
+    assert_says(&page, &words);
+    assert_says(&page, &["none was measured on hardware"]);
 }

@@ -17,6 +17,8 @@ mod proofs;
 mod qos;
 mod readers;
 mod rig;
+#[path = "../support/rivals.rs"]
+mod rivals;
 #[path = "../support/run.rs"]
 mod run;
 #[path = "../support/serving.rs"]

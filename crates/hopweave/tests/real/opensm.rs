@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::Test;
 use crate::ibsim::Ibsim;
+use crate::rivals::{Figures, best_of_opensm};
 use crate::run::Desk;
 
 pub const LAB: &[&str] = &["ibsim", "ibsim-run", "opensm", "ibnetdiscover", "dump_fts", "ibdmchk"];
@@ -12,6 +13,7 @@ pub const TESTS: &[Test] = &[
     ("opensm_installs_a_plan_and_ibdmchk_finds_no_fault", LAB, install),
     ("a_plan_covers_every_lid_of_lmc", LAB, lmc),
     ("our_minhop_is_opensms", LAB, minhop),
+    ("on_worn_trees_no_engine_of_opensm_beats_weave_in_any_figure", LAB, no_engine_is_better),
     ("without_the_table_file_opensm_routes_safely_by_itself", LAB, fall_back),
 ];
 
@@ -106,4 +108,26 @@ fn fall_back() {
     std::fs::remove_file(desk.path("plan/lfts.dump")).unwrap();
     assert!(sim.sweep(&options_of(&desk)).contains("nue tables configured on all switches"));
     assert_sound(&sim.ibdmchk(""));
+}
+
+/// `HOPWEAVE_TREES` sets how many seeded trees are tried.
+fn no_engine_is_better() {
+    let count = std::env::var("HOPWEAVE_TREES").map_or(4, |count| count.parse().unwrap());
+    let mut misses = Vec::new();
+    for seed in 0..count {
+        let mut random = hopweave_model::Random::new(seed, "test", 0);
+        let levels = 2 + seed as u32 % 2;
+        let radix = if levels == 2 { 8 + 4 * random.below(5) } else { 6 + 2 * random.below(4) };
+        let lost = 1 + random.below(radix.pow(levels) / 20);
+        let fabric =
+            format!("fat-tree:radix={radix},levels={levels},lost-links={lost},seed={seed}");
+        let desk = Desk::new();
+        let sim = bring_up(&desk, &fabric, "");
+        let theirs = best_of_opensm(&desk, &sim, |_, _| {});
+        let ours = Figures::of(&desk.json("route live.topo", 0));
+        if !ours.is_within(0.02, &theirs) {
+            misses.push(format!("{fabric}: {ours}, beside {theirs}"));
+        }
+    }
+    assert!(misses.is_empty(), "{misses:#?}");
 }

@@ -24,6 +24,7 @@ pub const TESTS: &[Test] = &[
     ("weave_keeps_a_pilots_tables_and_exports_its_state", TOOLS, pilot),
     ("weave_keeps_two_subnets_apart_in_one_folder", TOOLS, two_subnets),
     ("weave_installs_lanes_and_keeps_them", TOOLS, lanes),
+    ("weave_takes_lanes_by_turn_from_tune_and_repairs_on_them", TOOLS, lanes_by_turn),
     ("weave_on_a_standby_takes_over_with_the_same_routes", TOOLS, standby),
     ("weave_routes_a_worn_tree_through_seeded_events", TOOLS, || {
         events("fat-tree:radix=8,levels=3,lost-links=6")
@@ -224,6 +225,26 @@ fn failures() {
     rig.swept(|| rig.opensm.signal(Signal::HUP));
     eventually(|| (rig.tables() == first).then_some(()).ok_or(desk.read("state/journal.jsonl")));
     assert_eq!(rig.json("status --strict", 0)["drained"], serde_json::json!([]));
+}
+
+fn lanes_by_turn() {
+    let desk = Desk::new();
+    let mut rig = with_plugin(&desk, "torus:dims=6x6,hosts=1", "qos TRUE\nmax_op_vls 3");
+    let tuning = rig.json("tune live --accept-trade --no-simulate --out plan", 0);
+    let after = &tuning["after"];
+    assert!(after["vls"].as_u64() > Some(1) && after["needs_path_sls"] == false);
+    rig.json("apply plan --drained", 0);
+    assert!(rig.has_tables_of("plan"));
+    assert_eq!(rig.json("check live", 0)["vls"], after["vls"]);
+    rig.swept(|| rig.cable("Unlink", "switch0-0", 3));
+    assert_eq!(rig.json("status", 0)["engine"], "weave");
+    // The repaired tables still rest on the lanes, which the switches still hold.
+    assert_eq!(rig.json("check live", 0)["vls"], after["vls"]);
+    desk.write("now.topo", rig.sim.run("ibnetdiscover"));
+    desk.write("now.lfts", rig.sim.run("dump_fts"));
+    assert_eq!(desk.json("check now.topo --tables now.lfts", 1)["credit_loop"], true);
+    rig.swept(|| rig.cable("ReLink", "switch0-0", 3));
+    rig.json("check live", 0);
 }
 
 fn lanes() {

@@ -3,6 +3,7 @@
 mod standing;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use self::standing::Ascent;
 use crate::{Fabric, Graph, Slot, SwitchId, most_common};
@@ -32,7 +33,8 @@ impl Levels {
             return Some(levels);
         }
         let plain = Self::with_leaves(graph, |_| true);
-        let is_neat = |levels: &Self| levels.level_links(graph) == 0 && levels.has_full_leaves(graph);
+        let is_neat =
+            |levels: &Self| levels.level_links(graph) == 0 && levels.has_full_leaves(graph);
         if plain.as_ref().is_some_and(is_neat) {
             return plain;
         }
@@ -49,7 +51,9 @@ impl Levels {
     /// The reading in which only switches that `may_be_leaf` are leaves by their hosts.
     fn with_leaves(graph: &Graph, may_be_leaf: impl Fn(SwitchId) -> bool) -> Option<Self> {
         let mut crowded = Vec::from_iter(graph.switches().filter(|&switch| {
-            graph.hosts(switch) > 0 && graph.slot(switch) != Some(Slot::Spine) && may_be_leaf(switch)
+            graph.hosts(switch) > 0
+                && graph.slot(switch) != Some(Slot::Spine)
+                && may_be_leaf(switch)
         }));
         crowded.sort_by_key(|&switch| Reverse(graph.hosts(switch)));
         let mut is_taken = vec![false; graph.switches().len()];
@@ -113,6 +117,14 @@ impl Levels {
     /// The number of levels.
     pub fn count(&self) -> u16 {
         self.count
+    }
+
+    /// Whether the switches of each level are alike: in their hosts, cables and neighbours.
+    pub fn is_regular(&self, graph: &Graph) -> bool {
+        let kind = |switch| {
+            (self.height(switch), graph.hosts(switch), graph.out(switch).len(), graph.width(switch))
+        };
+        graph.switches().map(kind).collect::<BTreeSet<_>>().len() == self.count.into()
     }
 
     /// The sets of switches that reach each other without rising above `height`: single leaves

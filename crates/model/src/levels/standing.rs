@@ -3,7 +3,7 @@
 //! Distance from the leaves cannot tell: a core and a leaf without hosts are both two hops away. A
 //! switch stands if it joins leaves that its neighbours below do not. That needs no neat pods.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::{Graph, Slot, SwitchId, UNREACHED};
 
@@ -78,7 +78,7 @@ impl<'a> Ascent<'a> {
     fn raise(&mut self, leaves: &[SwitchId]) {
         let graph = self.graph;
         let joins = self.joiners(leaves);
-        let widest_leaf = leaves.iter().map(|&leaf| self.width(leaf)).max().unwrap_or(0);
+        let widest_leaf = leaves.iter().map(|&leaf| graph.width(leaf)).max().unwrap_or(0);
         let mut tops = Vec::new();
         for index in (0..self.order.len()).rev() {
             let switch = self.order[index];
@@ -98,7 +98,7 @@ impl<'a> Ascent<'a> {
                 // An empty leaf is cabled like the others, and leads to no hosts.
                 _ => {
                     hops == 2
-                        && (3 * self.width(switch) > 4 * widest_leaf
+                        && (3 * graph.width(switch) > 4 * widest_leaf
                             || self.around(switch, 1).any(|board| graph.hosts(board) > 0))
                 }
             };
@@ -109,11 +109,6 @@ impl<'a> Ascent<'a> {
         for edge in self.edges_among(&tops) {
             self.stands[edge.index()] = false;
         }
-    }
-
-    /// The number of different neighbours.
-    fn width(&self, switch: SwitchId) -> usize {
-        self.graph.neighbours(switch).collect::<FxHashSet<_>>().len()
     }
 
     /// Whether the boards that a switch is cabled to have spines of their own above them.

@@ -1,9 +1,8 @@
 //! Engines in which each switch chooses by itself, with no view of the load elsewhere.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
-use hopweave_model::{Diagnostic, Graph, Levels, Lfts, Routing, Shape, SwitchId};
+use hopweave_model::{Diagnostic, Levels, Lfts, Routing, Shape, SwitchId};
 
 use crate::acyclic::centres;
 use crate::climb::shave;
@@ -94,17 +93,11 @@ impl RoutingEngine for Ftree {
             let loads = base_loads(request, &Senders::new(request.fabric, &request.classes), &lfts);
             loads.max() > 3.0 * loads.mean()
         };
-        if !is_regular(&request.graph, &levels) && is_lopsided() {
+        if !levels.is_regular(&request.graph) && is_lopsided() {
             shave(request, &tree.permitted, &mut lfts, 4);
         }
         Ok(lfts.into())
     }
-}
-
-/// Whether the switches of each level all have as many hosts and cables as each other.
-fn is_regular(graph: &Graph, levels: &Levels) -> bool {
-    let kind = |switch| (levels.height(switch), graph.hosts(switch), graph.out(switch).len());
-    graph.switches().map(kind).collect::<BTreeSet<_>>().len() == levels.count().into()
 }
 
 pub(crate) fn within(request: &Request, permitted: &Permitted) -> Result<Lfts, Diagnostic> {

@@ -19,7 +19,7 @@ impl RoutingEngine for Nue {
 
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
         let senders = Senders::new(request.fabric, &request.classes);
-                let attempt = |root| {
+        let attempt = |root| {
             let (acyclic, lfts) = nue(request, &senders, request.lanes(), root)?;
             Ok(acyclic.finish(request, lfts))
         };

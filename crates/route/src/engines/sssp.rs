@@ -118,7 +118,8 @@ fn shortest(request: &Request, kind: Trees) -> Result<Lfts, Diagnostic> {
                 );
                 let column = lfts.column_mut(target.address);
                 weights.clear();
-                weights.extend(senders.iter().map(|senders| senders * sharing * u32::from(is_host)));
+                weights
+                    .extend(senders.iter().map(|senders| senders * sharing * u32::from(is_host)));
                 if sweep > 0 {
                     carried.trace(graph, column, &weights);
                     loads.remove(&carried.tree);

@@ -15,10 +15,6 @@ use crate::loads::Loads;
 use crate::plane::{Senders, add_loads, base_loads};
 use crate::request::Target;
 
-pub(crate) fn knob(name: &str, usual: f32) -> f32 {
-    std::env::var(name).map_or(usual, |text| text.parse().unwrap())
-}
-
 /// A round ends after this many passes, if its work lasts so long.
 const MOST_PASSES: f32 = 80.0;
 /// The part by which a figure may be worse than the floor's. `tune` allows a little more.
@@ -76,8 +72,10 @@ impl Aims {
     /// The parts by which each collective's time, and the collisions, are worse than the floor's.
     fn shortfalls(&self, figures: &Figures) -> (Vec<f32>, f32) {
         let floor = self.floor.as_ref();
-        let over = |value: f32, most: Option<f32>| most.map_or(0.0, |most| (value / most - 1.0).max(0.0));
-        let time = |series: usize| over(figures.times[series], floor.map(|f| MARGIN * f.times[series]));
+        let over =
+            |value: f32, most: Option<f32>| most.map_or(0.0, |most| (value / most - 1.0).max(0.0));
+        let time =
+            |series: usize| over(figures.times[series], floor.map(|f| MARGIN * f.times[series]));
         let collisions = over(figures.collisions, floor.map(|f| COLLISION_MARGIN * f.collisions));
         ((0..figures.times.len()).map(time).collect(), collisions)
     }
@@ -86,7 +84,9 @@ impl Aims {
     fn score(&self, figures: &Figures) -> f32 {
         let mut score = 3.0 * logf(figures.collisions / self.start.collisions)
             + 0.2 * logf(figures.top / self.start.top);
-        for ((time, first), weight) in figures.times.iter().zip(&self.start.times).zip(&self.weights) {
+        for ((time, first), weight) in
+            figures.times.iter().zip(&self.start.times).zip(&self.weights)
+        {
             // What runs at full rate is never traded.
             let charge = if *first == 1.0 { 100.0 } else { 3.0 };
             score += weight * logf(time / first) + charge * (time / first - 1.0).max(0.0);
@@ -107,12 +107,12 @@ struct Search<'a> {
     best: (f32, Lfts),
 }
 
-/// The work for a fabric of this many hosts: about half a second's for some hundreds, and three
+/// The work for a fabric of this many hosts: about half a second's for some hundreds, and two
 /// passes for thousands, which gain nearly all that there is.
 pub(super) fn full_work(request: &Request) -> u64 {
     let hosts = request.fabric.hosts().len() as u64;
     let small = (500_000 * hosts).min(160_000_000);
-    small.max((220 * hosts * hosts).min(240_000_000)).max(45 * hosts * hosts)
+    small.max((220 * hosts * hosts).min(240_000_000)).max(36 * hosts * hosts)
 }
 
 /// Moves the routes to the base LIDs of compute nodes. With earlier tables, it moves only entries
@@ -124,11 +124,15 @@ pub(super) fn anneal(
     work: u64,
     lfts: &mut Lfts,
 ) {
+    if work == 0 {
+        return;
+    }
     let Some(mut search) = Search::new(request, senders, freedom, lfts) else { return };
     let loads = search.mover.loads.clone();
     for round in ROUNDS {
         let left = work.saturating_sub(search.mover.work);
-        if 4 * left < work || search.is_ideal() || search.cool(round, &loads, left, lfts).is_none() {
+        if 4 * left < work || search.is_ideal() || search.cool(round, &loads, left, lfts).is_none()
+        {
             break;
         }
     }
@@ -168,7 +172,8 @@ impl<'a> Search<'a> {
         }
         let start = Figures::new(steps.count(lfts)?, &loads);
         // Recursive doubling has few steps, each of which would otherwise outweigh many shifts.
-        let weight = |collective| if collective == Collective::RecursiveDoubling { 0.5 } else { 1.0 };
+        let weight =
+            |collective| if collective == Collective::RecursiveDoubling { 0.5 } else { 1.0 };
         let weights = steps.collectives().map(weight).collect();
         let aims = Aims { start: start.clone(), floor, most_routes, weights };
         let score = if fits(&loads, &aims.most_routes) { aims.score(&start) } else { f32::MAX };
@@ -189,7 +194,9 @@ impl<'a> Search<'a> {
         let graph = &request.graph;
         let hosts = request.fabric.hosts().len() as f32;
         let group = group(request);
-        let room = first.limits((1.001 + round.room * group / aims.start.top).max(1.04));
+        let slack = (1.001 + round.room * group / aims.start.top).max(1.04);
+        // A repair has used up its slack already.
+        let room = first.limits(if request.previous.is_some() { 1.001 } else { slack });
         mover.terms.limits = room.iter().zip(&aims.most_routes).map(|(a, b)| *a.min(b)).collect();
         // Chance disturbs every entry, so its weight is that of collisions, shared among them.
         let leaves = graph.switches().filter(|&switch| graph.hosts(switch) > 0).count() as f32;
@@ -224,11 +231,10 @@ impl<'a> Search<'a> {
             let most_urge = urges.iter().copied().fold(1.0, f32::max);
             let slower_shift = most_urge / (hosts * self.figures.times[0]);
             mover.terms.excess_price = 0.3 * powf(300.0, progress) * slower_shift / group;
-            mover.pass(&mut self.targets, begun + 3 * work / 2, lfts);
+            mover.pass(&self.targets, begun + 3 * work / 2, lfts);
             self.figures = Figures::new(mover.steps.measure()?, &mover.loads);
             mover.work += (graph.links().len() * request.fabric.hosts().len() / 8) as u64;
             let score = aims.score(&self.figures);
-            if knob("V", 0.0) > 0.0 { eprintln!("{pass} {progress:.2} {:?} c {:.4} top {} s {score:.3}", self.figures.times, self.figures.collisions / aims.start.collisions, self.figures.top); }
             if score < self.best.0 && fits(&mover.loads, &mover.terms.limits) {
                 self.best = (score, lfts.clone());
             }

@@ -3,7 +3,7 @@
 use hopweave_model::{Diagnostic, Lfts, Routing};
 use rayon::prelude::*;
 
-use super::anneal::{anneal, full_work, knob};
+use super::anneal::{anneal, full_work};
 use super::freedom::Freedom;
 use super::halves::in_halves;
 use super::repair;
@@ -67,13 +67,13 @@ pub(super) fn weave(
     let by_score = |a: &Candidate, b: &Candidate| a.score(request).total_cmp(&b.score(request));
     for (places, effort) in heats.into_iter().chain(last) {
         field.sort_by(by_score);
-        if knob("G", 0.0) > 0.0 { eprintln!("{:.0?}", field.iter().map(|c| c.score(request) / 1e3).collect::<Vec<_>>()); }
         field.truncate(places);
         field = field.into_par_iter().map(|c| c.polished(request, senders, effort)).collect();
     }
     let winner = field.into_iter().min_by(by_score).expect("Nue suits every fabric");
     let lanes = if winner.routing.is_plain() { Lanes::ONE } else { kinds[0] };
-    let repair = |previous| repair::off_tree(request, senders, lanes, previous, &winner.routing.lfts);
+    let repair =
+        |previous| repair::off_tree(request, senders, lanes, previous, &winner.routing.lfts);
     let Some((acyclic, lfts)) = request.previous.and_then(repair) else {
         return Ok(finish(&Request { previous: None, ..request.clone() }, senders, winner));
     };

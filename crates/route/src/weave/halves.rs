@@ -99,7 +99,8 @@ pub(super) fn in_halves(request: &Request) -> Result<Lfts, Diagnostic> {
             // All of a group head for one gate, so that their routes agree.
             &out[gates[target.index() % gates.len()]][here]
         };
-        let is_next = |to: SwitchId| group(to) == group(switch) && next.contains(&member[to.index()]);
+        let is_next =
+            |to: SwitchId| group(to) == group(switch) && next.contains(&member[to.index()]);
         hops.extend(all.filter(|hop| is_next(hop.to)));
     })
 }

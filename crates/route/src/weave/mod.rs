@@ -7,7 +7,7 @@
 //! The constants here and in `balance`, `climb`, `acyclic` and `loads` say what they trade. Unless
 //! a comment derives a size, it is a rule of thumb, and no measurement shows it to be the best.
 
-pub(crate) mod anneal;
+mod anneal;
 mod freedom;
 mod general;
 mod halves;
@@ -20,14 +20,15 @@ mod steps;
 mod tailor;
 
 use hopweave_model::{Diagnostic, Levels, Lfts, Routing};
+use rayon::prelude::*;
 
-pub use self::retune::retune;
 use self::anneal::{anneal, full_work};
 use self::freedom::Freedom;
+pub use self::retune::retune;
 use self::tailor::tailor;
 use crate::balance::Effort;
 use crate::climb::climb;
-use crate::plane::Senders;
+use crate::plane::{Senders, base_loads};
 use crate::tree::Tree;
 use crate::{Request, RoutingEngine};
 
@@ -48,34 +49,57 @@ impl RoutingEngine for Weave {
     }
 
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
-        let senders = Senders::new(request.fabric, &request.classes);
-        let tree = Levels::recognise(&request.graph).map(|levels| Tree::new(request, &levels));
-        let Some(tree) = tree else { return general::weave(request, &senders, None) };
-        let mut lfts = request.last_hops()?;
-        tree.route(request, &mut lfts);
-        let balance = |of_base_lids: bool, lfts: &mut Lfts| {
-            let mut targets = tree.targets.concat();
-            targets.retain(|target| (target.offset == 0) == of_base_lids);
-            climb(request, &senders, &tree.permitted, &targets, Effort::FULL, lfts);
-        };
-        balance(true, &mut lfts);
-        if !is_short(request, &tree) {
-            balance(false, &mut lfts);
-            return general::weave(request, &senders, Some(lfts));
-        }
-        let freedom = Freedom::Tree(&tree.permitted);
-        if let Some(previous) = request.previous {
-            balance(false, &mut lfts);
-            lfts = repair::on_tree(request, &senders, &tree, previous, lfts);
-            anneal(request, &senders, &freedom, full_work(request) / 2, &mut lfts);
-        } else {
-            anneal(request, &senders, &freedom, full_work(request), &mut lfts);
-            // A host's further LIDs keep away from its base LID's routes, so they come last.
-            balance(false, &mut lfts);
-        }
-        tailor(request, &freedom, &mut lfts);
-        Ok(lfts.into())
+        weave(request, full_work(request))
     }
+}
+
+/// `work` is for annealing.
+fn weave(request: &Request, work: u64) -> Result<Routing, Diagnostic> {
+    let senders = Senders::new(request.fabric, &request.classes);
+    let Some(levels) = Levels::recognise(&request.graph) else {
+        return general::weave(request, &senders, None);
+    };
+    let tree = Tree::new(request, &levels);
+    let mut lfts = request.last_hops()?;
+    tree.route(request, &mut lfts);
+    let balance = |of_base_lids: bool, lfts: &mut Lfts| {
+        let mut targets = tree.targets.concat();
+        targets.retain(|target| (target.offset == 0) == of_base_lids);
+        climb(request, &senders, &tree.permitted, &targets, Effort::FULL, lfts);
+    };
+    if !is_perfect(request, &senders, &levels, &lfts) {
+        balance(true, &mut lfts);
+    }
+    if !is_short(request, &tree) {
+        balance(false, &mut lfts);
+        return general::weave(request, &senders, Some(lfts));
+    }
+    let freedom = Freedom::Tree(&tree.permitted);
+    anneal(&Request { previous: None, ..request.clone() }, &senders, &freedom, work, &mut lfts);
+    // A host's further LIDs keep away from its base LID's routes, so they come last.
+    balance(false, &mut lfts);
+    if let Some(previous) = request.previous
+        && let Some(repaired) = repair::on_tree(request, &senders, &tree, previous, &lfts)
+    {
+        lfts = repaired;
+        anneal(request, &senders, &freedom, work / 4, &mut lfts);
+    }
+    tailor(request, &freedom, &mut lfts);
+    Ok(lfts.into())
+}
+
+/// Whether d-mod-k cannot be bettered: the tree is whole, and its busiest links are those of a
+/// leaf that shares its routes evenly.
+fn is_perfect(request: &Request, senders: &Senders, levels: &Levels, lfts: &Lfts) -> bool {
+    let Request { graph, classes, .. } = request;
+    if !levels.is_regular(graph) || classes.storage.contains(&true) || classes.partitions.is_some()
+    {
+        return false;
+    }
+    let loads = base_loads(request, senders, lfts);
+    let top = loads.max();
+    let mut leaves = graph.switches().filter(|&switch| levels.height(switch) == 0);
+    leaves.all(|leaf| graph.out(leaf).all(|link| loads.load(link) == top))
 }
 
 impl Weave {
@@ -85,7 +109,9 @@ impl Weave {
     pub fn improve(request: &Request) -> Option<Routing> {
         let floor = request.floor?;
         let senders = Senders::new(request.fabric, &request.classes);
-        let Some(tree) = short_tree(request) else { return general::improve(request, &senders, floor) };
+        let Some(tree) = short_tree(request) else {
+            return general::improve(request, &senders, floor);
+        };
         let mut lfts = request.last_hops().ok()?;
         tree.route(request, &mut lfts);
         repair::keep_permitted(request, &tree, floor, &mut lfts);
@@ -105,18 +131,18 @@ impl RoutingEngine for QuickWeave {
     }
 
     fn route(&self, request: &Request) -> Result<Routing, Diagnostic> {
-        if let Some(previous) = request.previous.filter(|_| request.traffic.is_empty())
+        let Some(previous) = request.previous else { return Weave.route(request) };
+        let is_small = request.fabric.hosts().len() <= MOST_QUICK_HOSTS;
+        let work = if is_small { full_work(request) } else { 0 };
+        if request.traffic.is_empty()
             && let Some(tree) = short_tree(request)
             && let Some(mut lfts) = repair::locally(request, &tree, previous)
         {
-            if request.fabric.hosts().len() <= MOST_QUICK_HOSTS {
-                let senders = Senders::new(request.fabric, &request.classes);
-                let freedom = Freedom::Tree(&tree.permitted);
-                anneal(request, &senders, &freedom, full_work(request) / 8, &mut lfts);
-            }
+            let senders = Senders::new(request.fabric, &request.classes);
+            anneal(request, &senders, &Freedom::Tree(&tree.permitted), work / 8, &mut lfts);
             return Ok(lfts.into());
         }
-        Weave.route(request)
+        weave(request, work)
     }
 }
 
@@ -140,5 +166,6 @@ fn crossings(request: &Request) -> u64 {
             order.iter().map(|&to| u64::from(graph.hosts(to)) * u64::from(hops[to.index()])).sum();
         sum * u64::from(graph.hosts(switch))
     };
-    graph.switches().filter(|&switch| graph.hosts(switch) > 0).map(from).sum()
+    let leaves = Vec::from_iter(graph.switches().filter(|&switch| graph.hosts(switch) > 0));
+    leaves.into_par_iter().map(from).sum()
 }

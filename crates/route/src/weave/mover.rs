@@ -91,9 +91,13 @@ impl<'a> Mover<'a> {
     }
 
     /// Visits each of these hosts, in a new order, until the work reaches `most_work`.
-    pub fn pass(&mut self, targets: &mut [Target], most_work: u64, lfts: &mut Lfts) {
-        self.random.shuffle(targets);
-        for target in targets {
+    pub fn pass(&mut self, targets: &[Target], most_work: u64, lfts: &mut Lfts) {
+        // Neighbouring hosts have neighbouring steps, so on a large fabric runs of them stay together
+        // for the cache's sake.
+        let run = (targets.len() / 1_000).pow(2).clamp(1, 64);
+        let mut runs = Vec::from_iter(targets.chunks(run));
+        self.random.shuffle(&mut runs);
+        for target in runs.into_iter().flatten() {
             if self.work < most_work {
                 self.visit(target, lfts.column_mut(target.address));
             }
@@ -167,7 +171,8 @@ impl<'a> Mover<'a> {
     #[inline]
     fn price_by(&mut self, column: &[u8], link: LinkId, own: u32, routes: u32, limit: f32) -> f32 {
         self.work += 8 + self.moving.len() as u64;
-        let price = self.route_price(link, own, routes) + self.steps.price(link, &self.moving, false);
+        let price =
+            self.route_price(link, own, routes) + self.steps.price(link, &self.moving, false);
         if price >= limit {
             return f32::INFINITY;
         }
@@ -220,7 +225,8 @@ impl<'a> Mover<'a> {
             let from = graph.link(link).from;
             let own = self.route_price(link, self.through[from.index()] - routes, routes);
             let steps = self.steps.price(link, &self.moving, true);
-            harm += steps + own - self.terms.collision_price * self.loads.load(link) * routes as f32;
+            harm +=
+                steps + own - self.terms.collision_price * self.loads.load(link) * routes as f32;
             price += own + steps;
             self.onward[from.index()] = Some(price);
             self.priced.push(from);

@@ -88,14 +88,14 @@ pub(super) fn keep_permitted(request: &Request, tree: &Tree, previous: &Lfts, lf
     }
 }
 
-/// Returns `fresh` if the old tables cannot be brought close to it.
+/// Returns `None` if the old tables cannot be brought close to `fresh`.
 pub(super) fn on_tree(
     request: &Request,
     senders: &Senders,
     tree: &Tree,
     previous: &Lfts,
-    fresh: Lfts,
-) -> Lfts {
+    fresh: &Lfts,
+) -> Option<Lfts> {
     let graph = &request.graph;
     let mut lfts = fresh.clone();
     keep_permitted(request, tree, previous, &mut lfts);
@@ -103,8 +103,7 @@ pub(super) fn on_tree(
     let pass = |plane: &Plane, lfts: &mut Lfts, loads: &mut Loads, turn| {
         _ = Climber::new(graph, &tree.permitted, plane).pass(lfts, loads, turn)
     };
-    let is_close = press(request, planes, [previous, &fresh], SLACKS[0], &mut lfts, pass);
-    if is_close { lfts } else { fresh }
+    press(request, planes, [previous, fresh], SLACKS[0], &mut lfts, pass).then_some(lfts)
 }
 
 /// Mends a tree without making fresh tables, by moving only LIDs that use a link above the ceiling.

@@ -141,8 +141,8 @@ fn adopted<'a>(request: &'a Request, lanes: Lanes, tables: &Lfts) -> Option<(Acy
         }
     }
     let mut idle = Loads::new(fabric, graph);
-    let is_whole = targets.iter().all(|target| {
-        acyclic.complete(target, lfts.column_mut(target.address), &mut idle)
-    });
+    let is_whole = targets
+        .iter()
+        .all(|target| acyclic.complete(target, lfts.column_mut(target.address), &mut idle));
     is_whole.then_some((acyclic, lfts))
 }

@@ -79,7 +79,11 @@ impl<'a> Steps<'a> {
             }
             for collective in Collective::ALL {
                 let steps = groups.iter().map(|ranks| collective.steps(ranks.len())).max()?;
-                series.push(Series { collective, ranking: rankings.len(), steps: width..width + steps });
+                series.push(Series {
+                    collective,
+                    ranking: rankings.len(),
+                    steps: width..width + steps,
+                });
                 width += steps;
             }
             let switch_of = |&host: &EndpointId| Some(fabric.attachment(host)?.0);
@@ -190,7 +194,8 @@ impl<'a> Steps<'a> {
             let price = price / series.steps.len() as f32;
             for step in series.steps.clone() {
                 let time = self.times[step];
-                let peaks = || self.peaks.iter().skip(step).step_by(self.width).zip(&self.capacities);
+                let peaks =
+                    || self.peaks.iter().skip(step).step_by(self.width).zip(&self.capacities);
                 let at_peak = peaks().filter(|(peak, room)| f32::from(peak.flows) / *room >= time);
                 let links: u32 = at_peak.map(|(peak, _)| peak.links).sum();
                 let pull = 1.0 / links.max(1) as f32;
@@ -199,7 +204,8 @@ impl<'a> Steps<'a> {
                     let fitting = (time * room + 0.001).min(MOST_FLOWS.into()) as u8;
                     let toll = |flows: u8| {
                         let load = f32::from(flows) / room;
-                        price * (pull * (load - 1.0).clamp(0.0, 1.0 / room) + (load - time).max(0.0))
+                        price
+                            * (pull * (load - 1.0).clamp(0.0, 1.0 / room) + (load - time).max(0.0))
                     };
                     let free = fitting.saturating_sub(1);
                     let [peak, above, far] = [1, 2, 3].map(|more| toll(free + more));
@@ -214,7 +220,8 @@ impl<'a> Steps<'a> {
     #[inline]
     pub fn price(&self, link: LinkId, steps: &[u32], has_them: bool) -> f32 {
         let counts = &self.counts[link.index() * self.width..][..self.width];
-        let tolls = &self.tolls[usize::from(self.class_of[link.index()]) * self.width..][..self.width];
+        let tolls =
+            &self.tolls[usize::from(self.class_of[link.index()]) * self.width..][..self.width];
         let price = |&step: &u32| {
             let toll = &tolls[step as usize];
             let above = (counts[step as usize] + u8::from(!has_them)).saturating_sub(toll.free);

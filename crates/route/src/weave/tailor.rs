@@ -5,9 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use hopweave_model::{
-    Classes, EndpointId, Fabric, Flow, Graph, Lfts, LinkId, Random, SwitchId,
-};
+use hopweave_model::{Classes, EndpointId, Fabric, Flow, Graph, Lfts, LinkId, Random, SwitchId};
 
 use super::freedom::Freedom;
 use crate::Request;

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use hopweave_audit::Scorer;
 use hopweave_formats::Age;
-use hopweave_load::{Draft, Folder, Loaded, Plan, RouteOptions, Site, Sources, USUAL_VLS, engine_named};
+use hopweave_load::{
+    Draft, Folder, Loaded, Plan, RouteOptions, Site, Sources, USUAL_VLS, engine_named,
+};
 use hopweave_model::{Adaptivity, Diagnostic, cables_named, counted, listed};
 use hopweave_route::ENGINES;
 use hopweave_tune::{Entrant, Ranking, Routed};
