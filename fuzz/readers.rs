@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use hopweave_formats::{
-    Age, Capture, EngineRun, Format, Lines, NameMap, OpensmConf, Partitions, SlurmTopology,
-    TablesReader, contents, read_cabling_plan, read_counters, read_flows, read_goal,
-    read_multicast, read_path_sls, read_prices, read_sl2vl, read_topology, write_topology,
+    Age, Capture, EngineRun, Format, Lines, NameMap, OpensmConf, Partitions, SlurmNodes,
+    SlurmTopology, TablesReader, contents, read_bandwidths, read_cabling_plan, read_counters,
+    read_flows, read_goal, read_multicast, read_path_sls, read_prices, read_sl2vl, read_topology,
+    write_topology,
 };
 use hopweave_model::{Diagnostic, Graph, Sample, Shape};
 
@@ -34,7 +35,8 @@ fn lines(bytes: &[u8]) -> Result<Lines<'_>, Diagnostic> {
 fn cabling(bytes: &[u8]) -> Outcome {
     let Capture { fabric, lids, .. } = read_topology(lines(bytes)?, &NameMap::default())?;
     Shape::recognise(&Graph::new(&fabric));
-    _ = SlurmTopology::new(&fabric, None).map(|slurm| slurm.write_tree(&mut Vec::new()));
+    _ = SlurmTopology::new(&fabric, Default::default())
+        .map(|slurm| slurm.write_tree(&mut Vec::new()));
     write_topology(&fabric, &lids, &mut Vec::new()).unwrap();
     Ok(())
 }
@@ -47,6 +49,10 @@ fn tables(bytes: &[u8]) -> Outcome {
 
 fn counters(bytes: &[u8]) -> Outcome {
     read_counters(lines(bytes)?, &mut Sample::default()).map(drop)
+}
+
+fn bandwidths(bytes: &[u8]) -> Outcome {
+    read_bandwidths(lines(bytes)?).map(drop)
 }
 
 pub const READERS: &[Reader] = &[
@@ -125,6 +131,29 @@ pub const READERS: &[Reader] = &[
         "Ty : #IB : GUID : Raw BER : Effective BER\nSW : 1 : 0x10 : 1e-7 : 1e-15\n",
         counters,
     ),
+    (
+        "pm",
+        "Port=1 Lid=0x0001 GUID=0x10 Device=1 Port Name=oak/P1\nlink_down_counter=0x03\n\
+         port_xmit_data_extended=NA\n",
+        counters,
+    ),
+    (
+        "perftest",
+        "# hopweave probe: round 1 from a to b\nRDMA_Write BW Test\n TX depth : 128\n local address: \
+         LID 0x02\n remote address: LID 0x03\n #bytes BW average[Gb/sec]\n 65536 5000 0.00 97.1 0.2\n",
+        bandwidths,
+    ),
+    (
+        "nccl_tests",
+        "# nThread 1\n#  Rank 0 Pid 1 on a device 0\n#  Rank 1 Pid 1 on b device 0\na:1:1 [0] NCCL \
+         INFO NET/IB : Using [0]mlx5_0:1/IB\n# size count type redop root\n33554432 8 float sum -1 \
+         1400 23.9 23.9 0\n# Avg bus bandwidth : 23.9\n",
+        bandwidths,
+    ),
+    ("rates", "round,source,destination,gbps\n1,a,b,97.5\n2,b,a,failed\n", bandwidths),
+    ("slurm_nodes", "NodeName=n[1-4] NodeHostname=h[1-4]\nr[1-2]n[1-2],x\n", |bytes| {
+        SlurmNodes::read(lines(bytes)?).map(drop)
+    }),
     ("cabling_plan", "from,from_port,to,to_port,link\noak,1,\"a\",1,4xHDR\n", |bytes| {
         read_cabling_plan(lines(bytes)?).map(drop)
     }),

@@ -82,6 +82,8 @@ pub struct CablingDiff {
     pub replaced: Vec<Both<Device>>,
     /// Hardware with a new description.
     pub renamed: Vec<Both<Device>>,
+    /// The fabric's cables of kinds that a plan does not list, and so does not speak for.
+    pub not_compared: usize,
 }
 
 /// The switch or adapter port that a cabled port belongs to, and its number on a switch.
@@ -199,8 +201,8 @@ impl CablingDiff {
         diff
     }
 
-    /// Compares a fabric with a plan, which is the old side. A plan that names no
-    /// host is taken to cover only the cables between switches.
+    /// Compares a fabric with a plan, which is the old side. A plan speaks only for the kinds of
+    /// cable that it lists.
     pub fn of_plan(plan: &[PlannedCable], fabric: &Fabric) -> Result<Self, Diagnostic> {
         let directory = Directory::new(fabric, fabric.endpoints());
         let mut planned = Vec::new();
@@ -224,7 +226,8 @@ impl CablingDiff {
                     .unwrap_or(Place::Other(format!("{} {own}", row.line))),
             };
             let end = |own: usize| {
-                let PlannedEnd { node, port, guid } = row.ends[own].clone();
+                let PlannedEnd { node, port, guid, chip } = row.ends[own].clone();
+                let node = node + &chip.unwrap_or_default();
                 let text =
                     if port.is_empty() { node.clone() } else { format!("{node} port {port}") };
                 End { node, guid: Guid::parse(&guid), port, place: pick(own), text }
@@ -241,13 +244,17 @@ impl CablingDiff {
             }
             planned.push(cable);
         }
-        let is_trunk =
-            |cable: &Cable| !cable.ends.iter().any(|end| matches!(end.place, Place::Known(_, 0)));
+        let kinds: BTreeSet<_> =
+            planned.iter().filter_map(|cable| Kind::of(fabric, cable)).collect();
         let mut real = cables(fabric, Place::Known);
-        if !planned.is_empty() && planned.iter().all(is_trunk) {
-            real.retain(is_trunk);
-        }
-        Ok(Self::of_cables(planned, real))
+        let all = real.len();
+        // Any cable in a port that the plan names is the plan's concern.
+        real.retain(|cable| {
+            kinds.is_empty()
+                || Kind::of(fabric, cable).is_some_and(|kind| kinds.contains(&kind))
+                || cable.ends.iter().any(|end| used.contains_key(&end.place))
+        });
+        Ok(Self { not_compared: all - real.len(), ..Self::of_cables(planned, real) })
     }
 
     fn of_cables(old: Vec<Cable>, new: Vec<Cable>) -> Self {
@@ -294,18 +301,48 @@ impl CablingDiff {
     }
 }
 
+/// What a plan may list or leave out as a whole.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Host,
+    BetweenSwitches,
+    /// Between two chips of one director.
+    Inner,
+}
+
+impl Kind {
+    /// Returns `None` if an end that the fabric lacks leaves it open.
+    fn of(fabric: &Fabric, cable: &Cable) -> Option<Self> {
+        let chassis = |end| fabric.node(fabric.node_of(end)).name.rsplit_once(':').map(|n| n.0);
+        match cable.ends.each_ref().map(|end| &end.place) {
+            [Place::Known(_, 0), _] | [_, Place::Known(_, 0)] => Some(Self::Host),
+            [&Place::Known(a, _), &Place::Known(b, _)] => {
+                let is_inner = a != b && chassis(a).is_some() && chassis(a) == chassis(b);
+                Some(if is_inner { Self::Inner } else { Self::BetweenSwitches })
+            }
+            _ => None,
+        }
+    }
+}
+
 /// The places that a planned end may mean. A port is a panel label if one matches, else a number.
 fn places(fabric: &Fabric, directory: &Directory, end: &PlannedEnd) -> Vec<Place> {
-    let named = match directory.matches(&end.guid) {
-        [] => directory.matches(&end.node),
-        by_guid => by_guid,
-    };
+    // A server's port may be given as its adapter's description, or as the device alone.
+    let device = format!("{} {}", end.node, end.port);
+    let is_device = end.port.contains(char::is_alphabetic);
+    let names = [&end.guid, if is_device { &device } else { &end.node }, &end.node];
+    let by_port = Some(directory.matches(&end.port)).filter(|_| end.port.contains(' '));
+    let mut named = by_port.into_iter().chain(names.map(|name| directory.matches(name)));
+    let named = named.find(|found| !found.is_empty()).unwrap_or_default();
     let place = |&endpoint: &EndpointId| {
         let node = fabric.node_of(endpoint);
         let number = end.port.parse::<u8>().ok();
         if fabric.as_switch(node).is_none() {
             let own = fabric.port(fabric.endpoint(endpoint).port).number;
             return number.is_none_or(|number| number == own).then_some(Place::Known(endpoint, 0));
+        }
+        if end.chip.as_ref().is_some_and(|chip| !fabric.node(node).name.ends_with(chip)) {
+            return None;
         }
         // A plan with GUIDs was written by a program, in port numbers.
         let labelled = fabric.ports_of(node).find(|&port| {
@@ -317,7 +354,8 @@ fn places(fabric: &Fabric, directory: &Directory, end: &PlannedEnd) -> Vec<Place
     };
     let found: Vec<_> = named.iter().filter_map(place).collect();
     if found.is_empty() {
-        vec![Place::Other(format!("{} {}", end.node.to_lowercase(), end.port))]
+        let chip = end.chip.as_deref().unwrap_or_default();
+        vec![Place::Other(format!("{}{chip} {}", end.node.to_lowercase(), end.port))]
     } else {
         found
     }

@@ -1,8 +1,34 @@
-//! The cabling as JSON.
+//! The cabling as JSON, and the nodes that an export for Slurm is limited to.
 
-use hopweave_model::{Guid, Lid, LinkType, NodeKind, Subnet};
+use std::path::Path;
+use std::process::Command;
+
+use hopweave_formats::{Lines, SlurmNodes};
+use hopweave_load::open;
+use hopweave_model::{Diagnostic, Guid, Lid, LinkType, NodeKind, Subnet};
 use hopweave_report::PortReport;
 use serde::Serialize;
+
+/// The nodes in a file, in a list of hosts, or for the word `sinfo` those that Slurm has now.
+pub fn slurm_nodes(given: &str) -> Result<SlurmNodes, Diagnostic> {
+    if Path::new(given).is_file() || given.contains('/') || given == "-" {
+        return SlurmNodes::read(open(Path::new(given))?);
+    }
+    if given != "sinfo" {
+        return SlurmNodes::read(Lines::new("--nodes", given.as_bytes())?);
+    }
+    let refuse = |why: &str| {
+        let help = "see that Slurm works from this shell, or give its nodes as a list";
+        Diagnostic::error("slurm::sinfo", format!("sinfo failed: {}", why.trim()), help)
+    };
+    let format = "--format=NodeName=%N NodeHostname=%n";
+    let output = Command::new("sinfo").args(["--all", "--Node", "--noheader", format]).output();
+    let output = output.map_err(|error| refuse(&error.to_string()))?;
+    if !output.status.success() {
+        return Err(refuse(&String::from_utf8_lossy(&output.stderr)));
+    }
+    SlurmNodes::read(Lines::new("sinfo", output.stdout.as_slice())?)
+}
 
 #[derive(Serialize)]
 struct Address {

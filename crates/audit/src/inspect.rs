@@ -13,6 +13,12 @@ use hopweave_report::PortReport;
 use hopweave_verify::{Case, Finding, Rank, Samples, audit, audit_counters, count_subnets};
 use serde::Serialize;
 
+use crate::baseline::{Baseline, Sifted};
+use crate::work_order::{WorkItem, work_order};
+
+/// The kind of finding that no baseline accepts.
+pub(crate) const PARTIAL_CAPTURE: &str = "partial_capture";
+
 /// One case of a finding.
 #[derive(Clone, Debug, Serialize)]
 pub struct CaseReport {
@@ -20,6 +26,9 @@ pub struct CaseReport {
     pub text: String,
     /// The ports concerned: both ends, where it is a cable.
     pub ports: Vec<PortReport>,
+    /// What to do, where that differs from case to case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
     /// The cable's serial number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub serial: Option<String>,
@@ -93,6 +102,13 @@ pub struct Inspection {
     pub busiest_ports: Vec<Sent>,
     /// The findings, the most urgent first.
     pub findings: Vec<FindingReport>,
+    /// The cables to work on, in the order of the findings.
+    pub work_order: Vec<WorkItem>,
+    /// Whether the findings have ports that nothing can reach.
+    pub is_broken: bool,
+    /// What a baseline has kept out of the findings, where one was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Sifted>,
 }
 
 /// Keys a sample by the fabric's ports.
@@ -118,7 +134,7 @@ fn matched(subnet: &mut Loaded, sample: Sample, file: &str) -> Sample<PortId> {
     if !strangers.is_empty() {
         let ports = counted(strangers.len(), "port");
         let message =
-            format!("the fabric lacks {ports} of these counters: {}", listed(&strangers, 3));
+            format!("the fabric lacks {ports} of these counters, such as {}", strangers[0]);
         let help = "they are left out; LIDs may have changed since the cabling was captured";
         let warning = Diagnostic::warning("counters::unknown-port", message, help);
         subnet.warnings.push(warning.in_file(file));
@@ -239,17 +255,16 @@ fn busiest_ports(fabric: &Fabric, samples: &Samples) -> Vec<Sent> {
     sent
 }
 
-/// Sums a fabric up and audits it. A partial capture is audited too, and says so first.
-pub fn inspect(subnet: &Loaded, samples: &Samples) -> Inspection {
+/// Every finding, the most urgent first. A partial capture is audited too, and says so first.
+pub fn findings(subnet: &Loaded, samples: &Samples) -> Vec<Finding> {
     let fabric = &subnet.fabric;
     let graph = Graph::new(&subnet.fabric);
     let shape = Shape::recognise(&graph);
-    let machines = Machines::new(fabric);
     let case = |gap: &Diagnostic| format!("line {}: {}", gap.line.unwrap_or(0), gap.message);
     let gaps = subnet.gaps.iter().map(case).map(Case::plain);
     let title = "The capture is partial, so other findings may be false";
     let help = subnet.gaps.first().map_or("", |gap| &gap.help);
-    let partial = Finding::new(("partial_capture", Rank::Error), title, help, gaps);
+    let partial = Finding::new((PARTIAL_CAPTURE, Rank::Error), title, help, gaps);
     let mut findings = Vec::from_iter(partial);
     findings.extend(audit_counters(fabric, samples));
     findings.extend(audit(fabric, &subnet.lids, &graph, &shape));
@@ -260,15 +275,32 @@ pub fn inspect(subnet: &Loaded, samples: &Samples) -> Inspection {
         findings.extend(Finding::new(("ndr_and_opensm", Rank::Note), title, &help, cases));
     }
     findings.sort_by_key(|finding| finding.rank);
-    let case = |Case { mut text, ports, .. }: Case| {
+    findings
+}
+
+/// Sums a fabric up, and reports those of its findings that the baseline does not accept.
+pub fn inspect(
+    subnet: &Loaded,
+    samples: &Samples,
+    mut findings: Vec<Finding>,
+    baseline: Option<&Baseline>,
+) -> Inspection {
+    let fabric = &subnet.fabric;
+    let graph = Graph::new(fabric);
+    let shape = Shape::recognise(&graph);
+    let machines = Machines::new(fabric);
+    let sifted = baseline.map(|baseline| baseline.sift(&mut findings));
+    let case = |Case { mut text, ports, advice, .. }: Case| {
+        let is_cable = matches!(ports[..], [a, b] if fabric.port(a).peer == Some(b));
         let serial = ports.iter().find_map(|port| samples.now.ports.get(port)?.serial.clone());
+        let serial = serial.filter(|_| is_cable);
         if let Some(serial) = &serial {
             text += &format!("; cable {serial}");
         }
         let ports = ports.into_iter().map(|port| PortReport::new(fabric, port)).collect();
-        CaseReport { text, ports, serial }
+        CaseReport { text, ports, advice, serial }
     };
-    let report = |Finding { kind, rank, title, help, cases }| {
+    let report = |Finding { kind, rank, title, help, cases, .. }| {
         let cases = cases.into_iter().map(case).collect();
         FindingReport { kind, rank, title, help, cases }
     };
@@ -288,10 +320,15 @@ pub fn inspect(subnet: &Loaded, samples: &Samples) -> Inspection {
         let nodes = fabric.nodes().map(|node| fabric.node(node)).filter(|node| node.kind == kind);
         BTreeSet::from_iter(nodes.map(|node| node.guid)).len()
     };
+    let (family, in_words) = match (fabric.switches().len(), fabric.cables().count()) {
+        (0, 0) => ("none", "no switch and no cable".to_owned()),
+        (0, _) => ("back-to-back", "hosts back to back, with no switch".to_owned()),
+        _ => (shape.family(), shape.to_string()),
+    };
     Inspection {
         format: subnet.format.clone(),
-        family: shape.family(),
-        shape: shape.to_string(),
+        family,
+        shape: in_words,
         switches: fabric.switches().len(),
         adapters: count(NodeKind::Adapter),
         sharp_nodes: count(NodeKind::Sharp),
@@ -307,7 +344,11 @@ pub fn inspect(subnet: &Loaded, samples: &Samples) -> Inspection {
         storage_ports: fabric.hosts().filter(|&host| subnet.classes.is_storage(host)).count(),
         partitions: subnet.classes.partitions.as_ref().map(Vec::len),
         busiest_ports: busiest_ports(fabric, samples),
+        work_order: work_order(fabric, &findings, samples),
+        // What a partial capture seems to lack may only be missing from the file.
+        is_broken: subnet.gaps.is_empty() && findings.iter().any(|finding| finding.breaks_fabric),
         findings: findings.into_iter().map(report).collect(),
+        baseline: sifted,
     }
 }
 
@@ -320,10 +361,11 @@ impl Inspection {
             let count = self.findings.iter().filter(|finding| finding.rank == rank).count();
             found.extend((count > 0).then(|| counted(count, noun)));
         }
+        let beyond = if self.baseline.is_some() { " beyond its baseline" } else { "" };
         if found.is_empty() {
-            "The audit finds nothing.".into()
+            format!("The audit finds nothing{beyond}.")
         } else {
-            format!("The audit has {}.", found.join(", "))
+            format!("The audit has {}{beyond}.", found.join(", "))
         }
     }
 
@@ -331,7 +373,7 @@ impl Inspection {
     pub fn summary(&self) -> Vec<(&'static str, String)> {
         let some = |count: usize| (count > 0).then(|| count.to_string());
         let rates = self.rates.iter().map(|(link, count)| format!("{count} at {link}"));
-        let levels = format!("{}, from the leaves up", listed(&self.levels, 8));
+        let levels = format!("{}, from the leaves up", listed(&self.levels, usize::MAX));
         let adapters = counted(self.adapters, "adapter");
         let ports = counted(self.hosts, "port");
         let rows = [
@@ -346,8 +388,9 @@ impl Inspection {
             ("partitions", self.partitions.and_then(some)),
             ("SHARP nodes", some(self.sharp_nodes)),
             ("routers", some(self.routers)),
-            ("cables", Some(format!("{}: {}", self.cables, listed(rates, 8)))),
+            ("cables", Some(format!("{}: {}", self.cables, listed(rates, usize::MAX)))),
             ("subnets", Some(self.subnets.to_string())),
+            ("baseline", self.baseline.as_ref().map(Sifted::to_string)),
         ];
         rows.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
     }

@@ -4,19 +4,25 @@
 //! This crate is internal to hopweave and has no stable interface.
 
 mod assess;
+mod baseline;
 mod cautions;
 mod diff;
 mod export;
 mod failures;
 mod inspect;
 mod path;
+mod probe;
 mod table_diff;
+mod work_order;
 
 pub use assess::*;
+pub use baseline::{Baseline, Sifted};
 pub use cautions::{cautions, multicast_left_on};
 pub use diff::*;
-pub use export::FabricRecord;
+pub use export::{FabricRecord, slurm_nodes};
 pub use failures::{Harm, Loss, rank_failures};
 pub use inspect::*;
 pub use path::PathReport;
+pub use probe::*;
 pub use table_diff::*;
+pub use work_order::{CableEnd, Certainty, WorkItem, switch_at, write_work_order};

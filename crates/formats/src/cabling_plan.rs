@@ -5,12 +5,23 @@ use std::io::{self, Write};
 use hopweave_model::{Diagnostic, Fabric, LinkType, as_text};
 
 use crate::Lines;
+use crate::cursor::Cursor;
 use crate::sheet::{self, Column};
 
 const COLUMNS: [Column; 7] = [
-    &["from", "source", "switch", "node", "startdevice", "fields:startdevice", "nodea", "a"],
+    &[
+        "from",
+        "source",
+        "switch",
+        "node",
+        "startdevice",
+        "fields:startdevice",
+        "nodea",
+        "a",
+        "system",
+    ],
     &["fromport", "sourceport", "switchport", "port", "startport", "porta", "aport"],
-    &["to", "destination", "peer", "enddevice", "nodeb", "b"],
+    &["to", "destination", "peer", "enddevice", "nodeb", "b", "peernode"],
     &["toport", "destinationport", "peerport", "endport", "portb", "bport"],
     &["link", "speed"],
     &["fromguid"],
@@ -34,6 +45,20 @@ pub struct PlannedEnd {
     pub port: String,
     /// The GUID, where the plan has a column for it.
     pub guid: String,
+    /// In a director: the end of the description of the port's chip, such as `/L06/U2`.
+    pub chip: Option<String>,
+}
+
+/// UFM's `blade 06_port 2/1` is port 1 of the second chip on the sixth line board.
+fn on_blade(port: &str) -> Option<(String, &str)> {
+    let mut cursor = Cursor(port);
+    cursor.word("blade")?;
+    let board: u8 = cursor.decimal()?;
+    cursor.word("_");
+    cursor.word("port")?;
+    let chip: u8 = cursor.decimal()?;
+    cursor.word("/")?;
+    Some((format!("/L{board:02}/U{chip}"), cursor.rest()))
 }
 
 /// One row of a plan.
@@ -72,19 +97,19 @@ pub fn read_cabling_plan(
                     .filter(|rest| rest.starts_with(FORMULA))
                     .unwrap_or(node);
                 let port = port.to_lowercase();
-                let port = port
-                    .trim_start_matches("port")
-                    .trim()
-                    .trim_end_matches(".0")
-                    .trim_end_matches(",0");
+                let (chip, port) = on_blade(&port).map_or((None, &*port), |(c, p)| (Some(c), p));
+                let port = port.trim_start_matches("port").trim();
+                let port = port.trim_end_matches(".0").trim_end_matches(",0");
                 PlannedEnd {
                     node: as_text(node).into_owned(),
                     port: as_text(port).into_owned(),
                     guid: guid.to_owned(),
+                    chip,
                 }
             };
             let parsed = LinkType::parse(link);
-            if parsed.is_none() && !link.is_empty() {
+            // UFM's plans give a speed in Mb/s, which is no link type.
+            if parsed.is_none() && !link.bytes().all(|c| c.is_ascii_digit()) {
                 notes.add("plan::unknown-speed", line, || {
                     (
                         format!("unknown link type \"{link}\""),
@@ -93,7 +118,8 @@ pub fn read_cabling_plan(
                 });
             }
             // A row with one end notes a port that is meant to be idle.
-            if !from.is_empty() && !to.is_empty() {
+            let is_node = |name: &str| !["", "-", "n/a"].contains(&&*name.to_lowercase());
+            if is_node(from) && is_node(to) {
                 cables.push(PlannedCable {
                     ends: [end(from, from_port, from_guid), end(to, to_port, to_guid)],
                     link: parsed,

@@ -19,6 +19,7 @@ pub enum Format {
     Perfquery,
     Ibqueryerrors,
     NetDumpExt,
+    Pm,
     Goal,
     CablingPlan,
     Slurm,
@@ -41,7 +42,8 @@ impl Format {
     ];
 
     /// The formats that hold counters and no cabling.
-    pub const COUNTERS: &[Self] = &[Self::Perfquery, Self::Ibqueryerrors, Self::NetDumpExt];
+    pub const COUNTERS: &[Self] =
+        &[Self::Perfquery, Self::Ibqueryerrors, Self::NetDumpExt, Self::Pm];
 }
 
 impl fmt::Display for Format {
@@ -60,6 +62,7 @@ impl fmt::Display for Format {
             Self::Perfquery => "perfquery output",
             Self::Ibqueryerrors => "ibqueryerrors output",
             Self::NetDumpExt => "ibdiagnet's net_dump_ext",
+            Self::Pm => "ibdiagnet's pm",
             Self::Goal => "a GOAL trace",
             Self::CablingPlan => "a cabling plan",
             Self::Slurm => "Slurm's topology.conf",

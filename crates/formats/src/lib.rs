@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to hopweave and has no stable interface.
 
+mod bandwidth;
 mod cabling_plan;
 mod columns;
 mod config;
@@ -26,6 +27,7 @@ mod slurm;
 mod tables;
 mod topology;
 
+pub use bandwidth::{Measurement, Method, Peer, read_bandwidths};
 pub use cabling_plan::{PlannedCable, PlannedEnd, as_cell, read_cabling_plan, write_csv};
 pub use config::congestion::congestion_options;
 pub use config::engines::{Engines, PLUGIN_ENGINE, WEAVE_ENGINE};
@@ -47,7 +49,7 @@ pub use lanes::{INCOMPLETE_LANES, read_path_sls, read_sl2vl, write_path_sls, wri
 pub use lines::Lines;
 pub use multicast::read_multicast;
 pub use prices::{Item, ItemKind, read_prices};
-pub use slurm::{SlurmTopology, expand_hosts};
+pub use slurm::{SlurmNodes, SlurmOptions, SlurmTopology, expand_hosts, fold_hosts, is_slurm_name};
 pub use tables::{
     Age, Tables, TablesReader, write_lanes_for_opensm, write_tables, write_tables_for_opensm,
 };

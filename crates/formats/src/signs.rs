@@ -3,7 +3,7 @@
 use hopweave_model::Diagnostic;
 
 use crate::config::{names, opensm_conf, opensm_log, partitions, qos_policy};
-use crate::counters::{ber, ibqueryerrors, perfquery};
+use crate::counters::{ber, ibqueryerrors, perfquery, pm};
 use crate::topology::{db_csv, iblinkinfo, ibnetdiscover, net_dump, ports, subnet_lst};
 use crate::{Format, Lines, cabling_plan, goal, lanes, multicast, slurm, tables};
 
@@ -25,6 +25,7 @@ const SIGNS: &[Sign] = &[
     (Format::Perfquery, perfquery::recognise),
     (Format::Ibqueryerrors, ibqueryerrors::recognise),
     (Format::NetDumpExt, ber::recognise),
+    (Format::Pm, pm::recognise),
     (Format::Goal, goal::recognise),
     (Format::CablingPlan, cabling_plan::recognise),
     (Format::Slurm, slurm::recognise),

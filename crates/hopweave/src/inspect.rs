@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use hopweave_audit::{Baseline, write_work_order};
 use hopweave_formats::{Format, Lines, contents, read_counters};
 use hopweave_load::{Input, write_file};
 use hopweave_model::{Counter, Meaning, Sample};
@@ -20,6 +21,12 @@ pub struct InspectOptions {
     pub interval: Option<Duration>,
     /// The file for the HTML report.
     pub page: Option<PathBuf>,
+    /// The file for the work order, as CSV.
+    pub work_order: Option<PathBuf>,
+    /// The file of accepted findings, which are left out of the result.
+    pub baseline: Option<PathBuf>,
+    /// Whether to write that file first, with every present finding.
+    pub accept: bool,
 }
 
 /// The result of [`inspect`], by what its input holds.
@@ -75,7 +82,10 @@ pub fn inspect(
 ) -> Result<Report<Inspected>, Diagnostic> {
     let seconds = options.interval.map(|time| time.as_secs_f64());
     require_within("interval", seconds.unwrap_or(1.0), 1e-9..=2e9)?;
-    let is_bare = options.counters.is_empty() && options.page.is_none();
+    let is_bare = options.counters.is_empty()
+        && [&options.page, &options.work_order, &options.baseline]
+            .iter()
+            .all(|path| path.is_none());
     let mut subnet = match Input::load(input.as_ref(), site, |_| is_bare)? {
         Input::Cabling(subnet) => *subnet,
         Input::Other(format, lines) => return other_file(format, lines),
@@ -92,7 +102,16 @@ pub fn inspect(
         subnet.warnings.push(Diagnostic::warning("counters::not-read", message, help));
     }
     let samples = hopweave_audit::read_samples(&mut subnet, &options.counters, seconds)?;
-    let inspection = hopweave_audit::inspect(&subnet, &samples);
+    let findings = hopweave_audit::findings(&subnet, &samples);
+    let baseline = match &options.baseline {
+        Some(path) if options.accept => Some(Baseline::accept(&findings, path)?),
+        Some(path) => Some(Baseline::read(path)?),
+        None => None,
+    };
+    let inspection = hopweave_audit::inspect(&subnet, &samples, findings, baseline.as_ref());
+    if let Some(path) = &options.work_order {
+        write_file(path, |out| write_work_order(&inspection.work_order, out))?;
+    }
     if let Some(page) = &options.page {
         write_file(page, |out| hopweave_web::write_inspect_report(&subnet, &inspection, out))?;
     }

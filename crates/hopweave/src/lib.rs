@@ -136,6 +136,7 @@ mod front;
 mod inspect;
 mod network;
 mod plot;
+mod probe;
 mod routes;
 mod simulation;
 mod tune;
@@ -146,7 +147,8 @@ struct Manual;
 
 pub use hopweave_audit::{
     Assessment, Both, Cable, CablingDiff, ChangeReport, FaultReport, FindingReport, Inspection,
-    Safety, TableDiff, TrafficReport, Verdict as Proof,
+    Judgement, ProbeOptions, ProbePlan, ProbeVerdict, RunReport, Safety, Suspect, TableDiff,
+    TrafficReport, Verdict as Proof,
 };
 pub use hopweave_design::{Brief, Candidate, Catalogue, Depth, Designs, Pricing};
 pub use hopweave_leases::{Lanes, Lease};
@@ -174,6 +176,7 @@ pub use crate::front::{Report, tables_or_plan};
 pub use crate::inspect::{InspectOptions, Inspected, PortCounters, inspect};
 pub use crate::network::Network;
 pub use crate::plot::{Curve, write_plot};
+pub use crate::probe::{judge_probe, plan_probe};
 pub use crate::routes::{Routes, Verdict};
 pub use crate::simulation::*;
 pub use crate::tune::{TuneOptions, tune};

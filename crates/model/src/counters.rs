@@ -161,6 +161,10 @@ pub struct PortSample {
     pub raw_ber: Option<f64>,
     /// The bit error rate that is left after it.
     pub effective_ber: Option<f64>,
+    /// The bit error rate that is left after retransmission too.
+    pub symbol_ber: Option<f64>,
+    /// The errors behind that rate.
+    pub symbol_errors: Option<u64>,
     /// The cable's serial number.
     pub serial: Option<String>,
 }
@@ -176,6 +180,8 @@ impl PortSample {
         }
         self.raw_ber = other.raw_ber.or(self.raw_ber);
         self.effective_ber = other.effective_ber.or(self.effective_ber);
+        self.symbol_ber = other.symbol_ber.or(self.symbol_ber);
+        self.symbol_errors = other.symbol_errors.or(self.symbol_errors);
         self.serial = other.serial.or(self.serial.take());
     }
 }

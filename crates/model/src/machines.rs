@@ -1,6 +1,6 @@
 //! Groups host ports into machines and rails, by their node descriptions.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{EndpointId, Fabric, most_common};
 
@@ -11,6 +11,21 @@ pub struct Machine {
     pub name: Option<String>,
     /// Its ports, in order.
     pub ports: Vec<EndpointId>,
+}
+
+impl Machine {
+    /// Its name, unless that is one that a host has before it gets its own.
+    pub fn host_name(&self) -> Option<&str> {
+        self.name.as_deref().filter(|name| !is_placeholder(name))
+    }
+}
+
+/// Whether the first word of a description is `localhost`, or already the device.
+fn is_placeholder(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    let stem = lower.trim_end_matches(|c: char| c.is_ascii_digit());
+    lower.split('.').next() == Some("localhost")
+        || ["(none)", "hca-", "mlx4_", "mlx5_"].contains(&stem)
 }
 
 /// All servers, in natural name order.
@@ -28,8 +43,17 @@ impl Machines {
         let node = |host| fabric.owner(fabric.endpoint(host).port);
         let mut all: Vec<Machine> = Vec::new();
         let mut known = FxHashMap::default();
+        // Several servers that are all called localhost cannot be told apart.
+        let mut seen = FxHashSet::default();
+        let mut shared = FxHashSet::default();
+        for host in fabric.hosts().filter(|&host| is_placeholder(node(host).short_name())) {
+            if !seen.insert(fabric.endpoint_name(host)) {
+                shared.insert(node(host).short_name());
+            }
+        }
         for host in fabric.hosts() {
             let name = (!node(host).has_factory_name()).then(|| node(host).short_name());
+            let name = name.filter(|name| !shared.contains(name));
             let index = *known.entry(name.ok_or(node(host).guid)).or_insert_with(|| {
                 all.push(Machine { name: name.map(str::to_owned), ports: Vec::new() });
                 all.len() - 1

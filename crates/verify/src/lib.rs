@@ -15,7 +15,9 @@ mod spanning;
 mod trace;
 mod waits;
 
-pub use audit::{Case, Finding, Rank, Samples, audit, audit_counters, count_subnets};
+pub use audit::{
+    Case, Finding, Rank, Repair, Samples, Spot, Subject, audit, audit_counters, count_subnets,
+};
 pub use change::{Change, prove_change};
 pub use check::{Faults, Verdict, check, check_with};
 pub use plan::{Qos, VerifiedPlan};

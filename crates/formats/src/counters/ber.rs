@@ -27,12 +27,14 @@ pub(super) fn read(lines: &mut Lines, collection: &mut Collection) -> Result<(),
         let ber = |name| {
             columns.text(&cells, &[name]).parse().ok().filter(|ber| (0.0..=1.0).contains(ber))
         };
-        let raw_ber = ber("rawber");
-        let effective_ber = ber("effectiveber");
-        collection.add(
-            PortKey::Guid(guid, port),
-            PortSample { raw_ber, effective_ber, ..PortSample::default() },
-        );
+        let sample = PortSample {
+            raw_ber: ber("rawber"),
+            effective_ber: ber("effectiveber"),
+            symbol_ber: ber("symbolber"),
+            symbol_errors: columns.number(&cells, &["symbolerr"]),
+            ..PortSample::default()
+        };
+        collection.add(PortKey::Guid(guid, port), sample);
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 pub(crate) mod ber;
 pub(crate) mod ibqueryerrors;
 pub(crate) mod perfquery;
+pub(crate) mod pm;
 
 use hopweave_model::{Counter, Diagnostic, PortKey, PortSample, Sample};
 
@@ -85,10 +86,12 @@ pub fn read_counters(mut lines: Lines, sample: &mut Sample) -> Result<Vec<Diagno
         });
         return Ok(collection.notes.finish(&name));
     }
-    let formats = [Format::Perfquery, Format::Ibqueryerrors, Format::NetDumpExt, Format::DbCsv];
+    let formats =
+        [Format::Perfquery, Format::Ibqueryerrors, Format::NetDumpExt, Format::Pm, Format::DbCsv];
     match lines.expect(&formats, "port counters", "ibqueryerrors > errors.txt")? {
         Format::Perfquery => perfquery::read(&mut lines, &mut collection)?,
         Format::NetDumpExt => ber::read(&mut lines, &mut collection)?,
+        Format::Pm => pm::read(&mut lines, &mut collection)?,
         Format::Ibqueryerrors => {
             collection.sample.omits_zeros = true;
             ibqueryerrors::read(&mut lines, &mut collection)?;

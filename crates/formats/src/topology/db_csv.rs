@@ -230,6 +230,7 @@ fn health(section: &str, columns: &Columns, cells: &[&str]) -> PortSample {
         "PHY_DB16" => {
             sample.raw_ber = ber("field12", "field13");
             sample.effective_ber = ber("field14", "field15");
+            sample.symbol_ber = ber("field16", "field17");
         }
         _ => {
             let mut found: Vec<_> = columns

@@ -121,7 +121,7 @@ fn slurms_files_and_qos_policies_give_back_their_counts() {
     for_each_seed(|random| {
         let spec = format!("fat-tree:radix={}", 4 + 2 * random.below(9));
         let fabric = hopweave_topo::generate(&spec, 0).unwrap();
-        let slurm = SlurmTopology::new(&fabric, None).unwrap();
+        let slurm = SlurmTopology::new(&fabric, Default::default()).unwrap();
         let leaves =
             fabric.hosts_by_switch().iter().filter(|hosts| !hosts.is_empty()).count() as u64;
         let counts = |text: &str, format| {

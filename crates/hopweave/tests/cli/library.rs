@@ -45,7 +45,11 @@ fn the_library_answers_as_the_binary_does() -> Result<(), Diagnostic> {
     let [fabric, first, second] =
         ["10-collision.topo", "02-words.t0.perfquery", "02-words.t10.perfquery"].map(case);
     let counters = vec![first.clone().into(), second.clone().into()];
-    let options = InspectOptions { counters, interval: Some(Duration::from_secs(10)), page: None };
+    let options = InspectOptions {
+        counters,
+        interval: Some(Duration::from_secs(10)),
+        ..InspectOptions::default()
+    };
     let command = format!("inspect {fabric} --counters {first} --counters {second} --interval 10s");
     same(json!(hopweave::inspect(&fabric, &site, &options)?), command, 0);
     for file in [&first, &tables] {

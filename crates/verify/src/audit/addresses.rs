@@ -1,9 +1,10 @@
 //! Names, GUIDs and LIDs that are repeated or missing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use hopweave_model::{EndpointId, Fabric, Lids, NodeKind, counted, listed};
+use hopweave_model::{EndpointId, Fabric, Lids, NodeKind, counted};
 
+use super::case::port_numbers;
 use super::{Case, Finding, Rank};
 
 /// An endpoint, and where to find it.
@@ -25,9 +26,10 @@ fn repeats<K: Ord>(
     let mut groups = BTreeMap::<K, Vec<_>>::new();
     keyed.for_each(|(key, endpoint)| groups.entry(key).or_default().push(endpoint));
     let case = |(key, owners): (K, Vec<EndpointId>)| {
-        let places = listed(owners.iter().map(|&owner| place(fabric, owner)), 3);
+        let places = Vec::from_iter(owners.iter().map(|&owner| place(fabric, owner))).join(", ");
         let ports = owners.iter().map(|&owner| fabric.endpoint(owner).port).collect();
         Case::at(
+            fabric,
             ports,
             owners.len() as f64,
             format!("{}, {} times: {places}", say(key), owners.len()),
@@ -49,17 +51,31 @@ pub(super) fn repeated_lids(fabric: &Fabric, lids: &Lids) -> Option<Finding> {
     let cases = repeats(fabric, lids.all().map(|(lid, end, _)| (lid.get(), end)), |lid| {
         format!("LID {lid}")
     });
-    Finding::new(("repeated_lid", Rank::Error), "Repeated LIDs", help, cases)
+    Finding::new(("repeated_lid", Rank::Error), "Repeated LIDs", help, cases).map(Finding::breaking)
 }
 
 pub(super) fn unassigned_lids(fabric: &Fabric, lids: &Lids) -> Option<Finding> {
     // A file with no LID at all is a design, or was taken before any subnet manager ran.
     lids.all().next()?;
-    let without = fabric.endpoints().filter(|&end| lids.get(end).is_none());
-    let cases =
-        without.map(|end| Case::at(vec![fabric.endpoint(end).port], 0.0, place(fabric, end)));
+    let mut by_switch = BTreeMap::<_, Vec<_>>::new();
+    for end in fabric.endpoints().filter(|&end| lids.get(end).is_none()) {
+        by_switch.entry(fabric.attachment(end).map(|(switch, _)| switch)).or_default().push(end);
+    }
+    let cases = by_switch.into_iter().map(|(switch, ends)| {
+        let mut text = Vec::from_iter(ends.iter().map(|&end| place(fabric, end))).join(", ");
+        if let Some(switch) = switch.filter(|_| ends.len() > 1) {
+            let numbers = ends.iter().filter_map(|&end| Some(fabric.attachment(end)?.1));
+            let numbers = port_numbers(&Vec::from_iter(BTreeSet::from_iter(numbers)));
+            let names = Vec::from_iter(ends.iter().map(|&end| fabric.endpoint_name(end)));
+            let switch = &fabric.node(switch).name;
+            text = format!("{switch}: {} on {numbers}: {}", ends.len(), names.join(", "));
+        }
+        let ports = ends.iter().map(|&end| fabric.endpoint(end).port).collect();
+        Case::at(fabric, ports, ends.len() as f64, text)
+    });
     let help = "nothing can reach them: see that the subnet manager is running and has swept";
-    Finding::new(("unassigned_lid", Rank::Warning), "Ports without a LID", help, cases)
+    let finding = Finding::new(("unassigned_lid", Rank::Error), "Ports without a LID", help, cases);
+    finding.map(Finding::breaking)
 }
 
 /// One endpoint of each switch and adapter, under its description.
@@ -87,7 +103,7 @@ pub(super) fn factory_names(fabric: &Fabric) -> Option<Finding> {
     let cases = groups.into_iter().map(|(name, ports)| {
         let count = ports.len() as f64;
         let text = format!("\"{name}\": {}", counted(ports.len(), "node"));
-        Case::at(ports, count, text)
+        Case::at(fabric, ports, count, text)
     });
     let help = "run rdma-ndd on hosts, or give --node-name-map";
     Finding::new(

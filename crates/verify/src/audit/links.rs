@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hopweave_model::{Fabric, Levels, LinkType, NodeId, PortId, most_common};
 
-use super::{Case, Finding, Rank};
+use super::{Case, Finding, Rank, Subject};
 
 /// The cables that one is compared with.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,9 +52,16 @@ pub(super) fn slow(fabric: &Fabric, levels: Option<&Levels>) -> Option<Finding> 
                 usual.rate()
             );
             // A slow trunk slows many hosts.
-            let weight = usual.rate().gbps() / link.rate().gbps()
-                + if fabric.is_trunk(port) { 1e6 } else { 0.0 };
-            cases.push(Case::cable(fabric, port, weight, &what));
+            let ratio = usual.rate().gbps() / link.rate().gbps();
+            let weight = ratio + if fabric.is_trunk(port) { 1e6 } else { 0.0 };
+            let action = if link.width < usual.width || fabric.is_trunk(port) {
+                "clean and reseat both ends; replace the cable if it comes up slow again"
+            } else {
+                "unless the adapter is of an older generation, reseat or replace the cable"
+            };
+            let subject = Subject { amount: ratio, ..Subject::port(fabric, port) };
+            let case = Case::cable(fabric, port, weight, &what).about(vec![subject]);
+            cases.push(case.mending(fabric, port, action));
         }
     }
     let help = "reseat or replace the cable, unless the adapter is of an older generation";
@@ -72,6 +79,7 @@ pub(super) fn disagreeing(fabric: &Fabric) -> Option<Finding> {
         let far = fabric.port(b).reported?;
         (near != far).then(|| {
             Case::cable(fabric, a, 0.0, &format!("{near} at one end and {far} at the other"))
+                .mending(fabric, a, "capture again; if the ends still disagree, reseat the cable")
         })
     });
     let help = "the link may have retrained during the capture: capture again, and check its \
@@ -81,7 +89,10 @@ pub(super) fn disagreeing(fabric: &Fabric) -> Option<Finding> {
 
 pub(super) fn loopbacks(fabric: &Fabric) -> Option<Finding> {
     let looped = fabric.cables().filter(|&(a, b)| fabric.port(a).node == fabric.port(b).node);
-    let cases = looped.map(|(a, _)| Case::cable(fabric, a, 0.0, "both ends are on one node"));
+    let cases = looped.map(|(a, _)| {
+        let case = Case::cable(fabric, a, 0.0, "both ends are on one node");
+        case.mending(fabric, a, "move one end, or remove the cable")
+    });
     Finding::new(
         ("loopback", Rank::Warning),
         "Loopback cables",

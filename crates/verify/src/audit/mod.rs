@@ -1,106 +1,55 @@
 //! The cabling audit. Each kind of fault is one finding, with its worst cases first.
+//!
+//! A capture shows only what is there. What is missing is inferred from peers: the switches that
+//! have the same parents, and the servers that share a leaf.
 
+mod absent;
 mod addresses;
+mod case;
 mod counters;
 mod links;
+mod servers;
 mod structure;
+mod tree;
+mod uplinks;
 
-use hopweave_model::{Fabric, Graph, Lids, PortId, Shape};
+use hopweave_model::{Fabric, Graph, Lids, Machines, Shape};
 
+use self::absent::Absences;
+pub use self::case::{Case, Finding, Rank, Repair, Spot, Subject};
 pub use self::counters::{Samples, audit_counters};
+use self::tree::Tree;
 
-/// How soon to look at a finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Rank {
-    /// Traffic is being lost, or cannot be routed.
-    Error,
-    /// The fabric is slower or frailer than it should be.
-    Warning,
-    /// The finding may be by design.
-    Note,
-}
-
-impl std::fmt::Display for Rank {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(["error", "warning", "note"][*self as usize])
-    }
-}
-
-/// One case of a finding.
-#[derive(Clone, Debug)]
-pub struct Case {
-    /// What is wrong, and where.
-    pub text: String,
-    /// The ports concerned: both ends, where it is a cable.
-    pub ports: Vec<PortId>,
-    /// Orders the cases of one finding, the greatest first.
-    weight: f64,
-}
-
-impl Case {
-    /// A case about no port.
-    pub fn plain(text: String) -> Self {
-        Self { text, ports: Vec::new(), weight: 0.0 }
-    }
-
-    fn at(ports: Vec<PortId>, weight: f64, text: String) -> Self {
-        Self { text, ports, weight }
-    }
-
-    /// A case about the cable at this port.
-    fn cable(fabric: &Fabric, port: PortId, weight: f64, what: &str) -> Self {
-        let ports: Vec<_> = std::iter::once(port).chain(fabric.port(port).peer).collect();
-        let ends: Vec<_> = ports.iter().map(|&end| fabric.port_name(end)).collect();
-        Self { text: format!("{}: {what}", ends.join(" <-> ")), ports, weight }
-    }
-}
-
-/// All cases of one kind.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    /// A stable name, such as `slow_link`.
-    pub kind: &'static str,
-    /// How soon to look.
-    pub rank: Rank,
-    /// What the cases have in common.
-    pub title: &'static str,
-    /// What to do.
-    pub help: String,
-    /// The worst first.
-    pub cases: Vec<Case>,
-}
-
-impl Finding {
-    /// Returns `None` if there is no case.
-    pub fn new(
-        (kind, rank): (&'static str, Rank),
-        title: &'static str,
-        help: &str,
-        cases: impl IntoIterator<Item = Case>,
-    ) -> Option<Self> {
-        let mut cases: Vec<_> = cases.into_iter().collect();
-        cases.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-        (!cases.is_empty()).then(|| Self { kind, rank, title, help: help.to_owned(), cases })
-    }
-}
-
-/// What the cabling and addresses alone show. Within one rank, the more urgent kind comes first.
+/// What the cabling and addresses alone show. Within one rank, the more harmful kind comes first.
 pub fn audit(fabric: &Fabric, lids: &Lids, graph: &Graph, shape: &Shape) -> Vec<Finding> {
     let levels = shape.levels();
+    let tree = levels.map(|levels| Tree::new(fabric, graph, levels));
+    let tree = tree.as_ref();
+    let machines = Machines::new(fabric);
+    let lacks = servers::lacks(fabric, &machines);
+    let absences = tree.map(|tree| Absences::find(tree, &lacks)).unwrap_or_default();
+    let [common_cause, missing_uplinks, small_leaves] =
+        tree.map(|tree| uplinks::missing(tree, &absences)).unwrap_or_default();
     let findings = [
         addresses::repeated_guids(fabric),
         addresses::repeated_lids(fabric, lids),
-        structure::subnets(fabric, graph),
+        tree.and_then(|tree| absences.finding(tree, &lacks)),
         addresses::unassigned_lids(fabric, lids),
+        structure::lone_adapters(fabric),
+        structure::subnets(fabric, graph),
+        servers::missing_adapters(fabric, &lacks, &absences),
         links::slow(fabric, levels),
         links::disagreeing(fabric),
-        structure::missing_links(fabric, graph, shape, levels),
-        levels.and_then(|levels| structure::uneven_uplinks(fabric, graph, levels)),
-        structure::wrong_rails(fabric),
+        common_cause,
+        missing_uplinks,
+        structure::missing_links(fabric, graph, shape),
+        tree.and_then(uplinks::uneven),
+        servers::wrong_rails(fabric, &machines, &lacks),
         links::loopbacks(fabric),
         levels.and_then(|levels| structure::hosts_on_spines(fabric, levels)),
+        servers::lost_names(fabric, &machines, &lacks),
         addresses::repeated_names(fabric),
+        small_leaves,
         addresses::factory_names(fabric),
     ];
     findings.into_iter().flatten().collect()

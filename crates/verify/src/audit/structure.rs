@@ -1,18 +1,9 @@
-//! Cables that are missing or in the wrong place.
+//! Faults of the graph as a whole: parts that are apart, and switches or hosts out of pattern.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use hopweave_model::{Fabric, Graph, Levels, NodeKind, Shape, SwitchId, counted, most_common};
 
-use hopweave_model::{
-    Fabric, Graph, Levels, Machines, Shape, SwitchId, counted, listed, most_common,
-};
-
-use super::{Case, Finding, Rank};
-
-fn case_of(fabric: &Fabric, switch: SwitchId, weight: f64, what: &str) -> Case {
-    let own = fabric.endpoint(fabric.endpoint_of(switch)).port;
-    Case::at(vec![own], weight, format!("{}: {what}", fabric.node(switch).name))
-}
+use super::case::idle_port;
+use super::{Case, Finding, Rank, Repair, Spot, Subject};
 
 pub(super) fn subnet_cases(fabric: &Fabric, graph: &Graph) -> Vec<Case> {
     let of_switches = graph.components(|_| true).into_iter().map(|members| {
@@ -22,7 +13,7 @@ pub(super) fn subnet_cases(fabric: &Fabric, graph: &Graph) -> Vec<Case> {
             counted(members.len(), "switch"),
             counted(hosts, "host port")
         );
-        case_of(fabric, members[0], hosts.into(), &what)
+        Case::switch(fabric, members[0], hosts.into(), &what)
     });
     let direct = fabric.cables().filter(|&(a, _)| fabric.as_switch(fabric.port(a).node).is_none());
     of_switches
@@ -37,179 +28,70 @@ pub(super) fn subnets(fabric: &Fabric, graph: &Graph) -> Option<Finding> {
     Finding::new(("separate_subnets", Rank::Warning), "Separate subnets", help, cases)
 }
 
-/// By parent: the cables up to it.
-fn uplinks(graph: &Graph, levels: &Levels, switch: SwitchId) -> BTreeMap<SwitchId, usize> {
-    let mut counts = BTreeMap::new();
-    let parents =
-        graph.neighbours(switch).filter(|&other| levels.height(other) > levels.height(switch));
-    parents.for_each(|parent| *counts.entry(parent).or_default() += 1);
-    counts
-}
-
-/// The parents to which this switch has fewer or more cables than most of its siblings have.
-fn odd_parents(
-    fabric: &Fabric,
-    graph: &Graph,
-    levels: &Levels,
-    all: &[BTreeMap<SwitchId, usize>],
-    switch: SwitchId,
-) -> [Vec<String>; 2] {
-    let own = &all[switch.index()];
-    let children = own.keys().flat_map(|&parent| graph.neighbours(parent));
-    let siblings: BTreeSet<_> =
-        children.filter(|&other| levels.height(other) == levels.height(switch)).collect();
-    let parents: BTreeSet<_> =
-        siblings.iter().flat_map(|sibling| all[sibling.index()].keys()).collect();
-    let mut odd = [Vec::new(), Vec::new()];
-    for &parent in parents {
-        let cables = |child: &SwitchId| all[child.index()].get(&parent).copied().unwrap_or(0);
-        let has = cables(&switch);
-        let usual = most_common(siblings.iter().map(cables)).unwrap_or(0);
-        if has != usual {
-            odd[usize::from(has > usual)]
-                .push(format!("{} ({has} for {usual})", fabric.node(parent).name));
-        }
-    }
-    odd
-}
-
-pub(super) fn missing_links(
-    fabric: &Fabric,
-    graph: &Graph,
-    shape: &Shape,
-    levels: Option<&Levels>,
-) -> Option<Finding> {
-    let help = "a cable is pulled or down: look at the idle ports of both switches";
-    let Some(levels) = levels else {
-        // A grid is recognised only when intact, and a dragonfly's global ports need not all be
-        // used.
-        if !matches!(shape, Shape::Irregular | Shape::Dragonfly(_)) {
-            return None;
-        }
-        let degree = |switch| graph.out(switch).len();
-        let usual = most_common(graph.switches().map(degree))?;
-        let short = graph.switches().filter(|&switch| degree(switch) < usual).map(|switch| {
-            let what = format!(
-                "{} to other switches, where most have {usual}",
-                counted(degree(switch), "cable")
-            );
-            case_of(fabric, switch, (usual - degree(switch)) as f64, &what)
-        });
-        return Finding::new(
-            ("missing_link", Rank::Warning),
-            "Switches with missing cables",
-            help,
-            short,
-        );
-    };
-    let all: Vec<_> = graph.switches().map(|switch| uplinks(graph, levels, switch)).collect();
-    let total = |switch: SwitchId| all[switch.index()].values().sum::<usize>();
-    let mut cases = Vec::new();
-    for height in 0..levels.count().min(16) {
-        let level = || graph.switches().filter(move |&switch| levels.height(switch) == height);
-        // With many cables lost, the commonest number may itself be short. A quarter sets the
-        // standard.
-        let mut totals: Vec<_> = level().map(total).collect();
-        totals.sort_by_key(|&total| Reverse(total));
-        let Some(usual) =
-            most_common(level().map(total)).max(totals.get(totals.len() / 4).copied())
-        else {
-            continue;
-        };
-        for switch in level().filter(|&switch| total(switch) < usual) {
-            let [fewer, _] = odd_parents(fabric, graph, levels, &all, switch);
-            let towards = if fewer.is_empty() {
-                String::new()
-            } else {
-                format!("; short of cables to {}", listed(fewer, 4))
-            };
-            let what = format!(
-                "{} where its peers have {usual}{towards}",
-                counted(total(switch), "uplink")
-            );
-            // What matters is how much each remaining uplink must carry.
-            let below = graph.hosts(switch) as usize + graph.out(switch).len() - total(switch);
-            cases.push(case_of(fabric, switch, below as f64 / total(switch).max(1) as f64, &what));
-        }
-    }
-    Finding::new(("missing_uplink", Rank::Warning), "Switches with missing uplinks", help, cases)
-}
-
-pub(super) fn uneven_uplinks(fabric: &Fabric, graph: &Graph, levels: &Levels) -> Option<Finding> {
-    let all: Vec<_> = graph.switches().map(|switch| uplinks(graph, levels, switch)).collect();
-    let cases = graph.switches().filter_map(|switch| {
-        let counts = all[switch.index()].values();
-        let least = counts.clone().min()?;
-        let most = counts.max()?;
-        let [fewer, more] =
-            (least < most).then(|| odd_parents(fabric, graph, levels, &all, switch))?;
-        (!more.is_empty() && (!fewer.is_empty() || most - least > 1)).then(|| {
-            let fewer = if fewer.is_empty() {
-                String::new()
-            } else {
-                format!("; fewer to {}", listed(fewer, 3))
-            };
-            case_of(
-                fabric,
-                switch,
-                (most - least) as f64,
-                &format!("more cables than its peers to {}{fewer}", listed(more, 3)),
-            )
-        })
+pub(super) fn lone_adapters(fabric: &Fabric) -> Option<Finding> {
+    let help = "connect or reseat its cable; a capture that was taken from such an adapter shows \
+                nothing else";
+    let adapters = fabric.nodes().filter(|&node| fabric.node(node).kind == NodeKind::Adapter);
+    let lone =
+        adapters.filter(|&node| fabric.ports_of(node).all(|p| fabric.port(p).peer.is_none()));
+    let cases = lone.filter_map(|node| {
+        let port = fabric.port_at(node, 1).or(fabric.port_at(node, 0))?;
+        let text = format!("{}: none of its ports has a link", fabric.node(node).name);
+        let case = Case::at(fabric, vec![port], 0.0, text);
+        Some(case.mending(fabric, port, "connect or reseat the cable of this adapter"))
     });
-    let help = "spread each switch's uplinks over its parents as its peers do";
-    Finding::new(("uneven_uplinks", Rank::Warning), "Switches with uneven uplinks", help, cases)
+    let title = "Adapters that are cabled to nothing";
+    Finding::new(("lone_adapter", Rank::Error), title, help, cases).map(Finding::breaking)
+}
+
+/// Switches with fewer cables than most, in a fabric that is no tree.
+pub(super) fn missing_links(fabric: &Fabric, graph: &Graph, shape: &Shape) -> Option<Finding> {
+    // A grid is recognised only when intact.
+    if !matches!(shape, Shape::Irregular | Shape::Dragonfly(_)) {
+        return None;
+    }
+    let degree = |switch| graph.out(switch).len();
+    let usual = most_common(graph.switches().map(degree))?;
+    let mut users = [0; 256];
+    graph.links().for_each(|link| users[usize::from(graph.link(link).number)] += 1);
+    // The idle ports on which most switches have a cable to another.
+    let ends = |switch: SwitchId| {
+        let numbers = (1..u8::MAX).filter(|&n| 2 * users[usize::from(n)] > graph.switches().len());
+        let idle = numbers.filter_map(|number| idle_port(fabric, switch, number));
+        let likely: Vec<_> = idle.map(Spot::Likely).collect();
+        let lacking = usual - degree(switch);
+        if likely.len() == lacking { likely } else { vec![Spot::Switch(switch); lacking] }
+    };
+    let short = graph.switches().filter(|&switch| degree(switch) < usual);
+    let short: Vec<_> = short.map(|switch| (switch, ends(switch))).collect();
+    let all_ends: Vec<_> = short.iter().flat_map(|(_, ends)| ends).collect();
+    let action = "reseat both ends of this cable; replace it if the link stays down";
+    let cases = short.iter().map(|(switch, ends)| {
+        let cables = counted(degree(*switch), "cable");
+        let what = format!("{cables} to other switches, where most have {usual}");
+        // Two loose ends are one cable. Of more, the graph does not tell which belong together.
+        let repair = |end: &Spot| {
+            let far = all_ends.iter().find(|&&other| short.len() == 2 && other != end);
+            let far = far.filter(|_| all_ends.len() == 2).map_or(Spot::Unknown, |&far| far.clone());
+            Repair { ends: [end.clone(), far], action: action.to_owned() }
+        };
+        let subject = Subject::switch(fabric, *switch).with("cables", ends.len() as f64);
+        let case = Case::switch(fabric, *switch, ends.len() as f64, &what).about(vec![subject]);
+        Case { repairs: ends.iter().map(repair).collect(), ..case }
+    });
+    let help = "a cable is pulled or down: reseat or replace it; the work order has its ports";
+    Finding::new(("missing_link", Rank::Warning), "Switches with missing cables", help, cases)
 }
 
 pub(super) fn hosts_on_spines(fabric: &Fabric, levels: &Levels) -> Option<Finding> {
     let cases = fabric.hosts().filter_map(|host| {
         let height =
             Some(levels.height(fabric.attachment(host)?.0)).filter(|&height| height > 0)?;
-        Some(Case::cable(
-            fabric,
-            fabric.endpoint(host).port,
-            height.into(),
-            &format!("on level {}", height + 1),
-        ))
+        let port = fabric.endpoint(host).port;
+        let case = Case::cable(fabric, port, height.into(), &format!("on level {}", height + 1));
+        Some(case.mending(fabric, port, "move the far end to a leaf"))
     });
     let help =
         "they reach most hosts by one path, and make OpenSM's ftree give up: move them to leaves";
     Finding::new(("host_on_spine", Rank::Warning), "Hosts on spines", help, cases)
-}
-
-pub(super) fn wrong_rails(fabric: &Fabric) -> Option<Finding> {
-    let mut by_leaf = BTreeMap::<SwitchId, BTreeMap<usize, Vec<_>>>::new();
-    for (rail, hosts) in Machines::new(fabric).rails.into_iter().enumerate() {
-        for host in hosts {
-            by_leaf
-                .entry(fabric.attachment(host)?.0)
-                .or_default()
-                .entry(rail)
-                .or_default()
-                .push(host);
-        }
-    }
-    let mut cases = Vec::new();
-    let mut all = 0;
-    for rails in by_leaf.values() {
-        let (main, most) = rails
-            .iter()
-            .map(|(rail, hosts)| (rail, hosts.len()))
-            .max_by_key(|&(_, count)| count)?;
-        all += rails.values().map(Vec::len).sum::<usize>();
-        for (rail, hosts) in rails.iter().filter(|(_, hosts)| 3 * hosts.len() <= most) {
-            let what = format!("rail {} on a leaf of rail {}", rail + 1, main + 1);
-            cases.extend(
-                hosts
-                    .iter()
-                    .map(|&host| Case::cable(fabric, fabric.endpoint(host).port, 0.0, &what)),
-            );
-        }
-    }
-    // With many exceptions, the fabric is not cabled by rail at all.
-    if 8 * cases.len() > all {
-        return None;
-    }
-    let help = "its traffic must cross a spine to reach its own rail: swap the cable at the leaf";
-    Finding::new(("wrong_rail", Rank::Warning), "Hosts on the wrong rail", help, cases)
 }

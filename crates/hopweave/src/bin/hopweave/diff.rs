@@ -65,7 +65,14 @@ fn cabling(diff: &CablingDiff, shown: usize) -> String {
         text.extend(lines.iter().take(shown).map(|line| format!("  {}\n", as_text(line))));
         sections.push(text + &show::more_by("--all", lines.len(), shown));
     }
-    if sections.is_empty() { "The cabling is the same.\n".into() } else { sections.join("\n") }
+    if sections.is_empty() {
+        sections.push("The cabling is the same.\n".into());
+    }
+    if diff.not_compared > 0 {
+        let cables = counted(diff.not_compared, "cable");
+        sections.push(format!("Not compared: {cables} of kinds that the plan does not list.\n"));
+    }
+    sections.join("\n")
 }
 
 fn tables(diff: &TableDiff, shown: usize) -> String {

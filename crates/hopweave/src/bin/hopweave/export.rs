@@ -1,19 +1,20 @@
 //! `hopweave export`
 
 use std::io::Write;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use hopweave_audit::FabricRecord;
+use hopweave_audit::{FabricRecord, slurm_nodes};
 use hopweave_formats::{
-    SlurmTopology, write_csv, write_dot, write_graphml, write_tables, write_topology,
+    SlurmOptions, SlurmTopology, write_csv, write_dot, write_graphml, write_tables, write_topology,
 };
 use hopweave_load::{Loaded, Site, write_file};
 use hopweave_mad::Mads;
 use hopweave_model::{Diagnostic, Severity};
 use serde_json::json;
 
-use crate::options::FABRIC;
+use crate::options::{FABRIC, NODES};
 use crate::terminal::{Answer, Terminal};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -23,6 +24,11 @@ enum Target {
     Slurm,
     /// Slurm's topology.conf, for topology/block
     SlurmBlock,
+    /// Slurm's topology.yaml, with a tree
+    #[value(aliases = ["slurm-tree-yaml", "topology.yaml", "yaml"])]
+    SlurmYaml,
+    /// Slurm's topology.yaml, with blocks
+    SlurmBlockYaml,
     /// A net file for ibsim, in the form of ibnetdiscover
     #[value(alias = "ibnetdiscover")]
     Ibsim,
@@ -46,10 +52,15 @@ pub struct Export {
     /// What to write
     #[arg(long, ignore_case = true)]
     format: Target,
-    /// For Slurm: place each host by this adapter, such as mlx5_0 [default: the rail with the most
-    /// leaves]
+    /// For Slurm: place each host by this adapter, such as mlx5_0 [default: the majority of its
+    /// rails]
     #[arg(long, value_name = "NAME")]
     adapter: Option<String>,
+    #[arg(long, value_name = "LIST", help = format!("For Slurm: only these nodes. {NODES}"))]
+    nodes: Option<String>,
+    /// For Slurm's blocks: the base size [default: the nodes of a full leaf]
+    #[arg(long, value_name = "N")]
+    block_size: Option<NonZeroUsize>,
     /// The file to write [default: stdout]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -61,16 +72,28 @@ impl Export {
         let fabric = &subnet.fabric;
         let mut warnings = [&subnet.gaps[..], &subnet.warnings].concat();
         let mut slurm = None;
-        if matches!(self.format, Target::Slurm | Target::SlurmBlock) {
+        let is_blocks = matches!(self.format, Target::SlurmBlock | Target::SlurmBlockYaml);
+        if self.block_size.is_some() && !is_blocks {
+            let message = "--block-size applies only to Slurm's blocks";
+            return Err(Diagnostic::error("export::block-size", message, "leave it out"));
+        }
+        if is_blocks || matches!(self.format, Target::Slurm | Target::SlurmYaml) {
             // A scheduler would act on it, and never show what is missing.
             if let Some(gap) = subnet.gaps.first() {
                 return Err(gap.clone().with_severity(Severity::Error));
             }
-            let topology = SlurmTopology::new(fabric, self.adapter.as_deref())
-                .map_err(|error| error.in_file(&subnet.name))?;
+            let nodes = self.nodes.as_deref().map(slurm_nodes).transpose()?;
+            let options = SlurmOptions {
+                adapter: self.adapter.as_deref(),
+                nodes: nodes.as_ref(),
+                block_size: self.block_size.map(NonZeroUsize::get),
+            };
+            let topology =
+                SlurmTopology::new(fabric, options).map_err(|error| error.in_file(&subnet.name))?;
+            warnings.extend(topology.small_blocks().filter(|_| self.format == Target::SlurmBlock));
             warnings.extend_from_slice(&slurm.insert(topology).warnings);
-        } else if self.adapter.is_some() {
-            let message = "--adapter applies only to Slurm's formats";
+        } else if self.adapter.is_some() || self.nodes.is_some() {
+            let message = "--adapter and --nodes apply only to Slurm's formats";
             return Err(Diagnostic::error("export::adapter", message, "leave it out"));
         }
         let mut lfts = None;
@@ -84,6 +107,8 @@ impl Export {
         }
         let write = |out: &mut dyn Write| match (self.format, &slurm) {
             (Target::Slurm, Some(slurm)) => slurm.write_tree(out),
+            (Target::SlurmYaml, Some(slurm)) => slurm.write_tree_yaml(out),
+            (Target::SlurmBlockYaml, Some(slurm)) => slurm.write_blocks_yaml(out),
             (_, Some(slurm)) => slurm.write_blocks(out),
             (Target::Ibsim, _) => write_topology(fabric, &subnet.lids, out),
             (Target::Lfts, _) => {

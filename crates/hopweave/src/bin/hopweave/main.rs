@@ -16,6 +16,7 @@ mod options;
 mod path;
 mod pilot;
 mod plugin;
+mod probe;
 mod release;
 mod route;
 mod scenario;
@@ -115,6 +116,9 @@ enum Command {
     Path(path::Path),
     /// Write the cabling for Slurm, ibsim, Graphviz or other programs
     Export(export::Export),
+    /// Plan a bandwidth test that covers every cable, and name the slow cables from its results
+    #[command(subcommand)]
+    Probe(probe::Probe),
     /// Simulate packets: throughput, latency, the slowest flow and the hottest links
     Sim(sim::Sim),
     /// Run many simulations, here or on Slurm, and plot them
@@ -183,6 +187,7 @@ fn run(Cli { command, common }: Cli, terminal: &Terminal) -> Result<Answer, Diag
         Command::WhatIf(command) => command.run(&common.site()?, terminal),
         Command::Path(command) => command.run(&common.site()?, terminal),
         Command::Export(command) => command.run(&common.site()?, terminal),
+        Command::Probe(command) => command.run(&common.site()?, terminal),
         Command::Sim(command) => command.run(&common, terminal),
         Command::Sweep(command) => command.run(&common, terminal),
         Command::Sl(command) => command.run(&common, terminal),

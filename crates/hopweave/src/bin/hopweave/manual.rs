@@ -23,6 +23,8 @@ const EXAMPLES: &[&str] = &[
     "what-if fabric.topo --tables tables.txt --lose spine3",
     "path fabric.topo node001 node100 --tables tables.txt",
     "export fabric.topo --format slurm --out topology.conf",
+    "probe plan fabric.topo --tables tables.txt --out probe",
+    "probe judge probe rates.csv",
     "sim tree:k=4,n=3 --traffic permutation --load 0.6",
     "sim dragonfly:p=2,a=4,h=2 --adaptive ugal --order buffer --traffic next-group",
     "sweep curves.toml --out curves",

@@ -13,6 +13,10 @@ pub const FABRIC: &str = "Cabling from ibnetdiscover, iblinkinfo, OpenSM or ibdi
                           - is stdin), `live` for the attached fabric, `example`, or a generator \
                           such as fat-tree:radix=36,levels=2";
 
+/// The help of every argument that names Slurm's nodes.
+pub const NODES: &str = "A list such as node[01-16], a file with such lists or slurm.conf, or \
+                         `sinfo` to ask Slurm";
+
 /// The files that hold forwarding tables.
 #[derive(Args)]
 #[group(skip)]
