@@ -228,8 +228,9 @@ impl CablingDiff {
             let end = |own: usize| {
                 let PlannedEnd { node, port, guid, chip } = row.ends[own].clone();
                 let node = node + &chip.unwrap_or_default();
+                let device = port.rsplit(' ').next().unwrap_or_default();
                 let text =
-                    if port.is_empty() { node.clone() } else { format!("{node} port {port}") };
+                    if port.is_empty() { node.clone() } else { format!("{node} port {device}") };
                 End { node, guid: Guid::parse(&guid), port, place: pick(own), text }
             };
             let cable = Cable { ends: [end(0), end(1)], link: row.link };

@@ -50,7 +50,8 @@ fn wear_moves_no_switch_of_a_tree_to_another_level() {
 
 #[test]
 fn a_worn_torus_is_recognised_with_what_it_has_lost() {
-    let tori = [("8x8", 128), ("7x5", 70), ("8x4", 64), ("6x5x5", 450), ("4x4x4", 192), ("6x3", 36)];
+    let tori =
+        [("8x8", 128), ("7x5", 70), ("8x4", 64), ("6x5x5", 450), ("4x4x4", 192), ("6x3", 36)];
     let mut wrong = Vec::new();
     for seed in 0..180 {
         let (dims, cables) = tori[seed as usize % tori.len()];

@@ -1,6 +1,6 @@
 //! The classic synthetic patterns.
 
-use hopweave_model::{WornTorus, Diagnostic, EndpointId, Fabric, Flow, Graph, Grid, Random, Shape};
+use hopweave_model::{Diagnostic, EndpointId, Fabric, Flow, Graph, Grid, Random, Shape, WornTorus};
 use rustc_hash::FxHashMap;
 
 use crate::{Lottery, Targets};

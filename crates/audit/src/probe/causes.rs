@@ -87,30 +87,25 @@ impl Evidence<'_> {
         shown
     }
 
-    /// The causes of these slow runs. Those that they explain are taken out.
-    pub fn causes(&self, slow: &mut BTreeSet<usize>) -> Vec<Cause> {
+    /// The causes of these slow runs, among the links that were fast in at most the share
+    /// `forgiven` of their runs. The runs that they explain are taken out.
+    pub fn causes(&self, slow: &mut BTreeSet<usize>, forgiven: f64) -> Vec<Cause> {
         let shown = self.shown_by_link();
-        let mut causes = Vec::new();
-        // First the links that were never fast. Then those that were in a quarter of their runs at
-        // most, as a cable is that fails now and then.
-        for forgiven in [|_| 0, |runs: usize| runs / 4] {
-            let candidates = |&run: &usize| {
-                let could_explain = |link: &&Link| {
-                    let rates = &shown[link.index()];
-                    let best = rates[forgiven(rates.len())];
-                    best * (1.0 - self.tolerance) <= self.shown(run)
-                        && best < self.runs[run].expected * (1.0 - self.tolerance / 2.0)
-                };
-                (run, self.runs[run].links.iter().filter(could_explain).copied().collect())
+        let candidates = |&run: &usize| {
+            let could_explain = |link: &&Link| {
+                let rates = &shown[link.index()];
+                let best = rates[(rates.len() as f64 * forgiven) as usize];
+                best * (1.0 - self.tolerance) <= self.shown(run)
+                    && best < self.runs[run].expected * (1.0 - self.tolerance / 2.0)
             };
-            let found = fewest(&slow.iter().map(candidates).collect());
-            // Noise may put a run of a slow cable too low for that cable to be its candidate.
-            let named = found.iter().flat_map(|cause| cause.cables.values().flatten());
-            let named: BTreeSet<_> = named.copied().collect();
-            slow.retain(|&run| !self.runs[run].links.iter().any(|link| named.contains(link)));
-            causes.extend(found);
-        }
-        causes
+            (run, self.runs[run].links.iter().filter(could_explain).copied().collect())
+        };
+        let found = fewest(&slow.iter().map(candidates).collect());
+        // Noise may put a run of a slow cable too low for that cable to be its candidate.
+        let named = found.iter().flat_map(|cause| cause.cables.values().flatten());
+        let named: BTreeSet<_> = named.copied().collect();
+        slow.retain(|&run| !self.runs[run].links.iter().any(|link| named.contains(link)));
+        found
     }
 
     /// By leaf, then host: the runs between that host and other leaves.

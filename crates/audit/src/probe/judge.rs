@@ -17,6 +17,9 @@ use super::runs::{Noted, Results, Run, RunReport, report};
 /// among them. QDR on a second-generation PCIe bus still gets 0.78.
 const LEAST_EFFICIENCY: f64 = 0.7;
 
+/// The share of its runs in which a cable that fails only now and then may be fast.
+const NOW_AND_THEN: f64 = 0.25;
+
 /// What the results come to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -336,9 +339,11 @@ pub fn judge_probe(
 
     let mut leaves = if record.settings.is_adaptive { evidence.slow_leaves() } else { Vec::new() };
     leaves.iter().flat_map(|leaf| &leaf.runs).for_each(|run| _ = slow.remove(run));
-    let mut causes = evidence.causes(&mut slow);
+    let mut causes = evidence.causes(&mut slow, 0.0);
     if record.settings.is_adaptive {
         leaves.extend(evidence.crowded_leaves(&mut slow));
+    } else {
+        causes.extend(evidence.causes(&mut slow, NOW_AND_THEN));
     }
     for run in slow.into_iter().map(|run| &runs[run]) {
         let note = format!("{:.1} Gb/s, on links that were fast in other runs", run.gbps);

@@ -108,6 +108,9 @@ pub(super) struct Net {
     /// By switch, then port.
     #[serde(skip)]
     exits: Vec<Vec<Option<Link>>>,
+    /// By link: the switch that it leaves. It is apart from the names, so that it stays in cache.
+    #[serde(skip)]
+    starts: Vec<Option<u32>>,
 }
 
 impl Net {
@@ -135,12 +138,18 @@ impl Net {
             }),
         };
         let mut table = Vec::new();
-        for lfts in lfts.into_iter() {
+        if let Some(lfts) = lfts {
             hosts.iter().for_each(|(host, _)| table.extend_from_slice(lfts.column((*host).into())));
         }
         let hosts = hosts.iter().map(host).collect();
-        let net =
-            Self { switches: fabric.switches().len(), hosts, cables, table, exits: Vec::new() };
+        let net = Self {
+            switches: fabric.switches().len(),
+            hosts,
+            cables,
+            table,
+            exits: Vec::new(),
+            starts: Vec::new(),
+        };
         net.indexed().expect("a fabric's ids are in range")
     }
 
@@ -160,6 +169,7 @@ impl Net {
             ports[usize::from(port)] = Some(link);
         }
         self.exits = exits;
+        self.starts = self.links().map(|link| Some(self.near(link).switch? as u32)).collect();
         Some(self)
     }
 
@@ -172,9 +182,19 @@ impl Net {
         &self.cables[link.cable()].ends[link.index() % 2]
     }
 
+    /// The switch that a link leaves.
+    pub fn start(&self, link: Link) -> Option<usize> {
+        self.starts[link.index()].map(|switch| switch as usize)
+    }
+
+    /// Whether a link has a host at either end.
+    pub fn is_hosts(&self, link: Link) -> bool {
+        self.start(link).is_none() || self.onward(link).is_none()
+    }
+
     /// The switch that a link leads to.
     pub fn onward(&self, link: Link) -> Option<usize> {
-        self.near(link.back()).switch
+        self.start(link.back())
     }
 
     /// The links that lead into a switch.
@@ -190,7 +210,8 @@ impl Net {
     /// The links from this one on to a host, if the tables deliver there.
     pub fn route_from(&self, mut link: Link, to: HostId) -> Option<Vec<Link>> {
         let last = self.hosts[to].link.back();
-        let mut route = vec![link];
+        let mut route = Vec::with_capacity(8);
+        route.push(link);
         while link != last {
             link = self.exit(self.onward(link)?, to).filter(|_| route.len() <= self.switches)?;
             route.push(link);

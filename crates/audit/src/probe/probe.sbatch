@@ -26,7 +26,7 @@ benchmark() {
     local guid=${1#0x} device=$2 port=$3 devices=${IB_SYSFS:-/sys/class/infiniband}
     local file gid numa bind=() options
     for file in "$devices"/*/ports/*/gids/0; do
-        [ -r "$file" ] && read -r gid <"$file" || continue
+        read -r gid 2>/dev/null <"$file" || continue
         gid=${gid//:/}
         if [ "${gid:16}" = "$guid" ]; then
             IFS=/ read -r device _ port _ <<<"${file#"$devices"/}"

@@ -15,11 +15,11 @@ const RUNS: usize = 3;
 const ADAPTIVE_RUNS: usize = 8;
 
 /// The pairs that are weighed for each link, and the receivers tried for each of those.
-const TRIES: usize = 5;
+const TRIES: usize = 3;
 const EFFORT: usize = 12;
 
 /// What a pair gains on one link: by its first run, by each further one that is wanted, and by
-/// parting it from a companion. Two adapters of one server share its memory, and come last.
+/// parting it from a companion.
 const FIRST_RUN: usize = 10;
 const FURTHER_RUN: usize = 2;
 const PARTING: usize = 3;
@@ -99,6 +99,27 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
+    /// A new pair through a link, over open links and not over the cable `shunned`.
+    fn pair_through(
+        &self,
+        link: Link,
+        shunned: Option<usize>,
+        round: &Round,
+        effort: usize,
+        random: &mut Random,
+    ) -> Option<Pair> {
+        let Self { net, settings, covers, .. } = self;
+        let is_open = |link: Link| round.is_open(link) && Some(link.cable()) != shunned;
+        let cost = |link: Link| is_open(link).then(|| covers[link.index()].runs);
+        let admits = |pair: Pair| {
+            let route = || net.route(pair, settings.both_ways);
+            !self.planned.contains(&pair)
+                && net.talk(pair)
+                && route().is_some_and(|route| route.into_iter().all(is_open))
+        };
+        self.search.pair_through(link, &Wanted { cost: &cost, admits: &admits, effort }, random)
+    }
+
     /// The best of a few pairs that would improve a link's cover, with its route.
     fn best_pair(
         &self,
@@ -107,23 +128,22 @@ impl Planner<'_> {
         random: &mut Random,
     ) -> Option<(Pair, Vec<Link>)> {
         let Self { net, settings, covers, wanted_runs, .. } = self;
-        let cost = |link: Link| round.is_open(link).then(|| covers[link.index()].runs);
-        let admits = |pair: Pair| {
-            !self.planned.contains(&pair)
-                && net.talk(pair)
-                && net.route(pair, settings.both_ways).is_some_and(|route| round.has_room(&route))
-        };
         let cover = &covers[link.index()];
         let effort = if cover.runs == 0 { usize::MAX } else { EFFORT };
-        let wanted = Wanted { cost: &cost, admits: &admits, effort };
         let mut best = None;
+        // Two adapters of one server share its memory, so such a pair comes last.
         let mut best_score = (false, 0);
         for _ in 0..TRIES {
-            let Some(pair) = self.search.pair_through(link, &wanted, random) else { continue };
+            let shunned = cover.companions.get(random.below(cover.companions.len())).copied();
+            let mut found = self.pair_through(link, shunned, round, effort, random);
+            if found.is_none() && shunned.is_some() && cover.runs < *wanted_runs {
+                found = self.pair_through(link, None, round, effort, random);
+            }
+            let Some(pair) = found else { continue };
             let route = net.route(pair, settings.both_ways)?;
             let gain = route.iter().map(|on| covers[on.index()].gain(&route, *wanted_runs)).sum();
             let score = (net.hosts[pair.0].node != net.hosts[pair.1].node, gain);
-            if cover.gain(&route, *wanted_runs) > 0 && score > best_score {
+            if score > best_score {
                 best_score = score;
                 best = Some((pair, route));
             }
@@ -137,11 +157,12 @@ impl Planner<'_> {
         let net = self.net;
         let runs = |link: Link| self.covers[link.index()].runs;
         let mut links: Vec<_> = net.links().filter(|&link| self.search.is_used(link)).collect();
+        links.retain(|link| self.covers[link.index()].is_wanting(self.wanted_runs));
         links.retain(|&link| !only_untested || runs(link) + runs(link.back()) == 0);
         random.shuffle(&mut links);
         // Hosts' links are tested along with any other, so those between switches go first.
-        let is_hosts = |link: Link| net.near(link).switch.is_none() || net.onward(link).is_none();
-        links.sort_by_key(|&link| (runs(link), runs(link.back()).min(1), is_hosts(link)));
+        links
+            .sort_by_cached_key(|&link| (runs(link), runs(link.back()).min(1), net.is_hosts(link)));
         let mut round = Round::new(net, self.settings);
         for link in links {
             if !round.is_open(link) || !self.covers[link.index()].is_wanting(self.wanted_runs) {

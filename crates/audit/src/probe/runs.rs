@@ -125,7 +125,7 @@ fn as_run(
     let mut links = net.route(pair, both_ways).ok_or("the tables have no route for it")?;
     let expected = net.expected_gbps(pair, &links);
     if record.settings.is_adaptive {
-        links.retain(|&link| net.near(link).switch.is_none() || net.onward(link).is_none());
+        links.retain(|&link| net.is_hosts(link));
     }
     if gbps.is_nan() || gbps <= 0.0 {
         return Err("it moved no data".into());

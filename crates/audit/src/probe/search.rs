@@ -3,7 +3,7 @@
 //! The routes to one host form a tree. So a receiver is chosen among those that the link serves,
 //! and a sender by going back down that tree.
 
-use hopweave_model::Random;
+use hopweave_model::{NO_ROUTE, Random};
 
 use super::net::{HostId, Link, Net, Pair};
 
@@ -12,8 +12,10 @@ const WITNESSES: usize = 48;
 
 pub(super) struct Search<'a> {
     net: &'a Net,
-    /// By receiver, then switch: whether some sender's route passes there and arrives.
-    is_fed: Vec<bool>,
+    /// The net's table, with only the entries that some sender's route takes and arrives by.
+    used: Vec<u8>,
+    /// By switch: the links into it from other switches, with the switch and port that they leave.
+    trunks: Vec<Vec<(Link, usize, u8)>>,
     /// By link that leaves a switch: a sample of the receivers whose routes cross it.
     witnesses: Vec<Vec<HostId>>,
     /// By link: the host that sends on it.
@@ -40,11 +42,11 @@ impl<'a> Search<'a> {
             senders[host.link.index()] = Some(id);
             net.leaf(id).into_iter().for_each(|leaf| hosts_on[leaf].push(id));
         }
-        let mut is_fed = vec![false; net.table.len()];
+        let mut used = vec![NO_ROUTE; net.table.len()];
         let mut witnesses = vec![Vec::new(); senders.len()];
         let mut served = vec![0; senders.len()];
         let mut way = Vec::new();
-        for (to, is_fed) in is_fed.chunks_mut(net.switches.max(1)).enumerate() {
+        for (to, used) in used.chunks_mut(net.switches.max(1)).enumerate() {
             let last = net.hosts[to].link.back();
             let mut is_seen = vec![false; net.switches];
             for leaf in (0..net.switches).filter(|&s| hosts_on[s].iter().any(|&host| host != to)) {
@@ -52,7 +54,7 @@ impl<'a> Search<'a> {
                 let mut switch = leaf;
                 let arrives = loop {
                     if std::mem::replace(&mut is_seen[switch], true) {
-                        break is_fed[switch];
+                        break used[switch] != NO_ROUTE;
                     }
                     let Some(exit) = net.exit(switch, to) else { break false };
                     way.push((switch, exit));
@@ -62,7 +64,7 @@ impl<'a> Search<'a> {
                     }
                 };
                 for &(switch, exit) in way.iter().filter(|_| arrives) {
-                    is_fed[switch] = true;
+                    used[switch] = net.table[to * net.switches + switch];
                     served[exit.index()] += 1;
                     let sample = &mut witnesses[exit.index()];
                     if sample.len() < WITNESSES {
@@ -73,7 +75,10 @@ impl<'a> Search<'a> {
                 }
             }
         }
-        Self { net, is_fed, witnesses, senders, hosts_on }
+        let trunk = |link| Some((link, net.start(link)?, net.near(link).port));
+        let trunks =
+            (0..net.switches).map(|switch| net.entries(switch).filter_map(trunk).collect());
+        Self { net, used, trunks: trunks.collect(), witnesses, senders, hosts_on }
     }
 
     /// Whether a route between hosts under test may cross this link.
@@ -85,8 +90,9 @@ impl<'a> Search<'a> {
         let net = self.net;
         // Only a neighbour tells a host's own link from the uplinks of its leaf.
         let neighbours = net.onward(link).map(|leaf| &self.hosts_on[leaf][..]);
+        let has_others = |hosts: &&[HostId]| hosts.len() > 1;
         let receivers = match self.senders[link.index()] {
-            Some(_) => neighbours.filter(|_| random.below(3) == 0),
+            Some(_) => neighbours.filter(has_others).filter(|_| random.below(3) == 0),
             None => Some(&self.witnesses[link.index()][..]),
         };
         let count = receivers.map_or(net.hosts.len(), <[_]>::len);
@@ -113,23 +119,20 @@ impl<'a> Search<'a> {
         random: &mut Random,
     ) -> Option<Pair> {
         let net = self.net;
+        let used = &self.used[to * net.switches..][..net.switches];
         let mut stack = vec![(0, link)];
         while let Some((_, link)) = stack.pop() {
-            let Some(switch) = net.near(link).switch else {
+            let Some(switch) = net.start(link) else {
                 let pair = self.senders[link.index()].map(|from| Pair(from, to));
                 match pair.filter(|&pair| pair.0 != to && (wanted.admits)(pair)) {
                     Some(pair) => return Some(pair),
                     None => continue,
                 }
             };
-            let feeds = |entry: &Link| match net.near(*entry).switch {
-                Some(before) => {
-                    self.is_fed[to * net.switches + before] && net.exit(before, to) == Some(*entry)
-                }
-                None => self.senders[entry.index()].is_some(),
-            };
+            let trunks = self.trunks[switch].iter().filter(|&&(_, from, port)| used[from] == port);
+            let of_hosts = self.hosts_on[switch].iter().map(|&host| net.hosts[host].link);
             let first = stack.len();
-            for entry in net.entries(switch).filter(feeds) {
+            for entry in trunks.map(|&(link, ..)| link).chain(of_hosts) {
                 // Chance may outweigh one step of cost, so that tries differ.
                 let cost = (wanted.cost)(entry).map(|cost| 64 * cost + random.below(128));
                 stack.extend(cost.map(|cost| (cost, entry)));

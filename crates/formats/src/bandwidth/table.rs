@@ -21,7 +21,8 @@ pub(super) fn recognise(text: &str) -> bool {
 
 /// A rate, or what stands in the cell of a run that failed.
 fn rate(cell: &str) -> Result<Result<f64, String>, Diagnostic> {
-    if !cell.contains(|c: char| c.is_ascii_digit()) || cell.starts_with(char::is_alphabetic) {
+    if !cell.contains(char::is_numeric) || cell.starts_with(|c: char| c.is_alphabetic() || c == '#')
+    {
         return Ok(Err(if cell.is_empty() { "it has no rate".into() } else { excerpt(cell) }));
     }
     let units = ["Gb/s", "Gb/sec", "Gbps", "gbps", "Gbit/s"];
@@ -49,6 +50,10 @@ fn round(cell: &str) -> Result<Option<u32>, Diagnostic> {
 pub(super) fn read(lines: &mut Lines) -> Result<(Vec<Measurement>, Vec<Diagnostic>), Diagnostic> {
     let mut runs = Vec::new();
     let warning = sheet::read(lines, COLUMNS, 3, &[], |line, [from, to, gbps, number, _]| {
+        // Such a row gives units, or ends a pasted block.
+        if from.is_empty() && to.is_empty() {
+            return Ok(());
+        }
         let ends = [from, to].map(|name| Peer::Named(name.to_owned()));
         let rate = rate(gbps)?.map(|gbps| (Method::Given, gbps));
         runs.push(Measurement { ends, round: round(number)?, rate, line });

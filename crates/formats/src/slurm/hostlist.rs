@@ -65,6 +65,8 @@ pub fn fold_hosts<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use hopweave_model::Random;
 
     use super::*;

@@ -84,13 +84,12 @@ fn by_majority(fabric: &Fabric, machines: &Machines) -> Vec<Option<SwitchId>> {
     machines.all.iter().map(place).collect()
 }
 
-/// The size of a full leaf. One leaf alone may be fuller, by a login node or the like.
+/// The size of a full leaf. One in twenty may be fuller, by a login node or the like.
 fn full_size(mut sizes: Vec<usize>) -> usize {
-    sizes.sort_unstable();
-    match sizes[..] {
-        [.., _, second, most] if 2 * second > most => second,
-        _ => sizes.last().copied().unwrap_or(1),
-    }
+    sizes.sort_unstable_by(|a, b| b.cmp(a));
+    let most = sizes.first().copied().unwrap_or(1);
+    let fuller = sizes.len().div_ceil(20);
+    sizes.get(fuller).copied().filter(|&size| sizes.len() > 2 && 2 * size > most).unwrap_or(most)
 }
 
 /// Each description once, with how many bear it.

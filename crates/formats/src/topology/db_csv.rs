@@ -154,11 +154,12 @@ impl Reader {
             "NODES" => {
                 let kinds = [NodeKind::Adapter, NodeKind::Switch, NodeKind::Router];
                 let kind = *kinds.get(number("nodetype")?.checked_sub(1)? as usize)?;
+                let system = guid("systemimageguid");
                 let guid = guid("nodeguid")?;
                 let ports = port(&["numports"])?.min(254);
                 Some(assembly.node(kind, guid).and_then(|node| {
                     assembly.name(node, columns.text(cells, &["nodedesc"]));
-                    assembly.builder.node(node).system = guid("systemimageguid");
+                    assembly.builder.node(node).system = system;
                     assembly.reach((node, ports))
                 }))
             }

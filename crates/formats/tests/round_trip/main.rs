@@ -1,5 +1,6 @@
 //! Every reader gets back what a writer here, or the product's own, wrote from seeded random data.
 
+mod bandwidth;
 mod cabling;
 mod config;
 mod counters;

@@ -7,7 +7,7 @@ use crate::run::Desk;
 use crate::{HOSTILE, assert_says};
 
 /// The texts of the cases of one kind of finding.
-fn cases<'a>(result: &'a Value, kind: &str) -> Vec<&'a str> {
+pub fn cases<'a>(result: &'a Value, kind: &str) -> Vec<&'a str> {
     let findings =
         result["findings"].as_array().unwrap().iter().filter(|finding| finding["kind"] == kind);
     findings
@@ -109,7 +109,9 @@ fn repeated_and_missing_addresses_are_found() {
         ("repeated_guid", "2aa00000000201", "2aa00000000200"),
     ] {
         desk.write("edited", desk.read("data/cases/10-collision.topo").replace(from, to));
-        assert_eq!(cases(&desk.json("inspect edited", 0), kind).len(), 1, "{kind}");
+        // A port that nothing can reach breaks the fabric.
+        let code = i32::from(kind.ends_with("_lid"));
+        assert_eq!(cases(&desk.json("inspect edited", code), kind).len(), 1, "{kind}");
     }
 }
 

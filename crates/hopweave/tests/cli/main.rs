@@ -1,6 +1,7 @@
 //! The commands, through the real binary.
 
 mod adaptive;
+mod audit;
 mod bad_input;
 mod check;
 mod compare;
@@ -15,17 +16,23 @@ mod manual;
 mod pilot;
 #[path = "../support/pins.rs"]
 mod pins;
+mod probe;
 mod promises;
+#[path = "../support/rates.rs"]
+mod rates;
 mod route;
 #[path = "../support/run.rs"]
 mod run;
 #[path = "../support/serving.rs"]
 mod serving;
 mod sim;
+mod slurm;
 mod sweep;
 mod tune;
 mod verdicts;
 mod watch;
+#[path = "../support/wiring.rs"]
+mod wiring;
 mod workspace;
 
 use run::HOSTILE;

@@ -11,7 +11,7 @@ use crate::serving::eventually;
 
 /// These need a fabric, a scheduler or minutes, and have tests of their own. Here only their flags
 /// are checked.
-const ONLY_PARSED: [&str; 19] = [
+const ONLY_PARSED: [&str; 20] = [
     "hopweave plugin",
     "hopweave status",
     "hopweave drain",
@@ -24,6 +24,7 @@ const ONLY_PARSED: [&str; 19] = [
     " trial ",
     " agent ",
     "hopweave study",
+    " probe judge",
     " sl run",
     " sl prolog",
     " sl open",

@@ -35,6 +35,7 @@ fn all_that_the_help_and_the_manual_show_is_still_there() {
             help.split("[env:").skip(1).filter_map(|rest| rest.split(['=', ']']).next());
         found.extend(variables.map(|name| format!("variable {}", name.trim())));
     }
+    crate::probe::copy_fixture(&desk);
     let tree = "fat-tree:radix=4";
     let ring = "data/cases/11-ring.topo --tables data/cases/11-ring.lfts";
     for (name, arguments) in [
@@ -67,6 +68,9 @@ fn all_that_the_help_and_the_manual_show_is_still_there() {
         ("sl check", "--opensm-conf qos/opensm.conf --qos-policy qos/qos-policy.conf".into()),
         ("design", "--hosts 12 --radix 8 --family fat-tree,slim-fly --model packet".into()),
         ("pilot", "fat-tree:radix=8 --rounds 4 --state state".into()),
+        ("inspect", "data/cases/23-adapter-missing.topo --baseline data/baseline-v1.json".into()),
+        ("probe plan", "data/cases/25-localhost.topo --tables data/cases/base.lfts --out p".into()),
+        ("probe judge", "probe data/probe-v1/rates.csv".into()),
         ("journal", "--state state".into()),
     ] {
         let output = desk.run(&format!("{name} {arguments} --json"));

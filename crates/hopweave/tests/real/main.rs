@@ -2,6 +2,7 @@
 //! `CI` is set: there it runs, and fails.
 
 mod apply;
+mod audit;
 mod dashboards;
 mod deployed;
 mod exports;
@@ -47,6 +48,7 @@ fn main() -> std::process::ExitCode {
         readers::TESTS,
         exports::TESTS,
         slurm::TESTS,
+        audit::TESTS,
         qos::TESTS,
         live::TESTS,
         lab::TESTS,

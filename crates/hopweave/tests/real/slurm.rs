@@ -4,7 +4,7 @@ use crate::Test;
 use crate::ibsim::command;
 use crate::run::{BINARY, Desk};
 
-const SLURM: &[&str] = &["slurmctld", "slurmd", "sbatch", "munged", "mungekey"];
+pub const SLURM: &[&str] = &["slurmctld", "slurmd", "sbatch", "munged", "mungekey"];
 
 pub const TESTS: &[Test] = &[
     ("slurmctld_accepts_the_tree", SLURM, tree),
@@ -15,7 +15,7 @@ pub const TESTS: &[Test] = &[
 ];
 
 /// Runs a shell script in the desk's folder, in which `$0` is hopweave. Returns what it printed.
-fn beside_slurm(desk: &Desk, script: &str) -> String {
+pub fn beside_slurm(desk: &Desk, script: &str) -> String {
     let mut node = command(desk, concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/slurm-node"));
     let output = node.args([".", "sh", "-ec", script, BINARY]).output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());

@@ -32,7 +32,8 @@ impl Levels {
             return Some(levels);
         }
         let plain = Self::with_leaves(graph, |_| true);
-        let is_neat = |levels: &Self| levels.level_links(graph) == 0 && levels.has_full_leaves(graph);
+        let is_neat =
+            |levels: &Self| levels.level_links(graph) == 0 && levels.has_full_leaves(graph);
         if plain.as_ref().is_some_and(is_neat) {
             return plain;
         }
@@ -49,7 +50,9 @@ impl Levels {
     /// The reading in which only switches that `may_be_leaf` are leaves by their hosts.
     fn with_leaves(graph: &Graph, may_be_leaf: impl Fn(SwitchId) -> bool) -> Option<Self> {
         let mut crowded = Vec::from_iter(graph.switches().filter(|&switch| {
-            graph.hosts(switch) > 0 && graph.slot(switch) != Some(Slot::Spine) && may_be_leaf(switch)
+            graph.hosts(switch) > 0
+                && graph.slot(switch) != Some(Slot::Spine)
+                && may_be_leaf(switch)
         }));
         crowded.sort_by_key(|&switch| Reverse(graph.hosts(switch)));
         let mut is_taken = vec![false; graph.switches().len()];

@@ -158,16 +158,14 @@ impl Absences {
                     absence.lacks = take_nearest(&mut groups, lacks, &gap);
                 }
                 // A switch between two levels leaves a gap on both.
-                let mut halves = absences
-                    .iter_mut()
-                    .filter(|half| half.height == height && half.above.is_none());
-                match (halves.next(), halves.next()) {
-                    (Some(half), None) => half.above = Some(gap),
-                    (Some(_), Some(_)) => {}
-                    _ if is_few || !absence.lacks.is_empty() => {
-                        absences.push(Absence { above: Some(gap), ..absence });
+                let is_half = |half: &Absence| half.height == height && half.above.is_none();
+                if absences.iter().any(is_half) {
+                    let mut halves = absences.iter_mut().filter(|half| is_half(half));
+                    if let Some(half) = halves.find(|half| half.would_reach(tree, &gap)) {
+                        half.above = Some(gap);
                     }
-                    _ => {}
+                } else if is_few || !absence.lacks.is_empty() {
+                    absences.push(Absence { above: Some(gap), ..absence });
                 }
             }
         }
@@ -229,7 +227,9 @@ impl Gap {
         let ports = port_numbers(&self.numbers);
         let mut text =
             format!("{ports} {verb} idle on all {} switches {side}", self.switches.len());
-        if let [left, right] = &self.flanks[..] {
+        if self.flanks.is_empty() {
+            text += &format!(", such as {}", name(&self.switches[0]));
+        } else if let [left, right] = &self.flanks[..] {
             text += &format!(", between the cables of {} and {}", name(left), name(right));
         }
         text
@@ -256,6 +256,13 @@ impl Gap {
 }
 
 impl Absence {
+    /// Whether the other parents of its children reach their own parents on the ports of this gap.
+    fn would_reach(&self, tree: &Tree, gap: &Gap) -> bool {
+        let children = self.below.iter().flat_map(|below| &below.switches);
+        let mut others = children.flat_map(|&child| tree.parents(child));
+        others.any(|other| tree.uplinks(other).any(|up| gap.numbers.contains(&tree.far_number(up))))
+    }
+
     fn case(&self, tree: &Tree, lacks: &[Lack], name: &str) -> Case {
         let fabric = tree.fabric;
         let lacks: Vec<_> = self.lacks.iter().map(|&at| &lacks[at]).collect();

@@ -1,10 +1,9 @@
 //! Names, GUIDs and LIDs that are repeated or missing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use hopweave_model::{EndpointId, Fabric, Lids, NodeKind, counted};
 
-use super::case::port_numbers;
 use super::{Case, Finding, Rank};
 
 /// An endpoint, and where to find it.
@@ -57,25 +56,14 @@ pub(super) fn repeated_lids(fabric: &Fabric, lids: &Lids) -> Option<Finding> {
 pub(super) fn unassigned_lids(fabric: &Fabric, lids: &Lids) -> Option<Finding> {
     // A file with no LID at all is a design, or was taken before any subnet manager ran.
     lids.all().next()?;
-    let mut by_switch = BTreeMap::<_, Vec<_>>::new();
-    for end in fabric.endpoints().filter(|&end| lids.get(end).is_none()) {
-        by_switch.entry(fabric.attachment(end).map(|(switch, _)| switch)).or_default().push(end);
-    }
-    let cases = by_switch.into_iter().map(|(switch, ends)| {
-        let mut text = Vec::from_iter(ends.iter().map(|&end| place(fabric, end))).join(", ");
-        if let Some(switch) = switch.filter(|_| ends.len() > 1) {
-            let numbers = ends.iter().filter_map(|&end| Some(fabric.attachment(end)?.1));
-            let numbers = port_numbers(&Vec::from_iter(BTreeSet::from_iter(numbers)));
-            let names = Vec::from_iter(ends.iter().map(|&end| fabric.endpoint_name(end)));
-            let switch = &fabric.node(switch).name;
-            text = format!("{switch}: {} on {numbers}: {}", ends.len(), names.join(", "));
-        }
-        let ports = ends.iter().map(|&end| fabric.endpoint(end).port).collect();
-        Case::at(fabric, ports, ends.len() as f64, text)
-    });
+    let without = fabric.endpoints().filter(|&end| lids.get(end).is_none());
+    let port = |end| vec![fabric.endpoint(end).port];
+    let cases = without.map(|end| Case::at(fabric, port(end), 0.0, place(fabric, end)));
     let help = "nothing can reach them: see that the subnet manager is running and has swept";
     let finding = Finding::new(("unassigned_lid", Rank::Error), "Ports without a LID", help, cases);
-    finding.map(Finding::breaking)
+    // A switch without a LID cannot be managed, and still forwards.
+    let breaks_fabric = fabric.hosts().any(|host| lids.get(host).is_none());
+    finding.map(|finding| Finding { breaks_fabric, ..finding })
 }
 
 /// One endpoint of each switch and adapter, under its description.

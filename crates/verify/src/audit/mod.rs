@@ -24,7 +24,7 @@ use self::tree::Tree;
 pub fn audit(fabric: &Fabric, lids: &Lids, graph: &Graph, shape: &Shape) -> Vec<Finding> {
     let levels = shape.levels();
     let tree = levels.map(|levels| Tree::new(fabric, graph, levels));
-    let tree = tree.as_ref();
+    let tree = tree.as_ref().filter(|tree| tree.is_credible());
     let machines = Machines::new(fabric);
     let lacks = servers::lacks(fabric, &machines);
     let absences = tree.map(|tree| Absences::find(tree, &lacks)).unwrap_or_default();

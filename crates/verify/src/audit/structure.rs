@@ -1,5 +1,7 @@
 //! Faults of the graph as a whole: parts that are apart, and switches or hosts out of pattern.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use hopweave_model::{Fabric, Graph, Levels, NodeKind, Shape, SwitchId, counted, most_common};
 
 use super::case::idle_port;
@@ -46,8 +48,7 @@ pub(super) fn lone_adapters(fabric: &Fabric) -> Option<Finding> {
 
 /// Switches with fewer cables than most, in a fabric that is no tree.
 pub(super) fn missing_links(fabric: &Fabric, graph: &Graph, shape: &Shape) -> Option<Finding> {
-    // A grid is recognised only when intact.
-    if !matches!(shape, Shape::Irregular | Shape::Dragonfly(_)) {
+    if !matches!(shape, Shape::Irregular | Shape::Dragonfly(_) | Shape::WornTorus(_)) {
         return None;
     }
     let degree = |switch| graph.out(switch).len();
@@ -63,21 +64,41 @@ pub(super) fn missing_links(fabric: &Fabric, graph: &Graph, shape: &Shape) -> Op
         if likely.len() == lacking { likely } else { vec![Spot::Switch(switch); lacking] }
     };
     let short = graph.switches().filter(|&switch| degree(switch) < usual);
-    let short: Vec<_> = short.map(|switch| (switch, ends(switch))).collect();
-    let all_ends: Vec<_> = short.iter().flat_map(|(_, ends)| ends).collect();
+    let short: BTreeMap<_, _> = short.map(|switch| (switch, ends(switch))).collect();
+    let loose: usize = short.values().map(Vec::len).sum();
+    // An odd number of groups with an odd number of global ports each must leave one of each idle.
+    if let Shape::Dragonfly(groups) = shape {
+        let homes = BTreeSet::from_iter(short.keys().map(|s| groups.group_of[s.index()]));
+        let count = groups.members.len();
+        if count % 2 == 1 && homes.len() == count && loose == count {
+            return None;
+        }
+    }
+    // Outside a torus, the graph tells which ends belong together only if there are just two.
+    let mut lost = match (shape, &Vec::from_iter(short.keys().copied())[..]) {
+        (Shape::WornTorus(torus), _) => torus.lost_cables.clone(),
+        (_, &[a, b]) if loose == 2 => vec![[a, b]],
+        _ => Vec::new(),
+    };
+    lost.retain(|ends| ends.iter().all(|end| short.contains_key(end)));
     let action = "reseat both ends of this cable; replace it if the link stays down";
-    let cases = short.iter().map(|(switch, ends)| {
-        let cables = counted(degree(*switch), "cable");
+    let cases = short.iter().map(|(&switch, ends)| {
+        let cables = counted(degree(switch), "cable");
         let what = format!("{cables} to other switches, where most have {usual}");
-        // Two loose ends are one cable. Of more, the graph does not tell which belong together.
-        let repair = |end: &Spot| {
-            let far = all_ends.iter().find(|&&other| short.len() == 2 && other != end);
-            let far = far.filter(|_| all_ends.len() == 2).map_or(Spot::Unknown, |&far| far.clone());
-            Repair { ends: [end.clone(), far], action: action.to_owned() }
+        let only_end = |switch| match &short[&switch][..] {
+            [only] => only.clone(),
+            _ => Spot::Switch(switch),
         };
-        let subject = Subject::switch(fabric, *switch).with("cables", ends.len() as f64);
-        let case = Case::switch(fabric, *switch, ends.len() as f64, &what).about(vec![subject]);
-        Case { repairs: ends.iter().map(repair).collect(), ..case }
+        let own = || lost.iter().filter(|ends| ends.contains(&switch));
+        let paired = own().filter(|ends| ends[0] == switch).map(|ends| ends.map(only_end));
+        let rest = ends.iter().skip(own().count()).map(|end| match own().next() {
+            Some(_) => [Spot::Switch(switch), Spot::Unknown],
+            None => [end.clone(), Spot::Unknown],
+        });
+        let repairs = paired.chain(rest).map(|ends| Repair { ends, action: action.to_owned() });
+        let subject = Subject::switch(fabric, switch).with("cables", ends.len() as f64);
+        let case = Case::switch(fabric, switch, ends.len() as f64, &what).about(vec![subject]);
+        Case { repairs: repairs.collect(), ..case }
     });
     let help = "a cable is pulled or down: reseat or replace it; the work order has its ports";
     Finding::new(("missing_link", Rank::Warning), "Switches with missing cables", help, cases)

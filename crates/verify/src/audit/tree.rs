@@ -37,12 +37,32 @@ impl<'a> Tree<'a> {
             }
         }
         let mut tree = Self { fabric, graph, levels, uplinks, usual: Vec::new() };
-        let mut totals = vec![Vec::new(); levels.count().into()];
-        for switch in graph.switches() {
-            totals[usize::from(levels.height(switch))].push(tree.total(switch));
-        }
-        tree.usual = totals.into_iter().map(|totals| standard(totals.into_iter())).collect();
+        let mut by_height = vec![Vec::new(); levels.count().into()];
+        graph.switches().for_each(|s| by_height[usize::from(levels.height(s))].push(s));
+        tree.usual = by_height.iter().map(|switches| tree.whole_among(switches)).collect();
         tree
+    }
+
+    /// The uplinks of a whole switch among those of one level. Where wear has left few whole, the
+    /// fullest sets the standard, as far as most of its siblings have each of its cables.
+    fn whole_among(&self, switches: &[SwitchId]) -> usize {
+        let Some(&fullest) = switches.iter().max_by_key(|&&switch| self.total(switch)) else {
+            return 0;
+        };
+        let siblings = self.siblings(fullest);
+        let by_pattern = self.pattern(&siblings).values().sum::<usize>().min(self.total(fullest));
+        let by_count = standard(switches.iter().map(|&switch| self.total(switch)));
+        if siblings.len() >= 4 { by_count.max(by_pattern) } else { by_count }
+    }
+
+    /// Levels are counted from the hosts. Where those are few, a level on which some switches lead
+    /// nowhere is no level, and nothing can be said to be missing from it.
+    pub fn is_credible(&self) -> bool {
+        let with_hosts = self.level(0).filter(|&leaf| self.graph.hosts(leaf) > 0).count();
+        let is_stub = |switch| {
+            self.levels.height(switch) > 0 && self.total(switch) == 0 && self.usual(switch) > 0
+        };
+        2 * with_hosts >= self.level(0).count() || !self.graph.switches().any(is_stub)
     }
 
     pub fn level(&self, height: u16) -> impl Iterator<Item = SwitchId> + Clone {

@@ -67,7 +67,7 @@ pub(super) fn missing(tree: &Tree, absences: &Absences) -> [Option<Finding>; 3] 
         let is_small = tree.levels.height(switch) == 0 && 3 * hosts(switch) <= full_leaf;
         if is_small && has > 0 && 4 * lacking >= usual {
             let what = format!(
-                "{} for {}, where a full leaf has {usual} for {full_leaf}",
+                "{} for {}, where most leaves have {usual} for {full_leaf}",
                 counted(has, "uplink"),
                 counted(hosts(switch), "host port")
             );
