@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use hopweave_load::{Folder, remove_file, unwritable};
+use hopweave_load::{Folder, quoted, remove_file, unwritable};
 use hopweave_model::Diagnostic;
 use serde::Serialize;
 
@@ -323,7 +323,14 @@ pub fn judge_probe(
 ) -> Result<(Judgement, Vec<Diagnostic>), Diagnostic> {
     let record = Record::read(folder)?;
     let net = &record.net;
-    let paths = if paths.is_empty() { &[folder.join(RESULTS)] } else { paths };
+    let own = [folder.join(RESULTS)];
+    if paths.is_empty() && !own[0].exists() {
+        let help =
+            format!("run sbatch {}, or name a file of results", quoted(&folder.join(SCRIPT)));
+        let error = Diagnostic::error("probe::no-results", "the probe has not been run", help);
+        return Err(error.in_file(folder.display()));
+    }
+    let paths = if paths.is_empty() { &own } else { paths };
     let mut results = Results::read(&record, paths)?;
     let all = std::mem::take(&mut results.runs).into_iter();
     let (loopbacks, runs): (Vec<_>, Vec<_>) = all.partition(|run| run.pair.0 == run.pair.1);

@@ -285,6 +285,7 @@ fn what_cannot_be_planned_or_judged_is_refused() {
     assert_refused(&desk, "probe plan fat-tree:radix=4 --out other", &["--tables"]);
     assert_refused(&desk, &format!("{again} other --nodes node1"), &["no two hosts"]);
     assert_refused(&desk, "probe judge probe probe/pairs.csv", &["gbps"]);
+    assert_refused(&desk, "probe judge probe", &["sbatch probe/probe.sbatch"]);
     assert_refused(&desk, "probe judge plan probe/pairs.csv", &["probe plan"]);
     desk.write("mb.csv", "source,destination,gbps\nnode1,node5,11500\n");
     assert_refused(&desk, "probe judge probe mb.csv", &["check the unit"]);

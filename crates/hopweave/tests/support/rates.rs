@@ -93,8 +93,11 @@ impl Twin {
     pub fn route(&self, source: &str, destination: &str) -> Vec<Port> {
         let last = self.hosts[destination];
         let mut route = Vec::new();
+        if source == destination {
+            return route;
+        }
         let mut link = self.hosts[source];
-        while source != destination {
+        loop {
             route.push(link);
             let (far, _) = self.links[&link];
             if far == last {

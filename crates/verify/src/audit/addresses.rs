@@ -50,7 +50,13 @@ pub(super) fn repeated_lids(fabric: &Fabric, lids: &Lids) -> Option<Finding> {
     let cases = repeats(fabric, lids.all().map(|(lid, end, _)| (lid.get(), end)), |lid| {
         format!("LID {lid}")
     });
-    Finding::new(("repeated_lid", Rank::Error), "Repeated LIDs", help, cases).map(Finding::breaking)
+    // Ports that share their GUID too may be the planes of one port.
+    let is_clash = |case: &Case| {
+        case.ports.iter().any(|&port| fabric.port_guid(port) != fabric.port_guid(case.ports[0]))
+    };
+    let breaks_fabric = cases.iter().any(is_clash);
+    let finding = Finding::new(("repeated_lid", Rank::Error), "Repeated LIDs", help, cases);
+    finding.map(|finding| Finding { breaks_fabric, ..finding })
 }
 
 pub(super) fn unassigned_lids(fabric: &Fabric, lids: &Lids) -> Option<Finding> {

@@ -181,8 +181,4 @@ impl Finding {
         let help = help.to_owned();
         (!cases.is_empty()).then_some(Self { kind, rank, title, help, cases, breaks_fabric: false })
     }
-
-    pub(super) fn breaking(self) -> Self {
-        Self { breaks_fabric: true, ..self }
-    }
 }

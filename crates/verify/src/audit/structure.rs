@@ -43,7 +43,8 @@ pub(super) fn lone_adapters(fabric: &Fabric) -> Option<Finding> {
         Some(case.mending(fabric, port, "connect or reseat the cable of this adapter"))
     });
     let title = "Adapters that are cabled to nothing";
-    Finding::new(("lone_adapter", Rank::Error), title, help, cases).map(Finding::breaking)
+    let finding = Finding::new(("lone_adapter", Rank::Error), title, help, cases);
+    finding.map(|finding| Finding { breaks_fabric: true, ..finding })
 }
 
 /// Switches with fewer cables than most, in a fabric that is no tree.
