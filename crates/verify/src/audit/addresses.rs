@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hopweave_model::{EndpointId, Fabric, Lids, NodeKind, counted, listed};
+use hopweave_model::{EndpointId, Fabric, Lids, NodeKind, counted};
 
 use super::{Case, Finding, Rank};
 
@@ -25,9 +25,10 @@ fn repeats<K: Ord>(
     let mut groups = BTreeMap::<K, Vec<_>>::new();
     keyed.for_each(|(key, endpoint)| groups.entry(key).or_default().push(endpoint));
     let case = |(key, owners): (K, Vec<EndpointId>)| {
-        let places = listed(owners.iter().map(|&owner| place(fabric, owner)), 3);
+        let places = Vec::from_iter(owners.iter().map(|&owner| place(fabric, owner))).join(", ");
         let ports = owners.iter().map(|&owner| fabric.endpoint(owner).port).collect();
         Case::at(
+            fabric,
             ports,
             owners.len() as f64,
             format!("{}, {} times: {places}", say(key), owners.len()),
@@ -49,17 +50,26 @@ pub(super) fn repeated_lids(fabric: &Fabric, lids: &Lids) -> Option<Finding> {
     let cases = repeats(fabric, lids.all().map(|(lid, end, _)| (lid.get(), end)), |lid| {
         format!("LID {lid}")
     });
-    Finding::new(("repeated_lid", Rank::Error), "Repeated LIDs", help, cases)
+    // Ports that share their GUID too may be the planes of one port.
+    let is_clash = |case: &Case| {
+        case.ports.iter().any(|&port| fabric.port_guid(port) != fabric.port_guid(case.ports[0]))
+    };
+    let breaks_fabric = cases.iter().any(is_clash);
+    let finding = Finding::new(("repeated_lid", Rank::Error), "Repeated LIDs", help, cases);
+    finding.map(|finding| Finding { breaks_fabric, ..finding })
 }
 
 pub(super) fn unassigned_lids(fabric: &Fabric, lids: &Lids) -> Option<Finding> {
     // A file with no LID at all is a design, or was taken before any subnet manager ran.
     lids.all().next()?;
     let without = fabric.endpoints().filter(|&end| lids.get(end).is_none());
-    let cases =
-        without.map(|end| Case::at(vec![fabric.endpoint(end).port], 0.0, place(fabric, end)));
+    let port = |end| vec![fabric.endpoint(end).port];
+    let cases = without.map(|end| Case::at(fabric, port(end), 0.0, place(fabric, end)));
     let help = "nothing can reach them: see that the subnet manager is running and has swept";
-    Finding::new(("unassigned_lid", Rank::Warning), "Ports without a LID", help, cases)
+    let finding = Finding::new(("unassigned_lid", Rank::Error), "Ports without a LID", help, cases);
+    // A switch without a LID cannot be managed, and still forwards.
+    let breaks_fabric = fabric.hosts().any(|host| lids.get(host).is_none());
+    finding.map(|finding| Finding { breaks_fabric, ..finding })
 }
 
 /// One endpoint of each switch and adapter, under its description.
@@ -87,7 +97,7 @@ pub(super) fn factory_names(fabric: &Fabric) -> Option<Finding> {
     let cases = groups.into_iter().map(|(name, ports)| {
         let count = ports.len() as f64;
         let text = format!("\"{name}\": {}", counted(ports.len(), "node"));
-        Case::at(ports, count, text)
+        Case::at(fabric, ports, count, text)
     });
     let help = "run rdma-ndd on hosts, or give --node-name-map";
     Finding::new(
