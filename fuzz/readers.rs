@@ -85,6 +85,28 @@ pub const READERS: &[Reader] = &[
         cabling,
     ),
     (
+        "smdb",
+        "START_SM\nLID , RoutingEngine\n1 , ar_updn\nEND_SM\nSTART_NODES\nNodeGUID , NodeType, NodeDesc\n\
+         0x10, 2, \"oak\"\n0x20, 1, \"a\"\nEND_NODES\nSTART_PORTS\nNodeGUID, PortGUID, PortNum, LID, \
+         LinkWidth, LinkSpeed\n0x20, 0x21, 1, 2, 4x, 100\nEND_PORTS\nSTART_LINKS\nNodeGUID1, PortNum1, \
+         NodeGUID2, PortNum2\n0x10, 1, 0x20, 1\nEND_LINKS\n",
+        cabling,
+    ),
+    (
+        "planes",
+        "Switch 4 \"S-0000000000000010\" # \"oak/U1\" lid 1\n[1] \"H-0000000000000030\"[1](30) # \"a\" \
+         lid 3 1xXDR\n[3] \"S-0000000000000020\"[3] # \"oak/U2\" lid 2 1xXDR\nSwitch 4 \
+         \"S-0000000000000020\" # \"oak/U2\" lid 2\n[1] \"H-0000000000000030\"[2](30) # \"a\" lid 3 1xXDR\n",
+        cabling,
+    ),
+    (
+        "far",
+        "Switch 0x10\nGroups Definition:\nGroup Sub Group WHBF Ports\n1 0 0 1,2,\nLFT Definition:\n\
+         PLFT_NUM: 0, top: 0x3\n0x0001 0 Static 0\n0x0002 1 Free 1\n0x0003 2 HBF 1\nPLFT_NUM: 1, \
+         top: 0x3\n0x0002 2 Static 0\n",
+        tables,
+    ),
+    (
         "net_dump",
         "\"oak\", Mellanox, 0x10, LID 1\n 1/1 : 1 : ACT : LINK UP : 5 : 4x : 50 : RS : NO : 0x21 \
          : 1 : 2 : \"a\"\n",

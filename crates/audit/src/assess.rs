@@ -4,16 +4,19 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use hopweave_flow::{
-    Bound, CollectiveRate, Forwarding, collective_rates, lower_bound, permutation_rate, rates,
+    Bound, CollectiveRate, Forwarding, Split, collective_rates, lower_bound, permutation_rate,
+    rates,
 };
-use hopweave_load::{Installed, Loaded, Workload, top_lid_unknown};
+use hopweave_load::{Installed, Loaded, Workload, private_tables_unknown, top_lid_unknown};
 use hopweave_model::{
-    Adaptivity, Classes, Diagnostic, Fabric, Graph, Guid, Lid, PathSls, Ranking, Routing, Sl, Stop,
-    counted,
+    Adaptivity, Classes, Diagnostic, Fabric, Graph, GroupSource, Guid, Lid, PathSls, Ranking,
+    Routing, Sl, Stop, counted,
 };
 use hopweave_report::{Figure, FigureKind, LinkReport, SimulatedTraffic};
-use hopweave_verify::{Channel, Faults, check, check_with};
+use hopweave_verify::{Channel, Faults, Verdict as Proof, check, check_with};
 use serde::Serialize;
+
+use crate::GroupsReport;
 
 /// What the proof came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -214,6 +217,8 @@ pub struct Assessment {
     /// The level at which the proof took further LIDs as options. The figures are still those of
     /// base LIDs.
     pub adaptive: Option<Adaptivity>,
+    /// The port groups of real switches. Where its SL uses them, all figures are of the even split.
+    pub groups: Option<GroupsReport>,
     /// Host-pair routes on the busiest link between switches.
     pub max_routes: u64,
     /// What `max_routes` cannot go below.
@@ -307,6 +312,7 @@ pub struct Scorer<'a> {
     /// How many of the busiest links to name.
     pub links: usize,
     seed: u64,
+    graph: Graph,
     bound: Bound,
     partitioned_pairs: u64,
 }
@@ -319,34 +325,63 @@ impl<'a> Scorer<'a> {
 
     /// `seed` picks the random permutations.
     pub fn on(fabric: &'a Fabric, classes: &Classes, seed: u64) -> Self {
-        let bound = lower_bound(fabric, &Graph::new(fabric));
+        let graph = Graph::new(fabric);
+        let bound = lower_bound(fabric, &graph);
         let partitioned_pairs = classes.partitioned_pairs(fabric.hosts().len());
-        Self { fabric, workload: None, links: 10, seed, bound, partitioned_pairs }
+        Self { fabric, workload: None, links: 10, seed, graph, bound, partitioned_pairs }
+    }
+
+    /// The verdict, what leaves it open, and whether it covers the routing's groups.
+    fn prove(&self, installed: &Installed) -> (Proof, Vec<Diagnostic>, bool) {
+        let Installed { routing, unknown, multicast, unknown_groups, unknown_planes, .. } =
+            installed;
+        let prove = |routing| check_with(self.fabric, routing, unknown, multicast.as_ref());
+        let mut missing = Vec::from_iter(unknown_groups.iter().chain(unknown_planes).cloned());
+        let source = routing.switch_groups().map(|groups| groups.source);
+        if source.is_none() || unknown_groups.is_none() {
+            let proof = prove(routing);
+            if proof.hosts.is_empty() || source != Some(GroupSource::PrivateTables) {
+                return (proof, missing, true);
+            }
+            missing.push(private_tables_unknown());
+        }
+        let fixed = Routing::new(routing.lfts.clone(), routing.sls.clone(), routing.sl2vl.clone());
+        (check_with(self.fabric, &fixed, unknown, multicast.as_ref()), missing, false)
     }
 
     /// Proves and scores a routing.
     pub fn assess(&self, installed: &Installed) -> Assessment {
         let Installed { routing, unknown, multicast, .. } = installed;
         let fabric = self.fabric;
-        let tables = Forwarding::Tables(&routing.lfts);
-        let mut verdict = check_with(fabric, routing, unknown, multicast.as_ref());
+        let (mut verdict, mut missing, covers_groups) = self.prove(installed);
+        let split = Split::of(fabric, &self.graph, routing);
+        let tables = split.as_ref().map_or(Forwarding::Tables(&routing.lfts), Forwarding::Even);
+        let even = split.as_ref().map(Split::even_routes);
+        for (link, routes) in self.graph.links().zip(even.iter().flatten()) {
+            verdict.routes[self.graph.link(link).port.index()] = routes.round() as u64;
+        }
+        let report = |groups| {
+            GroupsReport::new(routing, groups, covers_groups, split.as_ref().zip(even.as_deref()))
+        };
+        let groups = routing.switch_groups().map(report);
         let is_acyclic = verdict.hosts.cycle.is_none();
         let mut needs_path_sls = is_acyclic && !matches!(routing.sls, PathSls::Constant(_)) && {
             let mut on_one_sl = routing.clone();
             on_one_sl.sls = PathSls::Constant(Sl(0));
             check(fabric, &on_one_sl, unknown).hosts.cycle.is_some()
         };
-        let mut missing = Vec::from_iter(installed.unknown_groups.clone());
         if installed.is_estimate && !missing.is_empty() {
-            // Minhop's faults are not those of the engine that it stands in for.
+            // A stand-in's faults are not those of the engine that really runs.
             verdict.hosts = Faults::default();
         }
         // Where all SLs share one VL, no choice of them could undo a loop.
         let has_lanes = routing.sl2vl.lanes_used(&Sl::ALL).count_ones() > 1;
         if let Some(lanes) = installed.unknown_lanes.as_ref().filter(|_| has_lanes) {
             // Tables that cannot deadlock on one lane cannot on any.
-            let may_loop = !is_acyclic
-                || check(fabric, &routing.lfts.clone().into(), unknown).hosts.cycle.is_some();
+            let mut on_one_lane = Routing::from(routing.lfts.clone());
+            on_one_lane.groups = routing.switch_groups().filter(|_| covers_groups).cloned();
+            let may_loop =
+                !is_acyclic || check(fabric, &on_one_lane, unknown).hosts.cycle.is_some();
             if may_loop || routing.sl2vl.drops(&Sl::ALL) {
                 missing.push(lanes.clone());
                 needs_path_sls |= !is_acyclic;
@@ -374,6 +409,7 @@ impl<'a> Scorer<'a> {
             partitioned_pairs: self.partitioned_pairs,
             hosts: FaultReport::new(fabric, routing, &verdict.hosts),
             adaptive: routing.adaptivity,
+            groups,
             max_routes: verdict.max_routes(),
             lower_bound: self.bound.clone(),
             mean_hops: verdict.mean_hops(),
@@ -387,7 +423,7 @@ impl<'a> Scorer<'a> {
             },
             needs_path_sls,
             permutation_rate: permutation_rate(fabric, tables, self.seed).unwrap_or_default(),
-            collectives: collective_rates(fabric, &routing.lfts, self.seed),
+            collectives: collective_rates(fabric, tables, self.seed),
             traffic: self.workload.and_then(|workload| self.traffic(workload, tables)),
             simulated: Vec::new(),
             busiest_links: busiest.collect(),

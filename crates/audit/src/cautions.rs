@@ -14,6 +14,10 @@ pub fn cautions(subnet: &Loaded, routing: &Routing, assessment: &Assessment) -> 
         let help = "it is for check and sim; on stock switches, senders can choose among the \
                     routes of route --lmc";
         warnings.push(Diagnostic::warning("plan::adaptive", message, help));
+    } else if routing.groups.is_some() {
+        let message = "these port groups are assumed, and hopweave cannot install them";
+        let help = "they are for check, what-if and sim; NVIDIA's subnet manager makes its own";
+        warnings.push(Diagnostic::warning("plan::groups", message, help));
     } else if assessment.needs_path_sls {
         let message = "THIS PLAN IS SAFE ONLY IF EVERY PATH USES ITS OWN SL, and NCCL and UCX \
                        jobs will not: they never ask the subnet manager for one";

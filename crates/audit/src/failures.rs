@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
+use hopweave_flow::Split;
 use hopweave_load::{Installed, Loaded};
 use hopweave_model::{
-    Diagnostic, Graph, Levels, LinkId, Part, PathSls, PortId, Routing, Sl2Vl, SwitchId,
+    Diagnostic, Fabric, Graph, Levels, LinkId, Part, PathSls, PortId, Routing, Sl2Vl, SwitchId,
 };
-use hopweave_route::RoutingEngine;
-use hopweave_verify::check;
+use hopweave_route::{QuickWeave, RoutingEngine};
+use hopweave_verify::{Verdict, check};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -46,6 +47,11 @@ fn reroute(
         ..error
     })?;
     let mut stale = Routing::from(stale);
+    if let Some(groups) = &mut routing.groups {
+        groups.masks = subnet.sl_masks();
+        routing.sls =
+            installed.routing.sls.in_use().first().map_or(routing.sls, |&sl| PathSls::Constant(sl));
+    }
     // Jobs keep their SL, and ports their lanes.
     if let (PathSls::Constant(sl), Some(map)) =
         (&installed.routing.sls, installed.routing.sl2vl.as_shared())
@@ -154,8 +160,18 @@ fn cuts(graph: &Graph) -> (Vec<u64>, Vec<u64>) {
     (hanging.iter().zip(own).map(lost).collect(), by_link)
 }
 
-/// Links times LIDs, over all the rerouting of one ranking by a simple engine: some seconds.
-const REROUTING_WORK: usize = 1_500_000_000;
+/// Links times LIDs, over all the rerouting of one kind of part by a simple engine: about a second.
+const REROUTING_WORK: usize = 100_000_000;
+
+/// By port: the routes that the verdict counted, or those of the even split where switches adapt.
+fn routes_of(fabric: &Fabric, graph: &Graph, routing: &Routing, verdict: Verdict) -> Vec<u64> {
+    let mut routes = verdict.routes;
+    let even = Split::of(fabric, graph, routing).map(|split| split.even_routes());
+    for (link, even) in graph.links().zip(even.into_iter().flatten()) {
+        routes[graph.link(link).port.index()] = even.round() as u64;
+    }
+    routes
+}
 
 /// Every single failure, the worst first: by hosts cut off, then by the busiest link after
 /// rerouting. An estimate picks the `rerouted` of each kind to run `engine` on, and orders the
@@ -168,7 +184,12 @@ pub fn rank_failures(
 ) -> Result<Vec<Harm>, Diagnostic> {
     let fabric = &subnet.fabric;
     let graph = subnet.request()?.graph;
-    let routes = check(fabric, &installed.routing, &installed.unknown).routes;
+    let routes = routes_of(
+        fabric,
+        &graph,
+        &installed.routing,
+        check(fabric, &installed.routing, &installed.unknown),
+    );
     let levels = Levels::recognise(&graph);
     let (by_switch, by_link) = cuts(&graph);
     let load = |link: LinkId| routes[graph.link(link).port.index()];
@@ -217,18 +238,22 @@ pub fn rank_failures(
     });
     let mut all: Vec<_> = switches.chain(cables).collect();
     all.sort_by_key(|harm| Reverse((harm.cut_off, harm.estimated_load, harm.routes_broken)));
-    let effort = if ["minhop", "updn", "ftree"].contains(&engine.name()) { 1 } else { 10 };
+    let effort =
+        if ["minhop", "updn", "ftree", "ar_updn"].contains(&engine.name()) { 1 } else { 10 };
     let work = effort
         * (graph.links().len() * installed.routing.lfts.addresses().all().len()).max(200_000);
     let rerouted = rerouted.unwrap_or((REROUTING_WORK / work).max(3));
+    // Only the busiest link is asked for, so weave need not take its time.
+    let engine = if engine.name() == QuickWeave.name() { &QuickWeave } else { engine };
     for group in 1..Harm::GROUPS.len() {
         let worst: Vec<_> =
             all.iter_mut().filter(|harm| harm.group() == group).take(rerouted).collect();
         worst.into_par_iter().try_for_each(|harm| {
             let (part, _, routing) = reroute(subnet, installed, &harm.pulled, engine)?;
             let verdict = check(&part.fabric, &routing, &[]);
-            harm.max_routes = Some(verdict.max_routes());
             harm.credit_loop = Some(verdict.hosts.cycle.is_some());
+            let routes = routes_of(&part.fabric, &Graph::new(&part.fabric), &routing, verdict);
+            harm.max_routes = routes.into_iter().max();
             Ok::<_, Diagnostic>(())
         })?;
     }

@@ -88,6 +88,8 @@ pub struct Inspection {
     pub rails: usize,
     /// Separate subnets.
     pub subnets: usize,
+    /// The planes that count as this one fabric, or 0.
+    pub planes: usize,
     /// In a tree: the switches of each level, the leaves first.
     pub levels: Vec<usize>,
     /// In a tree: the usual leaf's bandwidth to hosts over its bandwidth up.
@@ -188,7 +190,7 @@ fn audit_options(subnet: &Loaded) -> Vec<Finding> {
         .is_some_and(|conf| conf.has_sl2vl() && !conf.is_on("qos"))
         .then(|| Case::plain("an SL-to-VL table is set, but qos is not TRUE".into()));
     let by_engine = subnet.engines.adaptive().map(|name| format!("routing_engine {name}"));
-    let adaptive = by_engine.or(subnet.is_adaptive.then(|| "AR_INFO says so".into()));
+    let adaptive = by_engine.or(subnet.adaptive_sls.map(|_| "AR_INFO says so".into()));
     let findings = [
         Finding::new(
             ("dropped_sl", Rank::Warning),
@@ -338,6 +340,7 @@ pub fn inspect(
         servers: machines.all.len(),
         rails: machines.rails.len().max(1),
         subnets: count_subnets(fabric, &graph),
+        planes: fabric.planes().count,
         levels: sizes,
         taper: levels.and_then(|levels| taper(fabric, &graph, levels)),
         rates: rates.into_iter().map(|(link, count)| (link.to_string(), count)).collect(),
@@ -390,6 +393,7 @@ impl Inspection {
             ("routers", some(self.routers)),
             ("cables", Some(format!("{}: {}", self.cables, listed(rates, usize::MAX)))),
             ("subnets", Some(self.subnets.to_string())),
+            ("planes", some(self.planes)),
             ("baseline", self.baseline.as_ref().map(Sifted::to_string)),
         ];
         rows.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()

@@ -1,7 +1,11 @@
 //! One route, hop by hop, with who else uses its links.
 
+use hopweave_flow::Split;
 use hopweave_load::{Installed, Workload};
-use hopweave_model::{Diagnostic, EndpointId, PortId, Stop, Subnet, Vl};
+use hopweave_model::{
+    Diagnostic, EndpointId, Fabric, Flow, Graph, GroupSource, LinkId, PortId, Routing, Sl, Stop,
+    Subnet, Vl, step,
+};
 use hopweave_report::LinkReport;
 use serde::Serialize;
 
@@ -26,7 +30,7 @@ pub struct PathReport {
     pub source: String,
     /// The receiver.
     pub destination: String,
-    /// Whether minhop stands in for tables that were not given.
+    /// Whether an engine of ours stands in for tables that were not given.
     pub is_estimate: bool,
     /// What the input leaves open about the route or its lanes.
     pub missing: Vec<Diagnostic>,
@@ -36,8 +40,68 @@ pub struct PathReport {
     pub stop: Option<Stop>,
     /// The rate of its slowest link.
     pub gbps: f64,
-    /// The links, the sender's own first.
+    /// The links of the static route, the sender's own first.
     pub hops: Vec<HopReport>,
+    /// Where port groups come from, if the route's SL uses any.
+    pub groups: Option<GroupSource>,
+    /// Under those, every link between switches that its packets may take.
+    pub ways: Vec<WayReport>,
+    /// The pair's part of line rate in all-to-all, under the even split and under the best.
+    pub all_to_all_rates: Option<[f64; 2]>,
+}
+
+/// A link that packets may take.
+#[derive(Clone, Debug, Serialize)]
+pub struct WayReport {
+    /// The link, with all host-pair routes on it under the even split.
+    #[serde(flatten)]
+    pub link: LinkReport,
+    /// The part of the pair's traffic that takes it under that split.
+    pub part: f64,
+}
+
+/// Why a packet that leaves the static route by some port of a group does not arrive.
+fn dead_end(
+    fabric: &Fabric,
+    routing: &Routing,
+    [from, to]: [EndpointId; 2],
+    sl: Sl,
+) -> Option<Stop> {
+    routing.switch_groups()?;
+    let mut reached = vec![fabric.attachment(from)?.0];
+    let mut visited = 0;
+    while let Some(&switch) = reached.get(visited) {
+        visited += 1;
+        let fixed = [routing.lfts.get(switch, to.into())];
+        for &number in routing.choice(switch, to.into(), sl).map_or(&fixed[..], |(ports, _)| ports)
+        {
+            match step(fabric, switch, number, to) {
+                Ok((_, next)) => reached.extend(next.filter(|next| !reached.contains(next))),
+                Err(stop) => return Some(stop),
+            }
+        }
+    }
+    None
+}
+
+/// The ways of one pair, and its rates in all-to-all.
+fn ways(fabric: &Fabric, routing: &Routing, flow: Flow) -> Option<(Vec<WayReport>, [f64; 2])> {
+    let graph = Graph::new(fabric);
+    let split = Split::of(fabric, &graph, routing)?;
+    let even = split.even_routes();
+    let ways = split.ways(flow);
+    let rate = |routes: &[f64]| {
+        let overloads = split.overloads(routes);
+        1.0 / ways.iter().map(|(link, _)| overloads[link.index()]).fold(1.0, f64::max)
+    };
+    let report = |&(link, part): &(LinkId, f64)| {
+        let routes = Some(even[link.index()].round() as u64);
+        WayReport {
+            link: LinkReport { routes, ..LinkReport::new(fabric, graph.link(link).port) },
+            part,
+        }
+    };
+    Some((ways.iter().map(report).collect(), [rate(&even), rate(&split.best_routes(&even))]))
 }
 
 /// The routes on one link, and by host whether it sends and receives over that link.
@@ -69,6 +133,9 @@ impl PathReport {
         if let Some(at) = vls.iter().position(|&vl| vl == Vl::DROP) {
             ports.truncate(at);
             stop = Some(Stop::DroppedSl);
+        }
+        if installed.unknown_groups.is_none() {
+            stop = stop.or_else(|| dead_end(fabric, routing, [from, to], sl));
         }
         if !classes.talk(from, to) {
             stop.get_or_insert(Stop::Partition);
@@ -124,6 +191,21 @@ impl PathReport {
         let missing =
             installed.unknown_groups.iter().chain(&installed.unknown_lanes).cloned().collect();
         let [source, destination] = [from, to].map(name);
-        Self { source, destination, is_estimate, missing, sl: sl.0, stop, gbps, hops }
+        let (ways, all_to_all_rates) = ways(fabric, routing, Flow::new(from, to)).unzip();
+        let groups = routing.groups.as_ref().filter(|_| ways.is_some()).map(|groups| groups.source);
+        let ways = ways.unwrap_or_default();
+        Self {
+            source,
+            destination,
+            is_estimate,
+            missing,
+            sl: sl.0,
+            stop,
+            gbps,
+            hops,
+            groups,
+            ways,
+            all_to_all_rates,
+        }
     }
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use hopweave_experiment::{Adaptive, Network, Scenario, Traffic, peak_load};
-use hopweave_flow::{EvenSplit, Forwarding, permutation_rate, rates};
+use hopweave_flow::{Forwarding, Split, permutation_rate, rates};
 use hopweave_load::{Loaded, RouteOptions, Site, engine_named};
-use hopweave_model::{Diagnostic, Fabric, Graph};
-use hopweave_route::{RoutingEngine, Weave};
+use hopweave_model::{Diagnostic, Fabric, Graph, Lids};
+use hopweave_route::{ArUpDn, Request, RoutingEngine, Weave};
 use hopweave_topo::Blueprint;
 use hopweave_traffic::{Algorithm, Pattern};
 use hopweave_verify::check;
@@ -26,6 +26,9 @@ pub struct FlowRating {
     pub is_plain: bool,
     /// What the busiest link allows all pairs.
     pub uniform: f64,
+    /// On a tree of adaptive switches without `failed_cables`: all-to-all under the even split, and
+    /// under the best.
+    pub worn_adaptive: Option<[f64; 2]>,
     /// The mean of random permutations.
     pub permutation: f64,
     /// The mean of the shift that suits its family worst.
@@ -60,7 +63,17 @@ pub struct PacketRating {
 }
 
 fn spread_rate(fabric: &Fabric, seed: u64) -> Option<f64> {
-    permutation_rate(fabric, Forwarding::Even(&EvenSplit::new(fabric, &Graph::new(fabric))), seed)
+    permutation_rate(fabric, Forwarding::Even(&Split::minimal(fabric, &Graph::new(fabric))), seed)
+}
+
+/// All-to-all under the groups of ar_updn, split evenly and at best. Returns `None` off trees.
+fn adaptive_rates(fabric: &Fabric) -> Option<[f64; 2]> {
+    let request = Request::new(fabric, Lids::assign(fabric, 0)?.addresses()).ok()?;
+    let routing = ArUpDn.route(&request).ok()?;
+    let split = Split::of(fabric, &request.graph, &routing)?;
+    let even = split.even_routes();
+    let rate = |routes: &[f64]| 1.0 / split.overloads(routes).into_iter().fold(1.0, f64::max);
+    Some([rate(&even), rate(&split.best_routes(&even))])
 }
 
 impl Candidate {
@@ -101,6 +114,7 @@ impl Candidate {
             is_plain: routing.is_plain(),
             uniform: ((self.hosts - 1) as f64 / verdict.max_routes() as f64).min(1.0),
             permutation: permutation_rate(fabric, tables, seed).unwrap_or_default(),
+            worn_adaptive: worn().as_ref().and_then(adaptive_rates),
             adversarial: rates(fabric, tables, &shift).map_or(0.0, |rates| rates.mean()),
             failed_cables,
             loss: (failed_cables > 0)

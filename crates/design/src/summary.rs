@@ -44,6 +44,7 @@ impl Designs {
                 "permutation": flow.permutation, "adversarial": flow.adversarial,
                 "failed_cables": flow.failed_cables,
                 "loss": flow.loss.map(|loss| format!("{:.1}%", 100.0 * loss)),
+                "adaptive_after_failures": flow.worn_adaptive.map(|[even, best]| format!("{even:.2} to {best:.2}")),
                 "stock_OpenSM": if flow.is_plain { "loads them" } else { "needs the plugin" },
             }))
         });
@@ -122,7 +123,8 @@ impl Designs {
                 "flow",
                 "With real routes",
                 "The flow model on proved tables, which may fall short of the bounds that sized a \
-                 design. The loss is that of permutations over all shortest paths. Path SLs are \
+                 design. The loss is that of permutations over all shortest paths. Adaptive is \
+                 all-to-all on a tree, from the even split to the best. Path SLs are \
                  unsafe for NCCL and UCX jobs.",
                 routed,
                 Vec::new(),

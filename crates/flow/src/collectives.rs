@@ -1,7 +1,9 @@
 //! Collective operations. Each step ends when its slowest flow does.
 
-use hopweave_model::{Collective, EndpointId, Fabric, Far, Flow, Lfts, Random, Ranking, SwitchId};
+use hopweave_model::{Collective, Fabric, Far, Flow, Lfts, Random, Ranking, SwitchId};
 use rayon::prelude::*;
+
+use crate::Forwarding;
 
 /// Every step is scored up to this many hosts.
 const ALL_STEPS: usize = 1024;
@@ -117,20 +119,38 @@ impl<'a> Stepper<'a> {
 }
 
 /// Every collective in host order, and by rail where machines have several ports.
-pub fn collective_rates(fabric: &Fabric, lfts: &Lfts, seed: u64) -> Vec<CollectiveRate> {
-    let stepper = Stepper::new(fabric, lfts);
+pub fn collective_rates(fabric: &Fabric, forwarding: Forwarding, seed: u64) -> Vec<CollectiveRate> {
     let rankings = Ranking::all(fabric);
-    let score = |collective: Collective, ranking, groups: &[Vec<EndpointId>]| {
-        let steps = groups.iter().map(|ranks| collective.steps(ranks.len())).max()?;
-        let mut chosen: Vec<_> = (0..steps).collect();
-        Random::new(seed, "collective steps", 0).shuffle(&mut chosen);
-        if fabric.hosts().len() > ALL_STEPS {
-            chosen.truncate((SAMPLED_FLOWS / fabric.hosts().len()).max(50));
+    let mut series = Vec::new();
+    for (ranking, groups) in &rankings {
+        for collective in Collective::ALL {
+            let steps = groups.iter().map(|ranks| collective.steps(ranks.len())).max().unwrap_or(0);
+            let mut chosen: Vec<_> = (0..steps).collect();
+            Random::new(seed, "collective steps", 0).shuffle(&mut chosen);
+            if fabric.hosts().len() > ALL_STEPS {
+                chosen.truncate((SAMPLED_FLOWS / fabric.hosts().len()).max(50));
+            }
+            series.push((collective, *ranking, groups, steps, chosen));
         }
-        let rate_of = |&step: &usize| {
-            stepper.rate(groups.iter().flat_map(|ranks| collective.flows(ranks, step)))
-        };
-        let rates: Vec<_> = chosen.par_iter().map(rate_of).collect();
+    }
+    let each_step = series.iter().flat_map(|&(collective, _, groups, _, ref chosen)| {
+        chosen
+            .iter()
+            .map(move |&step| groups.iter().flat_map(move |ranks| collective.flows(ranks, step)))
+    });
+    let steps = Vec::from_iter(each_step);
+    let rates = match forwarding {
+        Forwarding::Tables(lfts) | Forwarding::EveryLid(lfts) => {
+            let stepper = Stepper::new(fabric, lfts);
+            steps.into_par_iter().map(|flows| stepper.rate(flows)).collect()
+        }
+        Forwarding::Even(split) => {
+            split.step_rates(&Vec::from_iter(steps.into_iter().map(Vec::from_iter)))
+        }
+    };
+    let mut rest = &rates[..];
+    let score = |&(collective, ranking, _, steps, ref chosen): &(_, _, _, _, Vec<usize>)| {
+        let rates = rest.split_off(..chosen.len())?;
         Some(CollectiveRate {
             collective,
             ranking,
@@ -140,8 +160,5 @@ pub fn collective_rates(fabric: &Fabric, lfts: &Lfts, seed: u64) -> Vec<Collecti
             steps_scored: rates.len(),
         })
     };
-    let each = rankings.iter().flat_map(|(ranking, groups)| {
-        Collective::ALL.into_iter().filter_map(|collective| score(collective, *ranking, groups))
-    });
-    each.collect()
+    series.iter().filter_map(score).collect()
 }

@@ -4,13 +4,15 @@
 //!
 //! This crate is internal to hopweave and has no stable interface.
 
+mod best;
 mod bound;
 mod collectives;
-mod even;
 mod fair;
+mod fan;
 mod rates;
+mod split;
 
 pub use bound::{Bound, lower_bound};
 pub use collectives::{CollectiveRate, collective_rates, step_rate};
-pub use even::EvenSplit;
 pub use rates::{Forwarding, Rates, carried, permutation_rate, rates};
+pub use split::Split;

@@ -4,7 +4,7 @@ use hopweave_model::{Fabric, Flow, Lfts, PortId, Random};
 use hopweave_traffic::random_permutation;
 use rayon::prelude::*;
 
-use crate::EvenSplit;
+use crate::Split;
 use crate::fair::{Paths, max_min};
 
 /// The most permutations that a mean is taken over.
@@ -21,8 +21,8 @@ pub enum Forwarding<'a> {
     Tables(&'a Lfts),
     /// By tables, with each flow split evenly over its receiver's LIDs.
     EveryLid(&'a Lfts),
-    /// Evenly over the minimal ports of each switch.
-    Even(&'a EvenSplit<'a>),
+    /// Evenly over the ports of each switch's group.
+    Even(&'a Split<'a>),
 }
 
 impl Forwarding<'_> {
@@ -111,7 +111,11 @@ pub fn permutation_rate(fabric: &Fabric, forwarding: Forwarding, seed: u64) -> O
         let paths = forwarding.paths(fabric, &flows)?;
         Some((Rates::of(fabric, &capacity, &paths, &flows).mean(), paths.size()))
     };
-    let (first, size) = sample(0)?;
+    let Some((first, size)) = sample(0) else {
+        let Forwarding::Even(split) = forwarding else { return None };
+        let flows = random_permutation(fabric, &mut Random::new(seed, "permutations", 0));
+        return Some(split.mean_held_rate(&flows));
+    };
     let enough = FLOWS.div_ceil(fabric.hosts().len().max(1)).min(PERMUTATIONS);
     let count = (PERMUTATION_WORK / size.max(1)).clamp(1, enough);
     let rest: Vec<_> = (1..count).into_par_iter().map(sample).collect::<Option<_>>()?;

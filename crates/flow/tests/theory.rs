@@ -1,8 +1,6 @@
 //! The flow model against figures worked out on paper.
 
-use hopweave_flow::{
-    EvenSplit, Forwarding, collective_rates, lower_bound, permutation_rate, rates,
-};
+use hopweave_flow::{Forwarding, Split, collective_rates, lower_bound, permutation_rate, rates};
 use hopweave_model::{EndpointId, Fabric, Flow, Graph, Lfts, Lids};
 use hopweave_route::{Request, RoutingEngine, Weave};
 use hopweave_topo::generate;
@@ -23,7 +21,10 @@ fn bounds_follow_the_tightest_cut() {
         let graph = Graph::new(&fabric);
         assert_eq!(lower_bound(&fabric, &graph).routes, routes, "{spec}");
         assert!(
-            (EvenSplit::new(&fabric, &graph).max_routes() - routes as f64).abs() < 1e-6,
+            (Split::minimal(&fabric, &graph).even_routes().into_iter().fold(0.0, f64::max)
+                - routes as f64)
+                .abs()
+                < 1e-6,
             "{spec}"
         );
     }
@@ -34,7 +35,7 @@ fn an_even_split_carries_any_permutation_on_a_full_tree() {
     let fabric = generate("tree:k=3,n=3", 0).unwrap();
     let graph = Graph::new(&fabric);
     assert_eq!(
-        permutation_rate(&fabric, Forwarding::Even(&EvenSplit::new(&fabric, &graph)), 1),
+        permutation_rate(&fabric, Forwarding::Even(&Split::minimal(&fabric, &graph)), 1),
         Some(1.0)
     );
 }
@@ -64,7 +65,7 @@ fn an_incast_shares_the_receiver_and_weights_share_the_sender() {
 #[test]
 fn a_taper_slows_the_collective_steps_that_cross_it() {
     let fabric = generate("fat-tree:radix=8,levels=2,taper=3", 0).unwrap();
-    let rates = collective_rates(&fabric, &tables(&fabric), 1);
+    let rates = collective_rates(&fabric, Forwarding::Tables(&tables(&fabric)), 1);
     let [shifts, ring, _] = &rates[..] else { panic!("{rates:?}") };
     assert_eq!((shifts.slowest, ring.rate), (1.0 / 3.0, 1.0));
     // Distances of 1 and 2 take one line time, 3 and 4 take two, and so do their mirror images.

@@ -51,7 +51,8 @@ pub use multicast::read_multicast;
 pub use prices::{Item, ItemKind, read_prices};
 pub use slurm::{SlurmNodes, SlurmOptions, SlurmTopology, expand_hosts, fold_hosts, is_slurm_name};
 pub use tables::{
-    Age, Tables, TablesReader, write_lanes_for_opensm, write_tables, write_tables_for_opensm,
+    Age, Tables, TablesReader, write_far, write_lanes_for_opensm, write_tables,
+    write_tables_for_opensm,
 };
 pub use topology::assembly::Capture;
 pub use topology::ibnetdiscover::write_topology;

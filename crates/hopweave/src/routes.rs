@@ -105,6 +105,7 @@ impl Routes {
         let draft = Draft {
             routing: self.routing(),
             is_proved: checked.assessment.is_safe(),
+            has_planes: self.subnet.fabric.planes().count > 1,
             change: None,
             fallback: &self.subnet.fallback(),
         };

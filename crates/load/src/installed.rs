@@ -9,10 +9,10 @@ use hopweave_mad::Mads;
 use hopweave_model::{
     Adaptivity, Address, Diagnostic, Multicast, PathSls, Routing, Sl, Speed, Subnet, listed,
 };
-use hopweave_route::{MinHop, RoutingEngine};
+use hopweave_route::{ArUpDn, MinHop, RoutingEngine};
 use hopweave_verify::check;
 
-use crate::{LIVE, Loaded, NoRecords, Plan, Site, open, unknowns};
+use crate::{LIVE, Loaded, NoRecords, Plan, RouteOptions, Site, open, unknowns};
 
 /// The files that hold a routing.
 #[derive(Clone, Debug, Default)]
@@ -42,11 +42,14 @@ pub struct Installed {
     pub unknown: Vec<Address>,
     /// Why the SLs or lanes of `routing` may not be the real ones.
     pub unknown_lanes: Option<Diagnostic>,
-    /// Why packets may take other ports than those of the tables.
+    /// Why packets may take other ports than those of the tables. Any groups in `routing` are then
+    /// assumed: they give its figures, and prove nothing.
     pub unknown_groups: Option<Diagnostic>,
+    /// Why these are not the tables of all planes.
+    pub unknown_planes: Option<Diagnostic>,
     /// Multicast tables, where they were given.
     pub multicast: Option<Multicast>,
-    /// Whether it is minhop standing in for tables that were not given.
+    /// Whether it is an engine of ours standing in for tables that were not given.
     pub is_estimate: bool,
 }
 
@@ -57,6 +60,7 @@ impl From<Routing> for Installed {
             unknown: Vec::new(),
             unknown_lanes: None,
             unknown_groups: None,
+            unknown_planes: None,
             multicast: None,
             is_estimate: false,
         }
@@ -64,9 +68,15 @@ impl From<Routing> for Installed {
 }
 
 impl Installed {
-    /// What to say of an estimate.
-    pub const ESTIMATE: &str = "an estimate of what is installed: upstream OpenSM's default \
-                                engine, minhop. Give --tables to use the real tables.";
+    /// What to say of an estimate, which has groups or has none.
+    pub fn estimate_note(has_groups: bool) -> String {
+        let engine = if has_groups {
+            "ar_updn, with the port groups that it is assumed to make"
+        } else {
+            "upstream OpenSM's default engine, minhop"
+        };
+        format!("an estimate of what is installed: {engine}. Give --tables to use the real tables.")
+    }
 
     /// Forwarding tables that the subnet's own engine may have made, with nothing known of their
     /// lanes.
@@ -79,15 +89,20 @@ impl Installed {
         Self { unknown_lanes, unknown_groups: subnet.adaptivity(), ..routing.into() }
     }
 
-    /// Runs minhop.
+    /// Runs minhop, or ar_updn where the site's files say that a tree routes adaptively.
     pub fn estimate(subnet: &Loaded) -> Result<Self, Diagnostic> {
-        let routing = MinHop.route(&subnet.request()?)?;
+        let mut routing = MinHop.route(&subnet.request()?)?;
+        subnet.assume_groups(&mut routing);
+        if routing.groups.is_some() {
+            routing = subnet.route(&ArUpDn, RouteOptions::default())?;
+        }
         Ok(Self { is_estimate: true, ..Self::by_engine_of(subnet, routing) })
     }
 
     /// Whether every route and lane is known.
     pub fn is_whole(&self) -> bool {
-        self.unknown.is_empty() && self.unknown_lanes.is_none() && self.unknown_groups.is_none()
+        let reasons = [&self.unknown_lanes, &self.unknown_groups, &self.unknown_planes];
+        self.unknown.is_empty() && reasons.iter().all(|reason| reason.is_none())
     }
 
     /// Notes a reader's warnings. One that says that its file is incomplete leaves the lanes
@@ -119,7 +134,7 @@ impl Sources {
     ) -> Result<Option<Installed>, Diagnostic> {
         let is_live = self.tables == [Path::new(LIVE)] && !self.tables[0].exists();
         let mut installed = match &self.plan {
-            Some(plan) => Routing::from(plan.tables(subnet, age)?.lfts).into(),
+            Some(plan) => plan.routing(subnet, age)?.into(),
             None if is_live => self.read_switches(subnet, site, age)?,
             None if !self.tables.is_empty() => self.read_dumps(subnet, age)?,
             None if self.has_sls() => {
@@ -132,10 +147,11 @@ impl Sources {
             None => return Ok(None),
         };
         let Loaded { subnet: Subnet { fabric, lids, .. }, warnings, conf, .. } = subnet;
-        installed.routing.adaptivity =
-            self.adaptivity.or(self.plan.as_ref().and_then(Plan::adaptivity));
-        if installed.routing.adaptivity.is_some() && lids.lmc() == 0 {
-            return Err(crate::routing::no_lids_for_options());
+        if let Some(level) = self.adaptivity.or(self.plan.as_ref().and_then(Plan::adaptivity)) {
+            if lids.lmc() == 0 {
+                return Err(crate::routing::no_lids_for_options());
+            }
+            installed.routing.read_entries_as_options(fabric, level);
         }
         let [path_sls, sl2vl] = self.plan.as_ref().map(Plan::lane_files).unwrap_or_default();
         if let Some(sl) = self.sl {
@@ -161,6 +177,10 @@ impl Sources {
         if let Some(path) = &self.multicast {
             installed.multicast = Some(read_multicast(open(path)?, fabric)?);
         }
+        if installed.unknown_groups.is_some() {
+            subnet.assume_groups(&mut installed.routing);
+        }
+        subnet.mask_groups(&mut installed.routing, self.has_sls());
         Ok(Some(installed))
     }
 
@@ -174,13 +194,17 @@ impl Sources {
         if tables.has_private_tables {
             unknown_lanes.get_or_insert(unknowns::own_lanes("an engine with private tables"));
         }
-        let by_dump =
-            (tables.is_adaptive || tables.has_private_tables).then(unknowns::adaptive_tables);
+        let of_private = tables.has_private_tables.then(unknowns::adaptive_tables);
+        let unknown_groups = subnet.adaptivity().or(of_private).filter(|_| !tables.shows_groups);
+        let of_planes = (subnet.fabric.planes().count > 1).then(unknowns::planes);
+        let mut routing = Routing::from(tables.lfts);
+        routing.groups = tables.groups;
         Ok(Installed {
             unknown: tables.unknown,
             unknown_lanes,
-            unknown_groups: subnet.adaptivity().or(by_dump),
-            ..Routing::from(tables.lfts).into()
+            unknown_groups,
+            unknown_planes: of_planes,
+            ..routing.into()
         })
     }
 

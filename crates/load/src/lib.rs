@@ -4,6 +4,7 @@
 //! This crate is internal to hopweave and has no stable interface.
 
 mod files;
+mod groups;
 mod installed;
 mod lane_plan;
 mod loaded;
@@ -28,5 +29,5 @@ pub use routing::{RouteOptions, USUAL_VLS, engine_named};
 pub use shell::quoted;
 pub use site::Site;
 pub use survey::{NoRecords, Survey};
-pub use unknowns::top_lid_unknown;
+pub use unknowns::{private_tables_unknown, top_lid_unknown};
 pub use workload::Workload;

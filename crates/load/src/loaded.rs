@@ -9,7 +9,9 @@ use hopweave_formats::{
     Age, Engines, Format, Lines, OpensmConf, Tables, TablesReader, read_topology,
 };
 use hopweave_mad::Mads;
-use hopweave_model::{Diagnostic, Fabric, Lid, Lids, Part, Sample, Subnet, counted, listed};
+use hopweave_model::{
+    Diagnostic, Fabric, Lid, Lids, Part, Sample, SlMasks, Subnet, counted, listed,
+};
 use hopweave_route::Request;
 
 use crate::{Installed, Manager, Plan, Site, Sources, Survey, Workload, files_of, open};
@@ -107,6 +109,9 @@ impl Input {
                 Site::classes(conf, &loaded.subnet.fabric, master, &mut loaded.warnings)?;
             loaded.engines = conf.engines();
         }
+        if let Some(engine) = &loaded.engine_run {
+            loaded.engines = std::mem::take(&mut loaded.engines).having_run(engine);
+        }
         Ok(Self::Cabling(loaded.into()))
     }
 }
@@ -128,10 +133,10 @@ pub struct Loaded {
     pub conf: Option<OpensmConf>,
     /// What routes it, by those options or by OpenSM's log.
     pub engines: Engines,
-    /// The engine that the log names, where one was given.
+    /// The engine that the log or the capture names, where one does.
     pub engine_run: Option<String>,
-    /// Whether the capture says that its switches route adaptively.
-    pub is_adaptive: bool,
+    /// The SLs on which the capture says that its switches use port groups, if any does.
+    pub adaptive_sls: Option<SlMasks>,
     /// Counters and cable data that came with the cabling.
     pub sample: Sample,
     /// For every random choice.
@@ -163,7 +168,7 @@ impl Loaded {
             conf: None,
             engines: Engines::default(),
             engine_run: None,
-            is_adaptive: false,
+            adaptive_sls: None,
             sample: Sample::default(),
             seed: 0,
             warnings: Vec::new(),
@@ -200,7 +205,8 @@ impl Loaded {
             warnings: capture.warnings,
             gaps: capture.gaps,
             sample: capture.sample,
-            is_adaptive: capture.is_adaptive,
+            adaptive_sls: capture.adaptive_sls,
+            engine_run: capture.engine.filter(|name| !name.is_empty()),
             ..Self::new(name, &capture.format.to_string(), subnet)
         })
     }

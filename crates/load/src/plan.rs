@@ -3,21 +3,24 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hopweave_formats::{Age, Tables, write_path_sls, write_sl2vl, write_tables, write_topology};
+use hopweave_formats::{
+    Age, Tables, TablesReader, write_far, write_path_sls, write_sl2vl, write_tables, write_topology,
+};
 use hopweave_leases::{PATHS_FILE, write_paths};
 use hopweave_model::{
-    Adaptivity, Diagnostic, Fabric, Guid, Lfts, Lids, PathSls, Paths, PortId, Routing, Sl, Sl2Vl,
-    Subnet,
+    Adaptivity, Diagnostic, Fabric, GroupSource, Guid, Lfts, Lids, PathSls, Paths, PortId, Routing,
+    Sl, Sl2Vl, Subnet,
 };
 use hopweave_verify::{Change, prove_change};
 use serde::{Deserialize, Serialize};
 
-use crate::{Folder, LFTS_FILE, Loaded, Site};
+use crate::{Folder, LFTS_FILE, Loaded, Site, open};
 
 /// The version of the folder's format. Every earlier version must still open.
 const FORMAT: u32 = 1;
 
 const PATH_SLS: &str = "path-sls.psl";
+const GROUPS: &str = "groups.far";
 const SL2VL: &str = "sl2vl.slvl";
 
 /// What `plan.json` says beside its figures.
@@ -54,7 +57,8 @@ struct AvoidedPort {
 
 fn is_routing_file(name: &str) -> bool {
     let stage = name.strip_prefix("stage-").and_then(|rest| rest.strip_suffix(".dump"));
-    ["lfts.dump", PATH_SLS, SL2VL].contains(&name) || stage.is_some_and(|n| n.parse::<u8>().is_ok())
+    ["lfts.dump", PATH_SLS, SL2VL, GROUPS].contains(&name)
+        || stage.is_some_and(|n| n.parse::<u8>().is_ok())
 }
 
 #[derive(Serialize)]
@@ -72,6 +76,8 @@ pub struct Draft<'a> {
     pub routing: &'a Routing,
     /// Whether every pair is delivered without a credit loop.
     pub is_proved: bool,
+    /// Whether the fabric is several planes, merged into one.
+    pub has_planes: bool,
     /// How to get there from the installed tables, where those are known.
     pub change: Option<&'a Change>,
     /// The engines that OpenSM will use once the table file is gone.
@@ -86,6 +92,14 @@ impl Draft<'_> {
             _ if self.routing.adaptivity.is_some() => Some(
                 "Do not load this plan: it needs switches that choose among the entries of a \
                  host's LIDs.",
+            ),
+            _ if self.routing.groups.is_some() => Some(
+                "Do not load this plan: it shows the port groups that NVIDIA's subnet manager is \
+                 assumed to make, and no file installs those.",
+            ),
+            _ if self.has_planes => Some(
+                "Do not load this plan: each switch has a chip for each plane, and these tables \
+                 are for the first alone.",
             ),
             (_, false) => Some(
                 "Do not load this plan by hand: it needs SLs or SL-to-VL tables that stock OpenSM \
@@ -149,7 +163,7 @@ impl Plan {
         Folder::prepare_for(
             path,
             "plan.json",
-            &["opensm.conf", "fabric.topo", "lfts.dump", PATH_SLS, SL2VL],
+            &["opensm.conf", "fabric.topo", "lfts.dump", PATH_SLS, SL2VL, GROUPS],
         )
     }
 
@@ -163,13 +177,20 @@ impl Plan {
         let fabric = &subnet.fabric;
         let Routing { sls, sl2vl, .. } = draft.routing;
         let has_sls = *sls != PathSls::Constant(Sl(0));
-        // Path SLs are listed by LID alone.
-        let lids = &if has_sls { subnet.lids.completed() } else { subnet.lids.clone() };
+        // Path SLs and groups are listed by LID alone.
+        let lids = &if has_sls || draft.routing.switch_groups().is_some() {
+            subnet.lids.completed()
+        } else {
+            subnet.lids.clone()
+        };
         for (name, lfts) in draft.stages() {
             folder.write(&name, |out| {
                 draft.obstacle().iter().try_for_each(|obstacle| writeln!(out, "# {obstacle}"))?;
                 write_tables(fabric, lids, lfts, out)
             })?;
+        }
+        if draft.routing.switch_groups().is_some() {
+            folder.write(GROUPS, |out| write_far(fabric, lids, draft.routing, out))?;
         }
         if has_sls {
             folder.write(PATH_SLS, |out| write_path_sls(fabric, lids, sls, out))?;
@@ -326,6 +347,26 @@ impl Plan {
             next = stage;
         }
         Ok(())
+    }
+
+    /// Its tables, with their port groups if it has any.
+    pub(crate) fn routing(&self, subnet: &mut Loaded, age: Age) -> Result<Routing, Diagnostic> {
+        let mut routing = Routing::from(self.tables(subnet, age)?.lfts);
+        if self.header.files.iter().any(|name| name == GROUPS) {
+            // Its rows have LIDs alone, which are those of the plan's own cabling.
+            let own = Loaded::whole(&self.fabric_file(), &Site::default())?;
+            if own.fabric.fingerprint() != subnet.fabric.fingerprint() {
+                let message = "this plan's port groups are for other cabling";
+                let error =
+                    Diagnostic::error("plan::other-cabling", message, "make the plan again");
+                return Err(error.in_file(self.folder.display()));
+            }
+            let mut reader = TablesReader::new(&subnet.fabric, &own.lids, age);
+            reader.read(open(&self.folder.join(GROUPS))?)?;
+            routing.groups = reader.finish()?.groups;
+            routing.groups.iter_mut().for_each(|groups| groups.source = GroupSource::Assumed);
+        }
+        Ok(routing)
     }
 
     /// Its tables, matched to this subnet. Warns if the cabling is not what it was made for.

@@ -95,6 +95,7 @@ impl Loaded {
         request.previous = previous.as_deref();
         let mut routing = route_around(engine, &request, &self.lids, route_options.avoid)
             .map_err(|error| error.in_file(&self.name))?;
+        self.mask_groups(&mut routing, route_options.one_sl);
         if route_options.one_sl && routing.sls != PathSls::Constant(Sl(0)) {
             let message = format!("{} needs an SL for each path on this fabric", engine.name());
             let help = "weave and nue choose lanes by the turn taken; or leave out --one-sl";

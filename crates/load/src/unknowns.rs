@@ -13,7 +13,8 @@ fn adaptive(sign: &str) -> Diagnostic {
     Diagnostic::warning(
         "unknown::adaptive",
         format!("{sign}, so packets also take ports that the static tables do not show"),
-        "only the static routes were followed; hopweave cannot yet prove groups of ports",
+        "only the static routes were proved; to prove the groups too, run ibdiagnet --routing and \
+         give its ibdiagnet2.far as --tables",
     )
 }
 
@@ -23,14 +24,31 @@ impl Loaded {
         match self.engines.adaptive() {
             Some(engine) => Some(adaptive(&format!("OpenSM routes adaptively, by {engine}"))),
             None => self
-                .is_adaptive
-                .then(|| adaptive("the capture says that the switches route adaptively")),
+                .adaptive_sls
+                .map(|_| adaptive("the capture says that the switches route adaptively")),
         }
     }
 }
 
 pub(crate) fn adaptive_tables() -> Diagnostic {
-    adaptive("the dump has adaptive entries or private tables")
+    adaptive("the dump has private tables")
+}
+
+/// A fault among the merged ports of private tables may lie on a way that no packet takes.
+pub fn private_tables_unknown() -> Diagnostic {
+    Diagnostic::warning(
+        "unknown::private-tables",
+        "any mixture of the private tables has a fault, and which packets use which is not known",
+        "hopweave cannot read that map; the first table's static routes were proved",
+    )
+}
+
+pub(crate) fn planes() -> Diagnostic {
+    Diagnostic::warning(
+        "unknown::planes",
+        "each plane has tables of its own, and only those of the first were followed",
+        "the other planes have the same cabling, but their tables are not proved",
+    )
 }
 
 pub(crate) fn foreign_master() -> Diagnostic {

@@ -279,6 +279,7 @@ impl Builder {
             Node { name: std::mem::take(&mut node.name), ..*node }
         };
         let nodes = order.iter().map(take).collect();
-        (Fabric { nodes, ports, far, endpoints, switches, hosts, labels }, Lids::new(lids))
+        let planes = crate::Planes::default();
+        (Fabric { nodes, ports, far, endpoints, switches, hosts, labels, planes }, Lids::new(lids))
     }
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{EndpointId, Guid, LinkType, NodeId, PortId, Rate, SwitchId, most_common};
+use crate::{EndpointId, Guid, LinkType, NodeId, Planes, PortId, Rate, SwitchId, most_common};
 
 /// What a node is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -83,6 +83,7 @@ pub struct Fabric {
     pub(crate) switches: usize,
     pub(crate) hosts: usize,
     pub(crate) labels: FxHashMap<PortId, String>,
+    pub(crate) planes: Planes,
 }
 
 impl Fabric {
@@ -281,6 +282,25 @@ impl Fabric {
             }
         }
         fabric
+    }
+
+    /// Cables two ports of switches that are idle or cabled to each other, at this link type.
+    pub fn lay_cable(&mut self, ends: [PortId; 2], link: LinkType) {
+        for [near, far] in [ends, [ends[1], ends[0]]] {
+            let switch = SwitchId::new(self.port(far).node.index());
+            assert!(
+                switch.index() < self.switches && self.port(near).peer.is_none_or(|p| p == far)
+            );
+            let port = &mut self.ports[near.index()];
+            port.peer = Some(far);
+            port.link = link;
+            self.far[near.index()] = Far::Switch(switch);
+        }
+    }
+
+    /// The planes that were merged into this fabric.
+    pub fn planes(&self) -> &Planes {
+        &self.planes
     }
 
     /// The GUID by which every format knows this port: a switch's own, or an adapter's port GUID.

@@ -28,6 +28,8 @@ mod multicast;
 mod names;
 mod part;
 mod paths;
+mod planes;
+mod port_groups;
 mod quantity;
 mod random;
 mod routing;
@@ -58,10 +60,14 @@ pub use multicast::Multicast;
 pub use names::{Directory, NameIndex, as_text, most_common, natural_order};
 pub use part::Part;
 pub use paths::{Paths, Seat};
+pub use planes::{Planes, merge_planes};
+pub use port_groups::{
+    GroupId, GroupSource, GroupWriter, Pick, PortGroup, PortGroups, PortSet, SlMasks,
+};
 pub use quantity::parse_bytes;
 pub use random::Random;
 pub use routing::{Adaptivity, Addresses, Lfts, NO_ROUTE, Routing};
 pub use shape::{Axis, Grid, Groups, Line, Shape, WornTorus};
 pub use subnet::Subnet;
 pub use units::{LinkType, Rate, Speed, Time};
-pub use walk::{Flow, Stop};
+pub use walk::{Flow, Stop, step};

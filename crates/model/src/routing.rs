@@ -1,7 +1,10 @@
 //! What the hardware holds. The verifier, flow model and simulator read this and never an
 //! engine, so what they judge is what would be installed.
 
-use crate::{Address, Alias, Diagnostic, EndpointId, Fabric, PathSls, Sl, Sl2Vl, SwitchId};
+use crate::{
+    Address, Alias, Diagnostic, EndpointId, Fabric, GroupSource, GroupWriter, PathSls, Pick,
+    PortGroups, Sl, Sl2Vl, SwitchId,
+};
 
 /// The table entry that means "no route".
 pub const NO_ROUTE: u8 = 255;
@@ -187,19 +190,54 @@ pub struct Routing {
     pub sls: PathSls,
     /// The VL of each SL at each hop.
     pub sl2vl: Sl2Vl,
-    /// Set if switches choose among the entries of a host's LIDs.
+    /// The ports among which switches choose, where they do.
+    pub groups: Option<PortGroups>,
+    /// Set if those are the entries of a host's LIDs. [`Self::read_entries_as_options`] sets both.
     pub adaptivity: Option<Adaptivity>,
 }
 
 impl Routing {
     /// From its parts.
     pub fn new(lfts: Lfts, sls: PathSls, sl2vl: Sl2Vl) -> Self {
-        Self { lfts, sls, sl2vl, adaptivity: None }
+        Self { lfts, sls, sl2vl, groups: None, adaptivity: None }
+    }
+
+    /// Makes the entries of each host's further LIDs the groups of its base LID.
+    pub fn read_entries_as_options(&mut self, fabric: &Fabric, level: Adaptivity) {
+        let mut writer = GroupWriter::default();
+        let mut ports = Vec::new();
+        for host in fabric.hosts() {
+            let mut group_at = |switch| {
+                ports.clear();
+                for port in self.lfts.addresses().of(host).map(|to| self.lfts.get(switch, to)) {
+                    ports.extend((!ports.contains(&port)).then_some(port));
+                }
+                writer.group(&ports, Pick::Free)
+            };
+            let column = Vec::from_iter(fabric.switches().map(&mut group_at));
+            writer.set([host.into()], &column);
+        }
+        self.groups = writer.finish(GroupSource::Entries);
+        self.adaptivity = Some(level);
+    }
+
+    /// The groups that real switches hold, or are taken to.
+    pub fn switch_groups(&self) -> Option<&PortGroups> {
+        self.groups.as_ref().filter(|_| self.adaptivity.is_none())
+    }
+
+    /// The ports among which a switch picks for a packet on this SL, and how. `None` means the
+    /// static port.
+    #[inline]
+    pub fn choice(&self, switch: SwitchId, to: Address, sl: Sl) -> Option<(&[u8], Pick)> {
+        let groups = self.groups.as_ref()?;
+        let group = groups.at(switch, to)?;
+        Some((&group.ports, groups.masks.pick(sl, group.pick)?))
     }
 
     /// Whether forwarding tables are all that it needs.
     pub fn is_plain(&self) -> bool {
-        self.adaptivity.is_none()
+        self.groups.is_none()
             && self.sls == PathSls::Constant(Sl(0))
             && self.sl2vl.lanes_for(&[Sl(0)]) == 1
     }

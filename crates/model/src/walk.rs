@@ -68,6 +68,26 @@ impl std::fmt::Display for Stop {
     }
 }
 
+/// One hop towards `owner` by the port of this number: that port, and the next switch, or `None` on
+/// arrival.
+#[inline]
+pub fn step(
+    fabric: &Fabric,
+    switch: SwitchId,
+    number: u8,
+    owner: EndpointId,
+) -> Result<(PortId, Option<SwitchId>), Stop> {
+    let Some(port) = fabric.port_at(switch, number) else {
+        return Err(if number == NO_ROUTE { Stop::NoEntry } else { Stop::DeadPort });
+    };
+    match fabric.far(port) {
+        Far::Switch(next) => Ok((port, Some(next))),
+        Far::Endpoint(reached) if reached == owner => Ok((port, None)),
+        Far::Endpoint(_) => Err(Stop::WrongEndpoint),
+        Far::Nothing => Err(Stop::DeadPort),
+    }
+}
+
 impl Lfts {
     /// One hop: the port by which `switch` sends to `to`, an address of `owner`, and the next
     /// switch, or `None` on arrival.
@@ -79,16 +99,7 @@ impl Lfts {
         to: Address,
         owner: EndpointId,
     ) -> Result<(PortId, Option<SwitchId>), Stop> {
-        let number = self.get(switch, to);
-        let Some(port) = fabric.port_at(switch, number) else {
-            return Err(if number == NO_ROUTE { Stop::NoEntry } else { Stop::DeadPort });
-        };
-        match fabric.far(port) {
-            Far::Switch(next) => Ok((port, Some(next))),
-            Far::Endpoint(reached) if reached == owner => Ok((port, None)),
-            Far::Endpoint(_) => Err(Stop::WrongEndpoint),
-            Far::Nothing => Err(Stop::DeadPort),
-        }
+        step(fabric, switch, self.get(switch, to), owner)
     }
 
     /// Appends each port by which a packet leaves, the sender's own first. On failure, `path`

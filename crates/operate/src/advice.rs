@@ -14,7 +14,8 @@ pub fn write_advice(
     fallback: &str,
 ) -> Result<(), Diagnostic> {
     let plan = decision.prove(sample)?;
-    let draft = Draft { routing: plan.to(), is_proved: true, change: None, fallback };
+    let draft =
+        Draft { routing: plan.to(), is_proved: true, has_planes: false, change: None, fallback };
     Plan::write(
         Plan::prepare(path)?,
         &sample.cabling,

@@ -27,6 +27,7 @@ pub(crate) struct Acyclic<'a> {
     pub layer_of: Vec<Sl>,
     /// Hops priced so far.
     pub work: u64,
+    kept_root: Option<SwitchId>,
     waits: Vec<Wait>,
 }
 
@@ -70,7 +71,51 @@ impl<'a> Acyclic<'a> {
         let count = if let Lanes::ByDestination(count) = lanes { count } else { 1 };
         let layers = vec![Turns::new(channels.clone()); count];
         let layer_of = vec![Sl(0); request.addresses.all().len()];
-        Self { graph: &request.graph, channels, layers, layer_of, work: 0, waits: Vec::new() }
+        Self {
+            graph: &request.graph,
+            channels,
+            layers,
+            layer_of,
+            work: 0,
+            kept_root: None,
+            waits: Vec::new(),
+        }
+    }
+
+    /// Takes for good the turns of a spanning tree, on which multicast is then safe too. That is
+    /// needed only where turns choose lanes, since those leave routes free to block every tree.
+    pub fn keep_tree(&mut self, root: SwitchId) {
+        if !self.channels.is_by_turn() {
+            return;
+        }
+        let graph = self.graph;
+        let rootwards = spanning_tree(graph, root);
+        let is_branch = |link: LinkId| {
+            let ends = [link, graph.link(link).back];
+            ends.iter().any(|&end| rootwards[graph.link(end).from.index()] == Some(end))
+        };
+        let after = |link: LinkId| {
+            let onward = graph.out(graph.link(link).to);
+            onward.filter(move |&next| next != graph.link(link).back && is_branch(next))
+        };
+        for first in graph.links().filter(|&link| is_branch(link)) {
+            for route in after(first)
+                .flat_map(|second| after(second).map(move |third| [first, second, third]))
+            {
+                let wait = self.channels.first_wait(route.into_iter());
+                assert!(wait.is_none_or(|wait| self.layers[0].take(wait)), "a tree has no cycle");
+            }
+        }
+        self.kept_root = Some(root);
+    }
+
+    /// Routes the LID of the kept tree's root along that tree, which is where a proof looks for it.
+    pub fn show_tree(&self, request: &Request, lfts: &mut Lfts) {
+        let Some(root) = self.kept_root else { return };
+        let column = lfts.column_mut(request.fabric.endpoint_of(root).into());
+        for link in spanning_tree(self.graph, root).into_iter().flatten() {
+            column[self.graph.link(link).from.index()] = self.graph.link(link).number;
+        }
     }
 
     /// Shares the switches out among the VLs, and routes each VL's LIDs along a spanning tree.
@@ -82,6 +127,7 @@ impl<'a> Acyclic<'a> {
     ) -> Self {
         let graph = &request.graph;
         let mut acyclic = Self::new(request, lanes);
+        acyclic.keep_tree(root);
         let layers = acyclic.layers.len();
         let targets = request.targets();
         let rootwards = spanning_tree(graph, root);

@@ -32,7 +32,7 @@ pub fn up_down_choices(request: &Request, lfts: &Lfts) -> Option<Choices> {
             |(host, target)| {
                 graph.switches().filter(|&switch| switch != target).all(|switch| {
                     permitted
-                        .next(switch, target)
+                        .every(switch, target)
                         .any(|hop| graph.link(hop.link).number == lfts.get(switch, host.into()))
                 })
             },
@@ -170,6 +170,6 @@ pub fn encode_options(
         },
     };
     let mut routing = Routing::new(lfts, sls, escape.sl2vl.clone());
-    routing.adaptivity = Some(level);
+    routing.read_entries_as_options(fabric, level);
     Ok(routing)
 }

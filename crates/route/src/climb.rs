@@ -32,6 +32,8 @@ pub(crate) struct Climber<'a> {
     new: Vec<(LinkId, u32)>,
     /// Whether, under a ceiling, only destinations with a link above it are rerouted.
     is_thrifty: bool,
+    /// Whether it leaves out the longer ways that are permitted.
+    keeps_shortest: bool,
     /// Hops priced so far.
     work: u64,
 }
@@ -54,6 +56,7 @@ impl<'a> Climber<'a> {
             old: Carried::default(),
             new: Vec::new(),
             is_thrifty: false,
+            keeps_shortest: false,
             work: 0,
         }
     }
@@ -156,7 +159,11 @@ impl Pass for Climber<'_> {
         let mut moved = 0;
         let mut sources = Vec::new();
         for group in self.plane.targets.chunk_by(|a, b| a.switch == b.switch) {
-            self.permitted.find_every_way(group[0].switch, &mut self.ways);
+            if self.keeps_shortest {
+                self.permitted.find_ways(group[0].switch, &mut self.ways);
+            } else {
+                self.permitted.find_every_way(group[0].switch, &mut self.ways);
+            }
             for target in group {
                 self.senders = self.plane.senders(target);
                 sources.clear();
@@ -219,7 +226,9 @@ pub(crate) fn shave(request: &Request, permitted: &Permitted, lfts: &mut Lfts, r
         let plane = Plane { targets: targets.clone(), senders: &senders, previous };
         // A lower ceiling would ease more links in a round, and change more entries.
         loads.ceiling = 0.9 * top;
-        Climber::new(&request.graph, permitted, &plane).pass(lfts, &mut loads, round);
+        let mut climber = Climber::new(&request.graph, permitted, &plane);
+        climber.keeps_shortest = true;
+        climber.pass(lfts, &mut loads, round);
         if loads.max() >= top {
             *lfts = before;
             return;

@@ -35,7 +35,7 @@ pub use adaptive::{encode_options, minimal_choices, up_down_choices};
 pub use around::route_around;
 pub use detours::Detours;
 pub use drb::{DrbRules, Metapath, PathSample};
-pub use engines::{Dfsssp, Dor, Dragonfly, Ftree, Lash, MinHop, Nue, Sssp, UpDn};
+pub use engines::{ArUpDn, Dfsssp, Dor, Dragonfly, Ftree, Lash, MinHop, Nue, Sssp, UpDn};
 use hopweave_model::{Diagnostic, Routing};
 pub use multicast::minhop_trees;
 pub use packets::{Junction, PacketRouter, Throttle};
@@ -55,4 +55,4 @@ pub trait RoutingEngine: Sync {
 
 /// The built-in engines.
 pub const ENGINES: &[&dyn RoutingEngine] =
-    &[&Weave, &MinHop, &UpDn, &Ftree, &Dor, &Dragonfly, &Lash, &Sssp, &Dfsssp, &Nue];
+    &[&Weave, &MinHop, &UpDn, &Ftree, &Dor, &Dragonfly, &Lash, &Sssp, &Dfsssp, &Nue, &ArUpDn];

@@ -55,7 +55,10 @@ fn each_engine_keeps_its_promise_on_damaged_fabrics_or_says_why_not() {
             let name = engine.name();
             let place = format!("{} on {spec}, seed {seed}", engine.name());
             let Ok(routing) = engine.route(&request) else {
-                assert!(["ftree", "dor", "dragonfly", "lash", "dfsssp"].contains(&name), "{place}");
+                assert!(
+                    ["ftree", "ar_updn", "dor", "dragonfly", "lash", "dfsssp"].contains(&name),
+                    "{place}"
+                );
                 continue;
             };
             let twin = twin(&fabric, &routing);

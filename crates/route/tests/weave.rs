@@ -11,7 +11,7 @@ use hopweave_model::{Collective, Fabric, Flow, Graph, Lids, Part, PathSls, Rando
 use hopweave_route::{Ftree, MinHop, QuickWeave, Request, RoutingEngine, UpDn, Weave, patch};
 use hopweave_topo::generate;
 use hopweave_traffic::random_permutation;
-use hopweave_verify::check;
+use hopweave_verify::{check, check_and_span};
 
 fn request(fabric: &Fabric, lmc: u8) -> Request<'_> {
     Request::new(fabric, Lids::assign(fabric, lmc).unwrap().addresses()).unwrap()
@@ -116,7 +116,9 @@ fn figures(fabric: &Fabric, routing: &Routing) -> Vec<f64> {
     assert!(verdict.hosts.is_empty() && verdict.management.is_empty());
     let permutations = permutation_rate(fabric, Forwarding::Tables(&routing.lfts), 1).unwrap();
     let mut figures = vec![1.0 / verdict.max_routes() as f64, permutations];
-    figures.extend(collective_rates(fabric, &routing.lfts, 1).iter().map(|each| each.rate));
+    figures.extend(
+        collective_rates(fabric, Forwarding::Tables(&routing.lfts), 1).iter().map(|each| each.rate),
+    );
     figures
 }
 
@@ -187,13 +189,21 @@ fn lanes_by_turn_come_close_to_the_optimum_on_one_sl() {
         (request.vls, request.one_sl) = (Some(vls), true);
         let mut routing = Weave.route(&request).unwrap();
         assert_eq!(routing.sls, PathSls::Constant(Sl(0)));
+        assert!(
+            check_and_span(&fabric, &routing, &[], None).1.is_some(),
+            "{spec}: no multicast tree"
+        );
         // A job that is told another SL must be as safe.
         for sl in [0, 5] {
             routing.sls = PathSls::Constant(Sl(sl));
             let verdict = check(&fabric, &routing, &[]);
             assert!(verdict.hosts.is_empty() && verdict.management.is_empty(), "{spec}");
             assert!(verdict.vls <= vls, "{spec}");
-            assert!(verdict.max_routes() as f64 <= factor * optimum, "{spec}");
+            assert!(
+                verdict.max_routes() as f64 <= factor * optimum,
+                "{spec}: {}",
+                verdict.max_routes()
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A switch that chooses among the entries of a host's LIDs. A waiting packet is never committed:
+//! A switch that chooses among the ports of a group. A waiting packet is never committed:
 //! it asks all of its ports, and each port serves the oldest request that it can.
 //!
 //! Under full adaptivity, only a packet that takes the base entry may fill the last part of the
@@ -8,14 +8,13 @@
 
 use std::collections::VecDeque;
 
-use hopweave_model::{Time, Vl};
+use hopweave_model::{Pick, Time, Vl};
 
 use crate::event::{Event, Kind, NEVER, Scheduler, Tag};
 use crate::queues::{NONE, Packet};
 use crate::requests::{Arbiters, Claim, Request, Way};
 use crate::settings::{BLOCK, blocks};
 use crate::shard::Shard;
-use crate::steering::Row;
 
 /// After this many switches a packet keeps to the escape path, so that it cannot wander for ever.
 const WANDERING: u8 = 128;
@@ -43,8 +42,13 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let base = own.zero as usize + usize::from(packet.output);
         ways.clear();
         let mut escape = Some(Claim::Whole);
-        if packet.to != packet.host.into() && (packet.hops < WANDERING || arbiters.reserve == 0) {
-            let Row { is_detour, others, .. } = arbiters.options.row(own.switch, packet.host);
+        let row = arbiters.options.row(own.switch, packet.host);
+        if arbiters.options.pick(&row, packet) == Some(Pick::Free)
+            && (packet.hops < WANDERING || arbiters.reserve == 0)
+        {
+            let is_detour = row.is_detour();
+            // Where the static port is not of the group, the packet was steered to the first other.
+            let others = row.others.strip_prefix(&[packet.output]).unwrap_or(row.others);
             let claim = if arbiters.reserve == 0 { Claim::Whole } else { Claim::Adaptive };
             let way = |&number: &u8| {
                 let (port, vl) = self.way(own, packet, number, None)?;

@@ -81,7 +81,9 @@ impl<S: Scheduler> Shard<'_, S> {
             Steering::Tables | Steering::Random(_) => {
                 (self.setup.routing.lfts.get(cell.switch, packet.to), None)
             }
-            Steering::Options(options) => (options.row(cell.switch, packet.host).base, None),
+            Steering::Options(options) => {
+                (options.first_port(cell.switch, packet, self.setup.settings.seed), None)
+            }
             Steering::Router(router) => self.ask_router(&**router, number, slot),
         };
         let (port, vl) = self.way(&self.cells[number as usize], &self.pool[slot], output, vl)?;

@@ -48,7 +48,9 @@ impl<'a> Contest<'a> {
         let workload = subnet.workload.as_ref();
         let scorer = Scorer::new(subnet, workload);
         let mut before = scorer.assess(old);
-        if wishes.simulates && before.missing.is_empty() {
+        let is_known =
+            before.missing.is_empty() || before.groups.is_some() && old.unknown_lanes.is_none();
+        if wishes.simulates && is_known {
             before.simulated = predict(&subnet.fabric, &old.routing, workload, subnet.seed)?;
         }
         let multicast = old.multicast.as_ref().map(|groups| minhop_trees(&subnet.fabric, groups));
@@ -151,10 +153,13 @@ impl<'a> Contest<'a> {
 
     pub fn decide(&self) -> Result<Decision, Diagnostic> {
         let old = self.old.routing.lfts.without_aliases();
-        let is_adaptive = self.old.unknown_groups.is_some();
+        let is_adaptive = self.old.unknown_groups.is_some() || self.before.groups.is_some();
         let is_floor = self.before.hosts.undelivered == 0 && !is_adaptive;
         let first = self.fresh(is_floor.then_some(&old))?;
         let is_broken = self.before.is_broken();
+        if self.before.groups.is_some() && !is_broken {
+            return self.beside_groups(first);
+        }
         // Such tables are nothing to measure up to.
         if !is_floor {
             return self
@@ -187,6 +192,17 @@ impl<'a> Contest<'a> {
             Some((_, outcome, index)) => self.settle(outcome, entries.swap_remove(index)),
             None => self.no_gain(entries.swap_remove(0), &whole),
         }
+    }
+
+    /// Static tables must beat the even split, and in all-to-all the best split too, unless given
+    /// traffic comes first. A plan cannot hold groups, so it has the static tables even if they lose.
+    fn beside_groups(&self, mut first: Entry) -> Result<Decision, Diagnostic> {
+        let best = self.before.groups.as_ref().and_then(|groups| groups.best);
+        let is_as_even =
+            best.is_none_or(|best| first.assessment.max_routes as f64 <= 1.02 * best.max_routes);
+        let may_win = is_as_even || self.weigh(&first).serves_given();
+        let outcome = self.tried(&mut first)?.filter(|_| may_win);
+        self.settle(outcome.unwrap_or(Outcome::NoGain), first)
     }
 
     /// Tables with a credit loop must go, whatever the figures say. The plan loses in as few as it

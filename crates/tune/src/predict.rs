@@ -28,13 +28,14 @@ pub(crate) fn predict(
     let settings = &Settings { seed, ..Settings::default() };
     let packet = settings.packet_time(fabric).0;
     let window = (PACKETS / fabric.hosts().len().max(1) as u64).clamp(WINDOW, 10 * WINDOW);
+    let steering = &Steering::of(fabric, routing);
     let run = |&(traffic, flows): &(SimulatedTraffic, Option<&[Flow]>)| {
         let own_rates = fabric.hosts().map(|host| fabric.line_rate(host, host).gbps());
         let asked: f64 =
             flows.map_or(own_rates.sum(), |flows| Flow::demands(fabric, flows).iter().sum());
         let jobs = &[Job::even(fabric.hosts().collect(), flows, 1.0)];
         let duration = Time(if traffic == Permutation { WINDOW } else { window } * packet);
-        let setup = Setup { fabric, routing, steering: &Steering::Tables, settings, jobs };
+        let setup = Setup { fabric, routing, steering, settings, jobs };
         let mut simulation: Simulation = Simulation::new(setup)?;
         simulation.run(Time(WARMUP * packet));
         simulation.start_measuring();

@@ -83,6 +83,7 @@ impl Entrant {
         match &self.assessment {
             Assessment { hosts, .. } if !hosts.is_safe() => format!("NOT SAFE: {}", hosts.phrase()),
             Assessment { verdict: Verdict::Unknown, .. } => Verdict::Unknown.to_string(),
+            Assessment { groups: Some(_), .. } => "safe, on adaptive switches".into(),
             Assessment { needs_path_sls: true, .. } => "safe with path SLs".into(),
             Assessment { vls: 2.., .. } => "safe with its SL-to-VL tables".into(),
             _ => "safe".into(),

@@ -1,7 +1,7 @@
 //! The main job: better tables than those installed, proved and scored beside them.
 
 use hopweave_audit::{Assessment, ChangeReport, cautions, figures};
-use hopweave_flow::{EvenSplit, Forwarding, permutation_rate, rates};
+use hopweave_flow::{Forwarding, Split, permutation_rate, rates};
 use hopweave_load::{Draft, Loaded, Workload};
 use hopweave_model::{Diagnostic, Fabric, Routing, Shape, Speed, counted, most_common};
 use hopweave_report::{Comparison, Figure, FigureKind, Progress};
@@ -34,7 +34,8 @@ pub enum Outcome {
     Traded,
     /// No fault was found in the tables before, and nothing better that loses nothing.
     NoGain,
-    /// The fabric routes adaptively, so what the plan would gain or lose is not known.
+    /// The fabric routes adaptively by groups that are not known, and so is what the plan would
+    /// gain or lose.
     Unknown,
 }
 
@@ -55,7 +56,7 @@ pub struct Tuning {
     pub outcome: Outcome,
     /// Whether `before` is minhop standing in for tables that were not given.
     pub before_is_estimate: bool,
-    /// Whether the fabric routes adaptively, so that `before` holds only its static routes.
+    /// Whether the fabric routes adaptively. Without its groups, `before` has only static routes.
     #[serde(rename = "before_is_adaptive")]
     pub is_adaptive: bool,
     /// The tables before.
@@ -79,6 +80,8 @@ pub struct Tuning {
     /// The hosts whose links are slower than the usual one.
     #[serde(skip)]
     pub(crate) slow_hosts: Vec<String>,
+    #[serde(skip)]
+    has_planes: bool,
     /// Whether one VL leaves the plan far from the bound.
     #[serde(skip)]
     pub(crate) lacks_lanes: bool,
@@ -115,7 +118,7 @@ pub fn tune(subnet: &Loaded, wishes: Wishes, progress: Progress) -> Result<Tunin
     let request = subnet.request()?;
     let old = subnet.installed_or_estimate()?;
     let before_is_estimate = old.is_estimate;
-    let is_adaptive = old.unknown_groups.is_some();
+    let is_adaptive = old.unknown_groups.is_some() || old.routing.switch_groups().is_some();
     let is_tree = matches!(Shape::recognise(&request.graph), Shape::Tree(_) | Shape::Switch);
     let vls = wishes.vls.unwrap_or(if is_tree { 1 } else { subnet.vls_for_turns() });
     let contest = Contest::new(subnet, &old, vls, wishes, progress)?;
@@ -126,18 +129,19 @@ pub fn tune(subnet: &Loaded, wishes: Wishes, progress: Progress) -> Result<Tunin
     let old = &old.routing;
     require_data_vls(subnet, old, &routing)?;
     // A change can be proved only from tables that are known.
-    let change = (!before_is_estimate && before.missing.is_empty() && routing.is_plain())
-        .then(|| ChangeReport::new(fabric, &old.lfts, &routing.lfts));
+    let change =
+        (!before_is_estimate && before.missing.is_empty() && !is_adaptive && routing.is_plain())
+            .then(|| ChangeReport::new(fabric, &old.lfts, &routing.lfts));
 
     let mut warnings = [subnet.warnings.clone(), cautions(subnet, &routing, &after)].concat();
     let speed = fabric.trunks().map(|port| fabric.port(port).link.speed).max();
-    let may_adapt = outcome != Outcome::Unknown && subnet.engines.first().is_none();
+    let may_adapt = !is_adaptive && subnet.engines.first().is_none();
     if let Some(speed) = speed.filter(|&speed| may_adapt && speed >= Speed::Hdr) {
         let message = format!(
             "{speed} switches often route adaptively, and static tables may be slower than that"
         );
-        let help = "look for an ar_ engine in the subnet manager's routing_engine, and if it has \
-                    one compare the plan with the even split";
+        let help = "if the subnet manager is NVIDIA's, give its options with --opensm-conf, or \
+                    ibdiagnet2.far as --tables";
         warnings.push(Diagnostic::warning("tune::adaptive", message, help));
     }
     let mut tuning = Tuning {
@@ -150,6 +154,7 @@ pub fn tune(subnet: &Loaded, wishes: Wishes, progress: Progress) -> Result<Tunin
         change,
         warnings,
         forgone,
+        has_planes: fabric.planes().count > 1,
         slow_hosts: slow_hosts(fabric),
         lacks_lanes: !is_tree && vls == 1 && 2 * after.max_routes > 3 * after.lower_bound.routes,
         before,
@@ -170,10 +175,10 @@ fn slow_hosts(fabric: &Fabric) -> Vec<String> {
 }
 
 fn even_split(request: &Request, workload: Option<&Workload>) -> EvenReport {
-    let split = EvenSplit::new(request.fabric, &request.graph);
+    let split = Split::minimal(request.fabric, &request.graph);
     let given = workload.and_then(|w| rates(request.fabric, Forwarding::Even(&split), &w.flows));
     EvenReport {
-        max_routes: split.max_routes(),
+        max_routes: split.even_routes().into_iter().fold(0.0, f64::max),
         permutation_rate: permutation_rate(request.fabric, Forwarding::Even(&split), request.seed),
         traffic_mean_rate: given.as_ref().map(|rates| rates.mean()),
         traffic_slowest_rate: given.as_ref().map(|rates| rates.slowest()),
@@ -181,11 +186,17 @@ fn even_split(request: &Request, workload: Option<&Workload>) -> EvenReport {
 }
 
 impl Tuning {
+    /// Whether the fabric is better off as it is, or may be.
+    pub fn keeps_adapting(&self) -> bool {
+        self.is_adaptive && matches!(self.outcome, Outcome::NoGain | Outcome::Unknown)
+    }
+
     /// What the plan holds.
     pub fn draft(&self) -> Draft<'_> {
         Draft {
             routing: &self.routing,
             is_proved: true,
+            has_planes: self.has_planes,
             change: self.change.as_ref().map(|change| &change.proof),
             fallback: &self.fallback,
         }
@@ -194,7 +205,11 @@ impl Tuning {
     /// Every figure, before and after.
     pub fn comparisons(&self) -> Vec<Comparison> {
         // Static routes are not what an adaptive fabric runs on, and so are nothing to gain over.
-        let before = if self.is_adaptive { Vec::new() } else { figures(&self.before) };
+        let before = if self.is_adaptive && self.before.groups.is_none() {
+            Vec::new()
+        } else {
+            figures(&self.before)
+        };
         let mut rows = Comparison::all(&before, &figures(&self.after));
         for row in &mut rows {
             let even = match row.after.kind {

@@ -1,11 +1,13 @@
-//! The proof for switches that choose among the entries of a host's LIDs.
+//! The proof for switches that choose among the ports of a group. Their rule of choice need not be
+//! known: any port may follow any other, the static one included, and no cycle may exist.
 //!
-//! Under partial adaptivity, any entry may follow any other, and no cycle may exist. Under full
-//! adaptivity, Duato's condition is enough: wherever a packet can come, the escape path delivers
+//! Under full adaptivity, Duato's condition is enough: wherever a packet can come, the escape path delivers
 //! it, and its waits have no cycle. With cut-through a packet sits in one buffer, so only direct
 //! waits count.
 
-use hopweave_model::{Adaptivity, EndpointId, Fabric, PortId, Routing, Sl, Stop, SwitchId, Vl};
+use hopweave_model::{
+    Adaptivity, Address, EndpointId, Fabric, PortId, Routing, Sl, Stop, SwitchId, Vl, step,
+};
 
 use crate::senders::Group;
 use crate::trace::{Blockage, Trace};
@@ -30,25 +32,28 @@ impl<'a> Spread<'a> {
     /// stops.
     fn search(
         &mut self,
-        (escape, to): (&Trace, EndpointId),
-        groups: &[(Sl, &Group)],
+        (escape, to, owner): (&Trace, Address, EndpointId),
+        groups: &[(Sl, usize, &Group)],
         waits: &Waits,
-    ) -> Option<(SwitchId, Stop, usize)> {
+    ) -> Option<(SwitchId, Stop, Address)> {
         let fabric = self.fabric;
         let routing = self.routing;
         let sl = groups[0].0;
         let mut fault = None;
-        let counts = |offset| offset == 0 || routing.adaptivity == Some(Adaptivity::Partial);
+        let counts = |offset| offset == 0 || routing.adaptivity != Some(Adaptivity::Full);
         let input =
             |port: PortId| fabric.port(port).peer.map_or(0, |peer| fabric.port(peer).number);
         self.search += 1;
         // A switch, the port that leads into it, and the channel that is held if its wait counts.
         let start = |group: &Group| Some((group.switch?, group.input, None::<Channel>));
-        let mut stack = Vec::from_iter(groups.iter().filter_map(|(_, group)| start(group)));
+        let mut stack = Vec::from_iter(groups.iter().filter_map(|(.., group)| start(group)));
         while let Some((switch, number, held)) = stack.pop() {
-            fault = fault.or(escape.outcome(switch).err().map(|(switch, why)| (switch, why, 0)));
-            for (offset, address) in routing.lfts.addresses().of(to).enumerate() {
-                let step = routing.lfts.step(fabric, switch, address, to);
+            fault = fault.or(escape.outcome(switch).err().map(|(switch, why)| (switch, why, to)));
+            let base = routing.lfts.get(switch, to);
+            let group = routing.groups.as_ref().and_then(|groups| groups.at(switch, to));
+            let others = group.iter().flat_map(|group| &group.ports).filter(|&&port| port != base);
+            for (offset, &output) in [&base].into_iter().chain(others).enumerate() {
+                let step = step(fabric, switch, output, owner);
                 let step =
                     step.and_then(|(port, next)| match routing.sl2vl.map(number, port).get(sl) {
                         Vl::DROP => Err(Stop::DroppedSl),
@@ -57,7 +62,11 @@ impl<'a> Spread<'a> {
                 let (channel, next) = match step {
                     Ok((channel, Some(next))) => (channel, next),
                     other => {
-                        fault = fault.or(other.err().map(|why| (switch, why, offset)));
+                        // An option that is an entry of a further LID is named by that LID.
+                        let mut lids = routing.lfts.addresses().of(owner);
+                        let lid = lids.find(|&lid| routing.lfts.get(switch, lid) == output);
+                        let lid = lid.filter(|_| routing.adaptivity.is_some()).unwrap_or(to);
+                        fault = fault.or(other.err().map(|why| (switch, why, lid)));
                         continue;
                     }
                 };
@@ -77,32 +86,31 @@ impl<'a> Spread<'a> {
         fault
     }
 
-    /// `escape` has followed the host's base LID, and `groups` are those of hosts whose packets to
-    /// it arrive.
+    /// `escape` has followed the address, and `groups` are those of hosts whose packets to it arrive
+    /// by the static ports. Returns the blockages, each with the number of its group.
     pub fn follow<'g>(
         &mut self,
-        escape: &Trace,
-        to: EndpointId,
-        groups: impl Iterator<Item = &'g Group>,
+        aim: (&Trace, Address, EndpointId),
+        groups: impl Iterator<Item = (Sl, usize, &'g Group)>,
         waits: &Waits,
-    ) -> Vec<Blockage> {
-        let sl = |group: &Group| self.routing.sls.get(group.members[0], to.into());
-        let mut groups = Vec::from_iter(groups.map(|group| (sl(group), group)));
-        groups.sort_by_key(|(sl, _)| *sl);
+    ) -> Vec<(usize, Blockage)> {
+        let mut groups = Vec::from_iter(groups);
+        groups.sort_by_key(|&(sl, ..)| sl);
         let mut blockages = Vec::new();
         for alike in groups.chunk_by(|a, b| a.0 == b.0) {
             // Only a fault needs a search for each group, to tell whom it concerns.
-            if self.search((escape, to), alike, waits).is_none() {
+            if self.search(aim, alike, waits).is_none() {
                 continue;
             }
-            for one in alike.chunks(1) {
-                let mut senders = one[0].1.members.iter().filter(|&&member| member != to);
-                if let Some((switch, why, offset)) = self.search((escape, to), one, waits)
+            for one @ &(_, index, group) in alike {
+                let mut senders = group.members.iter().filter(|&&member| member != aim.2);
+                if let Some((switch, why, lid)) = self.search(aim, &[*one], waits)
                     && let Some(&from) = senders.next()
                 {
-                    let example = (self.routing.lfts.addresses().nth(to, offset), from);
                     let pairs = 1 + senders.count() as u64;
-                    blockages.push(Blockage { switch: Some(switch), why, pairs, example });
+                    let blockage =
+                        Blockage { switch: Some(switch), why, pairs, example: (lid, from) };
+                    blockages.push((index, blockage));
                 }
             }
         }

@@ -8,6 +8,7 @@ use hopweave_model::{
 use rayon::prelude::*;
 
 use crate::adaptive::Spread;
+use crate::bundles::prove_bundles;
 use crate::senders::{Group, Senders};
 use crate::sweep::Sweep;
 use crate::trace::{Blockage, Trace};
@@ -80,6 +81,8 @@ struct Proof<'a> {
     drops: bool,
     /// By switch: its hosts.
     hosts: Vec<u32>,
+    /// By address: whether every choice among its groups is followed already.
+    is_spread: Vec<bool>,
     waits: [Waits<'a>; 2],
 }
 
@@ -133,7 +136,9 @@ pub(crate) fn prove<'a>(
         && senders.groups.iter().all(|group| group.switch.is_some());
     let only_lane = routing.sl2vl.as_shared().filter(|_| is_simple).map(|map| map.get(sls[0]));
     let hosts = fabric.hosts_by_switch().iter().map(|hosts| hosts.len() as u32).collect();
-    let proof = Proof { fabric, routing, unknown, senders, drops, hosts, waits };
+    let in_bundles = |(groups, vl)| prove_bundles(fabric, routing, groups, vl, &waits[0]);
+    let is_spread = routing.groups.as_ref().zip(only_lane).map(in_bundles).unwrap_or_default();
+    let proof = Proof { fabric, routing, unknown, senders, drops, hosts, is_spread, waits };
     let input = |port| fabric.port(port).peer.map_or(0, |peer| fabric.port(peer).number);
     let inputs: Vec<_> = fabric.ports().map(input).collect();
 
@@ -144,7 +149,7 @@ pub(crate) fn prove<'a>(
         let trace = Trace::new(fabric, &inputs);
         let routes = vec![0; inputs.len()];
         let failed = vec![None; proof.senders.groups.len()];
-        let spread = routing.adaptivity.map(|_| Spread::new(fabric, routing));
+        let spread = routing.groups.as_ref().map(|_| Spread::new(fabric, routing));
         let sweep = only_lane.map(|vl| Sweep::new(fabric, vl));
         let mut tally =
             Tally { trace, sweep, spread, routes, blockages: Default::default(), failed };
@@ -190,13 +195,16 @@ impl Proof<'_> {
     fn follow(&self, owner: EndpointId, tally: &mut Tally) {
         let Self { fabric, routing, .. } = *self;
         let own_group = self.senders.group_of[owner.index()];
-        let has_options = tally.spread.is_some() && fabric.is_host(owner);
+        let has_options = routing.adaptivity.is_some() && fabric.is_host(owner);
         let addresses =
             routing.lfts.addresses_of(owner).take(if has_options { 1 } else { usize::MAX });
         for to in addresses.filter(|to| !self.unknown.contains(to)) {
             let counts = to == owner.into() && fabric.is_host(owner);
             let column = routing.lfts.column(to);
-            if let Some(sweep) = &mut tally.sweep
+            let must_spread = fabric.is_host(owner)
+                && routing.groups.as_ref().is_some_and(|groups| groups.has(to))
+                && self.is_spread.get(to.index()) != Some(&true);
+            if let Some(sweep) = tally.sweep.as_mut().filter(|_| !must_spread)
                 && sweep.follow(column, owner)
             {
                 let hosts = fabric.is_host(owner).then_some(&self.hosts[..]);
@@ -204,13 +212,18 @@ impl Proof<'_> {
                 continue;
             }
             tally.trace.follow(&routing.lfts, to, owner);
-            if let Some(spread) = tally.spread.as_mut().filter(|_| has_options) {
-                let arrives = |group: &&Group| {
+            if let Some(spread) = tally.spread.as_mut().filter(|_| must_spread) {
+                let arriving = self.senders.groups.iter().enumerate().filter(|(_, group)| {
                     group.is_host && self.fault(&tally.trace, group, to, owner).is_none()
-                };
-                let groups = self.senders.groups.iter().filter(arrives);
-                for blockage in spread.follow(&tally.trace, owner, groups, &self.waits[0]) {
-                    count(&mut tally.blockages[0], blockage);
+                });
+                let groups =
+                    arriving.map(|(index, group)| (self.sl(group.members[0], to), index, group));
+                for (index, blockage) in
+                    spread.follow((&tally.trace, to, owner), groups, &self.waits[0])
+                {
+                    if tally.failed[index].replace(owner) != Some(owner) {
+                        count(&mut tally.blockages[0], blockage);
+                    }
                 }
             }
             for (index, group) in self.senders.groups.iter().enumerate() {

@@ -7,6 +7,7 @@
 
 mod adaptive;
 mod audit;
+mod bundles;
 mod change;
 mod check;
 mod plan;

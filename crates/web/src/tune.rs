@@ -76,7 +76,11 @@ pub fn write_tune_report(
     let loads =
         [before, after].map(|side| fabric.trunks().map(|port| side.routes[port.index()]).collect());
     let [old, new] = histograms(loads, scale, after.lower_bound.routes);
-    let first = if tuning.is_adaptive { "Static routes before" } else { "Before" };
+    let first = match (tuning.is_adaptive, &before.groups) {
+        (true, None) => "Static routes before",
+        (true, Some(_)) => "Before, split evenly",
+        (false, _) => "Before",
+    };
     let sides = [(first, before, after, old), ("After", after, before, new)];
     let sides = sides.map(|(name, assessment, other, histogram)| {
         let map = layout.paint(

@@ -1,9 +1,9 @@
 //! A scenario's adaptivity.
 
 use hopweave_load::{Loaded, Site};
-use hopweave_model::{Adaptivity, Diagnostic, Graph, Shape, Time};
+use hopweave_model::{Adaptivity, Diagnostic, Graph, GroupSource, Shape, Time};
 use hopweave_route::{Detours, PacketRouter, minimal_choices, up_down_choices};
-use hopweave_sim::{Escape, Options, PathChoice, Settings, Steering};
+use hopweave_sim::{Escape, PathChoice, Settings, Steering};
 
 use super::Network;
 use super::hardware::base_settings;
@@ -63,6 +63,11 @@ impl Network {
             let help = "a run that does not deadlock proves nothing; hopweave check names the loop";
             self.subnet.warnings.push(Diagnostic::warning("sim::credit-loop", message, help));
         }
+        if routing.switch_groups().is_some_and(|groups| groups.source == GroupSource::Assumed) {
+            let message = "the port groups are assumed: they are those that ar_updn would make";
+            let help = "for the real ones, give ibdiagnet2.far as --tables";
+            self.subnet.warnings.push(Diagnostic::warning("sim::assumed-groups", message, help));
+        }
         self.steering = match scenario.adaptive {
             Some(Adaptive::Valiant | Adaptive::Ugal) => {
                 let help =
@@ -71,8 +76,7 @@ impl Network {
             }
             Some(Adaptive::Random) => self.random_ports(scenario)?,
             Some(Adaptive::None) => Steering::Tables,
-            _ if routing.adaptivity.is_some() => Steering::Options(Options::new(fabric, routing)),
-            _ => Steering::Tables,
+            _ => Steering::of(fabric, routing),
         };
         Ok(())
     }
@@ -109,7 +113,10 @@ impl Network {
             let help = "with LMC 0 a host has one LID, and so one path: give --lmc 2, or a plan \
                         made with it";
             return Err(scenario.refuse("paths", help));
-        } else if senders_choose && (adapts || self.routing.adaptivity.is_some()) {
+        } else if senders_choose
+            && (adapts && self.routing.switch_groups().is_none()
+                || self.routing.adaptivity.is_some())
+        {
             let help = "here the switches choose the way, and a packet's LID only says whether \
                         they may: keep one of the two";
             return Err(scenario.refuse("paths", help));

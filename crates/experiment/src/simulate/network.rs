@@ -84,7 +84,9 @@ fn given_routing(
             format!("the given tables are for LMC {lmc}: make others with hopweave route --lmc");
         return Err(scenario.refuse("lmc", help));
     }
-    installed.routing.adaptivity = scenario.adaptivity().or(installed.routing.adaptivity);
+    if let Some(level) = scenario.adaptivity() {
+        installed.routing.read_entries_as_options(&subnet.fabric, level);
+    }
     Ok(installed.routing)
 }
 

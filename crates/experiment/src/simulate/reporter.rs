@@ -180,6 +180,7 @@ impl Reporter<'_> {
         let mut features = match steering {
             Steering::Tables => Vec::new(),
             Steering::Random(_) => vec!["random ports"],
+            Steering::Options(_) if routing.switch_groups().is_some() => Vec::new(),
             Steering::Options(_) if is_full => vec!["full adaptivity"],
             Steering::Options(_) => vec!["partial adaptivity"],
             Steering::Router(_) => vec!["a way for each packet"],

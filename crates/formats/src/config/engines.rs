@@ -1,6 +1,6 @@
 //! The one answer to "which engine routes this fabric, and what do its routes rest on?"
 
-use hopweave_model::Sl;
+use hopweave_model::{Sl, SlMasks};
 
 use crate::OpensmConf;
 
@@ -75,7 +75,9 @@ pub struct Engines {
     default: Option<&'static str>,
     ends_in_minhop: bool,
     nue_has_lanes: bool,
-    adaptive_sls: u16,
+    /// `ar_sl_mask` and `hbf_sl_mask`, where they are set.
+    adaptive_sls: Option<u16>,
+    hashed_sls: Option<u16>,
 }
 
 impl OpensmConf {
@@ -96,7 +98,8 @@ impl OpensmConf {
                 .map(|is_nvidia| if is_nvidia { NVIDIA_DEFAULT } else { "minhop" }),
             ends_in_minhop: listed().all(|name| name != "no_fallback"),
             nue_has_lanes: self.number("nue_max_num_vls").is_some_and(|vls| vls != 1),
-            adaptive_sls: self.number("ar_sl_mask").map_or(u16::MAX, |mask| mask as u16),
+            adaptive_sls: self.number("ar_sl_mask").map(|mask| mask as u16),
+            hashed_sls: self.number("hbf_sl_mask").map(|mask| mask as u16),
         }
     }
 }
@@ -160,7 +163,15 @@ impl Engines {
 
     /// Whether packets on this SL are routed adaptively.
     pub fn adapts_on(&self, sl: Sl) -> bool {
-        self.adaptive().is_some() && self.adaptive_sls >> sl.0 & 1 == 1
+        self.adaptive().is_some() && self.masks().adaptive >> sl.0 & 1 == 1
+    }
+
+    /// The SLs on which an adaptive engine has switches use their groups.
+    pub fn masks(&self) -> SlMasks {
+        SlMasks {
+            adaptive: self.adaptive_sls.unwrap_or(u16::MAX),
+            hashed: self.hashed_sls.unwrap_or(0),
+        }
     }
 
     /// One that avoids deadlock by giving each path an SL.

@@ -1,8 +1,8 @@
 //! Matches rows to a fabric's endpoints, and tells a bad dump from a bad fabric.
 
 use hopweave_model::{
-    Address, Alias, Diagnostic, EndpointId, Guid, Lfts, Lid, Lids, NO_ROUTE, PortLid, counted,
-    listed,
+    Address, Alias, Diagnostic, EndpointId, GroupSource, Guid, Lfts, Lid, Lids, NO_ROUTE, PortLid,
+    counted, listed,
 };
 use rustc_hash::FxHashMap;
 
@@ -40,11 +40,18 @@ impl TablesReader<'_> {
         }
         self.check_last_hops(&lfts)?;
         self.match_aliases(&mut lfts, &lids, &columns, &by_guid);
+        let aliases = lfts.aliases().map(|(to, alias)| (to, usize::from(alias.lid.get())));
+        let source =
+            if self.has_private_tables { GroupSource::PrivateTables } else { GroupSource::Dump };
+        let has_groups = self.dumps.iter().flatten().any(|dump| !dump.groups.is_empty());
+        let columns = columns.into_iter().chain(aliases).filter(|_| has_groups);
+        let groups = self.far.finish(&self.dumps, columns, source);
         Ok(Tables {
             lfts,
             lids,
             unknown,
-            is_adaptive: self.is_adaptive,
+            groups,
+            shows_groups: self.shows_groups,
             has_private_tables: self.has_private_tables,
             warnings: self.warnings,
         })

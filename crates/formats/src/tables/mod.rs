@@ -1,14 +1,16 @@
 //! Unicast tables: `ibroute`, `dump_fts`, `opensm-lfts.dump`, `.fdbs`, and the files that OpenSM's
-//! `file` engine loads. Of ibdiagnet's `.far`, the static ports.
+//! `file` engine loads. ibdiagnet's `.far` also has port groups.
 //!
 //! Rows are read as a stream into one byte for each switch and LID. They are then matched to the
 //! fabric by port GUID, as OpenSM does, or by LID where they carry no GUID.
 
+mod far;
 mod matching;
 mod read;
 mod write;
 
-use hopweave_model::{Address, Diagnostic, Lfts, Lids};
+pub use far::write_far;
+use hopweave_model::{Address, Diagnostic, Lfts, Lids, PortGroups};
 pub use read::TablesReader;
 pub(crate) use read::{count, recognise};
 pub use write::{write_lanes_for_opensm, write_tables, write_tables_for_opensm};
@@ -22,9 +24,11 @@ pub struct Tables {
     pub lids: Lids,
     /// Addresses that the dumping tool left out, whose routes are not known to be missing.
     pub unknown: Vec<Address>,
-    /// Whether switches may choose other ports than these static ones.
-    pub is_adaptive: bool,
-    /// Whether switches have further, private tables, which were passed over.
+    /// The ports that switches may choose, where the dump has any.
+    pub groups: Option<PortGroups>,
+    /// Whether the dump is of a form that shows groups, so that a static entry is known to be one.
+    pub shows_groups: bool,
+    /// Whether switches have further, private tables.
     pub has_private_tables: bool,
     /// Oddities that leave the entries certain.
     pub warnings: Vec<Diagnostic>,

@@ -1,8 +1,9 @@
 //! The stream of table rows.
 
-use hopweave_model::{Diagnostic, Fabric, Guid, Lid, Lids, NO_ROUTE, SwitchId};
+use hopweave_model::{Diagnostic, Fabric, GroupId, Guid, Lid, Lids, NO_ROUTE, SwitchId};
 use rustc_hash::FxHashMap;
 
+use super::far::{self, Far};
 use super::{Age, SAME_SWEEP};
 use crate::cursor::Cursor;
 use crate::notes::Notes;
@@ -23,6 +24,8 @@ pub(super) struct Place {
 pub(super) struct Dump {
     /// By LID.
     pub ports: Vec<u8>,
+    /// By LID, in a `.far`.
+    pub groups: Vec<GroupId>,
     /// Rows written with LID 0, which name their port by GUID alone.
     pub by_guid: Vec<(Guid, u8)>,
     /// The top LID in its header.
@@ -45,7 +48,9 @@ pub struct TablesReader<'a> {
     /// By LID: the port GUID that rows give it, and the first such row.
     pub(super) owners: Vec<Option<(Guid, Place)>>,
     pub(super) warnings: Vec<Diagnostic>,
-    pub(super) is_adaptive: bool,
+    pub(super) far: Far,
+    /// Whether every input was a `.far`.
+    pub(super) shows_groups: bool,
     pub(super) has_private_tables: bool,
     switches: FxHashMap<Guid, SwitchId>,
     /// By LID: what followed the port in a whole row, with the line end. Every switch repeats it.
@@ -73,10 +78,6 @@ fn header(text: &str) -> Option<Header> {
 }
 
 /// A `.far` starts each switch as multicast tables do, so only its later headings tell it apart.
-fn is_of_far(text: &str) -> bool {
-    ["Groups Definition", "LFT Definition"].iter().any(|words| Cursor(text).words(words).is_some())
-}
-
 fn far_header(text: &str) -> Option<Header> {
     let mut cursor = Cursor(text);
     cursor.words("Switch 0x")?;
@@ -84,7 +85,7 @@ fn far_header(text: &str) -> Option<Header> {
 }
 
 pub(crate) fn recognise(text: &str) -> bool {
-    header(text).is_some() || is_of_far(text)
+    header(text).is_some() || far::is_heading(text)
 }
 
 /// Each byte's value as a hexadecimal digit, or 255.
@@ -231,7 +232,8 @@ impl<'a> TablesReader<'a> {
             dumps,
             owners,
             warnings: Vec::new(),
-            is_adaptive: false,
+            far: Far::default(),
+            shows_groups: true,
             has_private_tables: false,
             switches,
             tails: vec![Box::default(); Lid::COUNT + 1],
@@ -241,7 +243,8 @@ impl<'a> TablesReader<'a> {
     /// Reads every table in one input.
     pub fn read(&mut self, mut lines: Lines) -> Result<(), Diagnostic> {
         let name = lines.name().to_owned();
-        let is_far = lines.ahead()?.lines().take(200).any(is_of_far);
+        let is_far = lines.ahead()?.split(['\n', '\r']).any(far::is_heading);
+        self.shows_groups &= is_far;
         if is_far {
             lines.seek(far_header)?;
         } else {
@@ -272,17 +275,20 @@ impl<'a> TablesReader<'a> {
         while let Some(line) = lines.next()? {
             let place = Place { file: self.files.len() - 1, line: line.number };
             if let [b'0', b'x' | b'X', rest @ ..] = line.bytes.trim_ascii_start() {
-                if is_private {
+                if is_private && !is_far {
                     continue;
                 }
-                if is_far {
-                    let state = line.text().split_whitespace().nth(2).map(str::to_lowercase);
-                    self.is_adaptive |= state.is_some_and(|state| state != "static");
-                }
-                let row = row(rest).filter(|row| row.whole || line.ended);
+                let row = row(rest).filter(|row| row.whole || line.ended || is_far);
                 let row = row.ok_or_else(|| damaged("this row is cut off or damaged"))?;
                 if row.port > highest_port && row.port != u64::from(NO_ROUTE) {
                     return Err(self.no_such_port(switch, row.port));
+                }
+                if is_far {
+                    let group = self.far.group_of(&line.text())?;
+                    self.far.enter(&mut dump, row.lid, group, is_private.then_some(row.port as u8));
+                }
+                if is_private {
+                    continue;
                 }
                 self.enter(&row, &mut dump, place)?;
                 if let Some((_, tail)) = row_start(line.bytes)
@@ -306,6 +312,7 @@ impl<'a> TablesReader<'a> {
             let text = line.text();
             if let Some(Header { guid, top, from_switch }) = header(&text) {
                 is_private = false;
+                self.far.start_switch();
                 dump.closed |= dump.top.is_none();
                 let next = Dump { top, from_switch, last: place, ..Dump::default() };
                 self.keep(switch, std::mem::replace(&mut dump, next), notes);
@@ -317,6 +324,8 @@ impl<'a> TablesReader<'a> {
             } else if let Some(number) = private_table(&text) {
                 is_private = number > 0;
                 self.has_private_tables |= is_private;
+            } else if is_far {
+                self.far.note(&text)?;
             } else if let Some(count) = trailer(&text) {
                 dump.closed = true;
                 if let Some(count) = count.filter(|&count| count != dump.rows) {
@@ -368,6 +377,8 @@ impl<'a> TablesReader<'a> {
 
     fn switch(&self, guid: Guid) -> Result<Option<SwitchId>, Diagnostic> {
         match self.switches.get(&guid) {
+            // The tables of a switch's first plane stand for all.
+            None if self.fabric.planes().further_chips.binary_search(&guid).is_ok() => Ok(None),
             None if self.age == Age::Current => Err(Diagnostic::error(
                 "tables::other-fabric",
                 format!("these tables are of another fabric: this one has no switch {guid}"),

@@ -2,7 +2,7 @@
 
 use hopweave_model::{
     BuildError, Builder, Diagnostic, End, Fabric, Guid, Lids, LinkType, NodeKind, NodeRef, PortLid,
-    Sample, Speed, counted,
+    Sample, SlMasks, Speed, counted, merge_planes,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,8 +24,10 @@ pub struct Capture {
     pub gaps: Vec<Diagnostic>,
     /// Counters and cable data, where the format has them.
     pub sample: Sample,
-    /// Whether the file says that any switch routes adaptively.
-    pub is_adaptive: bool,
+    /// The SLs on which the file says that switches use port groups, if any switch does.
+    pub adaptive_sls: Option<SlMasks>,
+    /// The routing engine that the file names.
+    pub engine: Option<String>,
 }
 
 /// One end of a link, as the formats with a line for each link give it.
@@ -45,6 +47,16 @@ pub(crate) fn link_of_lanes(width: &str, speed: &str) -> Option<LinkType> {
     LinkType::new(width.strip_suffix(['x', 'X'])?.parse().ok()?, speed)
 }
 
+/// The port that an adapter's label ends with, as in `B94D0F0/1/2`, or else the first.
+pub(crate) fn adapter_port(label: &str) -> u8 {
+    label
+        .rsplit('/')
+        .next()
+        .and_then(|last| last.parse().ok())
+        .filter(|&port| port > 0)
+        .unwrap_or(1)
+}
+
 /// The most rows that a reader holds back to pair up later.
 const MAX_ROWS: usize = 4_000_000;
 
@@ -58,7 +70,8 @@ pub(crate) struct Assembly {
     pub warnings: Notes,
     pub gaps: Notes,
     pub sample: Sample,
-    pub is_adaptive: bool,
+    pub adaptive_sls: Option<SlMasks>,
+    pub engine: Option<String>,
     /// The line being read.
     pub line: u32,
     by_guid: FxHashMap<Guid, NodeRef>,
@@ -254,6 +267,7 @@ impl Assembly {
 
     pub fn finish(self, format: Format, file: &str) -> Result<Capture, Diagnostic> {
         let (fabric, lids) = self.builder.build();
+        let (fabric, lids) = merge_planes(&fabric, &lids).unwrap_or((fabric, lids));
         if fabric.nodes().len() == 0 {
             let message = "the file ends before its first node";
             return Err(Diagnostic::error("topology::empty", message, CAPTURE_AGAIN).at(self.line));
@@ -271,7 +285,8 @@ impl Assembly {
             warnings,
             gaps: self.gaps.finish(file),
             sample: self.sample,
-            is_adaptive: self.is_adaptive,
+            adaptive_sls: self.adaptive_sls,
+            engine: self.engine,
         })
     }
 }

@@ -1,13 +1,15 @@
-//! `ibdiagnet2.db_csv`: CSV sections between `START_X` and `END_X`, with cabling and counters.
+//! `ibdiagnet2.db_csv` and `opensm-smdb.dump`: CSV sections between `START_X` and `END_X`, with
+//! cabling and counters. The second pads its cells, and has words where the first has bits.
 
 use std::collections::BTreeSet;
 
 use hopweave_model::{
-    Counter, Diagnostic, End, Guid, LinkType, NodeKind, PortKey, PortSample, Speed, as_text,
+    Counter, Diagnostic, End, Guid, LinkType, NodeKind, PortKey, PortSample, SlMasks, Speed,
+    as_text,
 };
 use rustc_hash::FxHashMap;
 
-use super::assembly::Assembly;
+use super::assembly::{Assembly, link_of_lanes};
 use crate::Lines;
 use crate::columns::Columns;
 use crate::cursor::Cursor;
@@ -17,18 +19,19 @@ const HEALTH: [&str; 3] = ["PM_INFO", "CABLE_INFO", "PHY_DB16"];
 
 const AGAIN: &str = "copy the whole of ibdiagnet2.db_csv again, or run ibdiagnet again";
 
-/// The bits of `LinkSpeedActv`, and of `LinkWidthActv`.
+/// The bits of `LinkSpeedActv`, the fastest first. A port sets one in each of several bytes.
 const SPEEDS: [(u64, Speed); 9] = [
-    (1, Speed::Sdr),
-    (2, Speed::Ddr),
-    (4, Speed::Qdr),
-    (1 << 8, Speed::Fdr),
-    (2 << 8, Speed::Edr),
-    (4 << 8, Speed::Hdr),
-    (8 << 8, Speed::Ndr),
-    (1 << 16, Speed::Fdr10),
     (1 << 24, Speed::Xdr),
+    (8 << 8, Speed::Ndr),
+    (4 << 8, Speed::Hdr),
+    (2 << 8, Speed::Edr),
+    (1 << 8, Speed::Fdr),
+    (1 << 16, Speed::Fdr10),
+    (4, Speed::Qdr),
+    (2, Speed::Ddr),
+    (1, Speed::Sdr),
 ];
+/// The bits of `LinkWidthActv`, and their lanes.
 const WIDTHS: [(u64, u64); 5] = [(1, 1), (2, 4), (4, 8), (8, 12), (16, 2)];
 
 /// The name after `START_` or `END_`, in upper case.
@@ -96,8 +99,10 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
             };
             if name == "AR_INFO" {
                 let cells = cells(&text, columns, *separator);
-                assembly.is_adaptive |=
-                    columns.number(&cells, &["e"]).is_some_and(|is_on| is_on != 0);
+                note_adaptivity(columns, &cells, assembly);
+            } else if name == "SM" {
+                let engine = columns.text(&cells(&text, columns, *separator), &["routingengine"]);
+                assembly.engine.get_or_insert_with(|| as_text(engine).into_owned());
             } else if CABLING.contains(&name) || HEALTH.contains(&name) {
                 let cells = cells(&text, columns, *separator);
                 match reader.row(name, columns, &cells, assembly) {
@@ -135,6 +140,17 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
     Ok(())
 }
 
+/// Adds the SLs on which a row of `AR_INFO` has its switch adapt.
+fn note_adaptivity(columns: &Columns, cells: &[&str], assembly: &mut Assembly) {
+    let number = |name| columns.number(cells, &[name]).map(|number| number as u16);
+    let is_on = |name| number(name).is_some_and(|flag| flag != 0);
+    if is_on("e") {
+        let masks = assembly.adaptive_sls.get_or_insert(SlMasks { adaptive: 0, hashed: 0 });
+        masks.adaptive |= number("enablebyslmask").filter(|_| is_on("byslen")).unwrap_or(u16::MAX);
+        masks.hashed |= number("enablebyslmaskhbf").filter(|_| is_on("byslhbfen")).unwrap_or(0);
+    }
+}
+
 impl Reader {
     /// Returns `None` for a row that makes no sense.
     fn row(
@@ -156,7 +172,8 @@ impl Reader {
                 let kind = *kinds.get(number("nodetype")?.checked_sub(1)? as usize)?;
                 let system = guid("systemimageguid");
                 let guid = guid("nodeguid")?;
-                let ports = port(&["numports"])?.min(254);
+                // Without that column, a node has the ports that are listed.
+                let ports = if columns.has("numports") { port(&["numports"])?.min(254) } else { 0 };
                 Some(assembly.node(kind, guid).and_then(|node| {
                     assembly.name(node, columns.text(cells, &["nodedesc"]));
                     assembly.builder.node(node).system = system;
@@ -168,10 +185,15 @@ impl Reader {
                 let width = number("linkwidthactv");
                 let speed = number("linkspeedactv");
                 let lanes = WIDTHS.iter().find(|row| Some(row.0) == width);
-                let link = lanes.zip(SPEEDS.iter().find(|row| Some(row.0) == speed));
-                let link = link.and_then(|(lanes, speed)| LinkType::new(lanes.1, speed.1));
-                let texts =
-                    || ["linkwidthactv", "linkspeedactv"].map(|name| columns.text(cells, &[name]));
+                let fastest = SPEEDS.iter().find(|row| speed.is_some_and(|bits| bits & row.0 != 0));
+                let texts = || {
+                    [["linkwidthactv", "linkwidth"], ["linkspeedactv", "linkspeed"]]
+                        .map(|names| columns.text(cells, &names))
+                };
+                let link = match lanes.zip(fastest) {
+                    Some((lanes, speed)) => LinkType::new(lanes.1, speed.1),
+                    None => link_of_lanes(texts()[0], texts()[1]),
+                };
                 self.types.insert(
                     end,
                     link.ok_or_else(|| format!("width {}, speed {}", texts()[0], texts()[1])),

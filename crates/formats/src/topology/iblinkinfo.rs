@@ -6,7 +6,7 @@
 use hopweave_model::{Diagnostic, Guid, LinkType, NodeKind};
 use rustc_hash::FxHashMap;
 
-use super::assembly::{Assembly, CAPTURE_AGAIN, Side, link_of_lanes};
+use super::assembly::{Assembly, CAPTURE_AGAIN, Side, adapter_port, link_of_lanes};
 use crate::Lines;
 use crate::cursor::Cursor;
 
@@ -15,7 +15,8 @@ struct RowEnd {
     guid: Option<Guid>,
     lid: u64,
     number: u8,
-    panel: Option<u64>,
+    /// What the front panel calls the port.
+    label: Option<String>,
     name: String,
 }
 
@@ -42,12 +43,41 @@ fn guid(cursor: &mut Cursor) -> Option<Guid> {
     { *cursor }.word("0x").and_then(|()| cursor.guid())
 }
 
-/// `146 32[  ]`
+/// `146 32[  ]`. In place of a number, ibdiagnet may write a label such as `B94D0F0/1/1`. The
+/// number is then 0, until [`number_labelled`] finds it.
 fn address(cursor: &mut Cursor) -> Option<RowEnd> {
     let lid = cursor.decimal()?;
-    let number = cursor.decimal()?;
-    let panel = cursor.between("[", |cursor| Some(cursor.decimal()), "]")?;
-    Some(RowEnd { lid, number, panel, ..RowEnd::default() })
+    let port = cursor.run(|c| c.is_ascii_alphanumeric() || c == b'/')?;
+    let panel: Option<u64> = cursor.between("[", |cursor| Some(cursor.decimal()), "]")?;
+    if port.bytes().all(|c| c.is_ascii_digit()) {
+        let label = panel.map(|panel| panel.to_string());
+        return Some(RowEnd { lid, number: port.parse().ok()?, label, ..RowEnd::default() });
+    }
+    Some(RowEnd { lid, label: Some(port.to_owned()), ..RowEnd::default() })
+}
+
+/// Numbers the ports that have only a label. A switch lists all its ports in order. An adapter's
+/// label ends with its port.
+fn number_labelled(rows: &mut [Row]) {
+    let key =
+        |end: &RowEnd| (end.lid, end.name.clone(), end.label.as_deref().map(str::to_lowercase));
+    let mut numbers = FxHashMap::default();
+    let mut last = (None, 0_u8);
+    for Row { node, near, .. } in rows.iter_mut() {
+        if near.number == 0 {
+            near.number = match node {
+                Some((NodeKind::Switch, _)) if last.0 == *node => last.1.saturating_add(1),
+                Some((NodeKind::Switch, _)) => 1,
+                _ => adapter_port(near.label.as_deref().unwrap_or_default()),
+            };
+            numbers.insert(key(near), near.number);
+        }
+        last = (*node, near.number);
+    }
+    for far in rows.iter_mut().filter_map(|row| row.far.as_mut()).filter(|far| far.number == 0) {
+        let of_adapter = || adapter_port(far.label.as_deref().unwrap_or_default());
+        far.number = numbers.get(&key(far)).copied().unwrap_or_else(of_adapter);
+    }
 }
 
 /// The near end, the link's description, and what follows it.
@@ -121,6 +151,7 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
             assembly.complaint(&text);
         }
     }
+    number_labelled(&mut rows);
     assemble(&rows, assembly)
 }
 
@@ -151,8 +182,8 @@ fn assemble(rows: &[Row], assembly: &mut Assembly) -> Result<(), Diagnostic> {
         let Some(near) = side(&row.near, row.node) else { continue };
         let near = Side { name: &row.near.name, ..near };
         let own = assembly.side(near)?;
-        if let Some(panel) = row.near.panel {
-            assembly.builder.set_label(own, &panel.to_string());
+        if let Some(label) = &row.near.label {
+            assembly.builder.set_label(own, label);
         }
         let Some(far) = &row.far else { continue };
         let back = by_link.get(&key(far, &row.near)).map_or(&[][..], Vec::as_slice);

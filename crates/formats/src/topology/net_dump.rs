@@ -2,10 +2,10 @@
 //!
 //! A far port is named by its panel label, which that switch's own block turns into a number.
 
-use hopweave_model::{Diagnostic, Guid, LinkType, NodeKind};
+use hopweave_model::{Diagnostic, Guid, LinkType, NodeKind, Speed};
 use rustc_hash::FxHashMap;
 
-use super::assembly::{Assembly, CAPTURE_AGAIN, Side, link_of_lanes};
+use super::assembly::{Assembly, CAPTURE_AGAIN, Side, adapter_port, link_of_lanes};
 use crate::Lines;
 use crate::columns::Columns;
 use crate::cursor::Cursor;
@@ -114,10 +114,17 @@ pub(crate) fn read(lines: &mut Lines, assembly: &mut Assembly) -> Result<(), Dia
                 ports.get(&far_label).map(|&number| Side { kind: NodeKind::Switch, number, ..far })
             }
             None => {
-                let number = far_label.parse().unwrap_or(1);
+                // The planes of one XDR port share its GUID, and each is a link of one lane.
+                let is_plane = link == LinkType::new(1, Speed::Xdr);
+                let number = if is_plane {
+                    adapter_port(&far_label)
+                } else {
+                    far_label.parse().unwrap_or(1)
+                };
                 let is_adapter = number <= 4
                     && !far_name.starts_with("MF0;")
-                    && *seen.entry(far.node).or_insert(far_label.clone()) == far_label;
+                    && (is_plane
+                        || *seen.entry(far.node).or_insert(far_label.clone()) == far_label);
                 is_adapter.then_some(Side { number, ..far })
             }
         };

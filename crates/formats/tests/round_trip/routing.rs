@@ -1,9 +1,10 @@
 use hopweave_formats::{
-    Age, TablesReader, read_flows, read_multicast, read_path_sls, read_sl2vl, write_path_sls,
-    write_sl2vl, write_tables,
+    Age, TablesReader, read_flows, read_multicast, read_path_sls, read_sl2vl, write_far,
+    write_path_sls, write_sl2vl, write_tables,
 };
 use hopweave_model::{
-    Fabric, Flow, Lfts, Lids, Multicast, NO_ROUTE, PathSls, Random, Sl, Sl2Vl, SwitchId, Vl, VlMap,
+    Fabric, Flow, GroupSource, GroupWriter, Lfts, Lids, Multicast, NO_ROUTE, PathSls, Pick, Random,
+    Routing, Sl, Sl2Vl, SwitchId, Vl, VlMap,
 };
 
 use crate::{as_pasted, fabric, for_each_seed, lines, written};
@@ -201,5 +202,36 @@ fn flows_come_back() {
         let text = ["Source", "destination", "weight\n"].join(separator)
             + &flows.iter().map(row).collect::<String>();
         assert_eq!(read_flows(lines(&text), &fabric).unwrap().flows, flows);
+    });
+}
+
+#[test]
+fn port_groups_come_back_from_a_far() {
+    for_each_seed(|random| {
+        let fabric = hopweave_topo::generate("fat-tree:radix=4,levels=3", 0).unwrap();
+        let lids = Lids::assign(&fabric, 0).unwrap();
+        let mut routing = Routing::from(random_tables(&fabric, &lids, random));
+        let mut writer = GroupWriter::default();
+        for address in lids.addresses().all() {
+            let mut group = |_| {
+                let ports = Vec::from_iter((1..=4).filter(|_| random.below(3) == 0));
+                writer.group(&ports, [Pick::Free, Pick::Hashed][random.below(2)])
+            };
+            let column = Vec::from_iter(fabric.switches().map(&mut group));
+            writer.set([address], &column);
+        }
+        routing.groups = writer.finish(GroupSource::Dump);
+        let text = written(|out| write_far(&fabric, &lids, &routing, out));
+        let pasted = as_pasted(&text, random);
+        let mut reader = TablesReader::new(&fabric, &lids, Age::Current);
+        reader.read(lines(&pasted)).unwrap();
+        let read = reader.finish().unwrap();
+        assert!(read.lfts == routing.lfts && read.shows_groups);
+        let [read, own] = [read.groups, routing.groups].map(Option::unwrap);
+        for (switch, to) in
+            fabric.switches().flat_map(|s| lids.addresses().all().map(move |a| (s, a)))
+        {
+            assert_eq!(read.at(switch, to), own.at(switch, to));
+        }
     });
 }

@@ -7,6 +7,7 @@ mod check;
 mod compare;
 mod congestion;
 mod design;
+mod groups;
 mod inspect;
 mod lanes;
 mod leaks;

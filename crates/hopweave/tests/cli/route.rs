@@ -41,7 +41,7 @@ fn an_engine_that_cannot_serve_says_why_and_nothing_takes_its_place() {
 #[test]
 fn a_plan_with_path_sls_says_so_loudly_and_is_safe_only_with_them() {
     let desk = Desk::new();
-    for command in ["route --engine dor", "route --engine dfsssp --lmc 1", "tune --vls 4"] {
+    for command in ["route --engine dor", "route --engine dfsssp --lmc 1"] {
         assert_says(
             &desk.run(&format!("{command} {TORUS} --out plan")).err,
             &["ONLY IF EVERY PATH USES ITS OWN SL", "NCCL"],
@@ -49,7 +49,7 @@ fn a_plan_with_path_sls_says_so_loudly_and_is_safe_only_with_them() {
         let planned = header(&desk);
         let checked = desk.json("check --plan plan", 0);
         assert_eq!(json!([planned["proved"], planned["installable"]]), json!([true, false]));
-        assert_eq!(&checked["vls"], planned.get("vls").unwrap_or(&planned["after"]["vls"]));
+        assert_eq!(&checked["vls"], &planned["vls"]);
         assert_eq!(desk.json("check --plan plan --sl 0", 1)["credit_loop"], true);
     }
     desk.json(&format!("route {TORUS} --out plan"), 0);

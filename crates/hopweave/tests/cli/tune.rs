@@ -177,7 +177,8 @@ fn lanes_are_used_off_trees_where_the_plugin_and_the_ports_allow() {
     }
     desk.json("route slim-fly:q=5 --vls 2 --one-sl --out plan", 0);
     assert_eq!(desk.json("check --plan plan --sl 3", 0)["vls"], 2);
-    desk.json("route torus:dims=5x5 --engine dor --one-sl", 2);
+    let refused = desk.run("route torus:dims=5x5 --engine dor --one-sl");
+    assert_says(&refused.err, &["dor needs an SL for each path"]);
 }
 
 #[test]

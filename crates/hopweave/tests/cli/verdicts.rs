@@ -65,11 +65,10 @@ fn tables_that_rest_on_path_sls_are_unknown_without_them() {
 }
 
 #[test]
-fn an_adaptive_fabric_is_unknown_and_is_promised_no_gain() {
+fn without_its_groups_an_adaptive_fabric_is_unknown_and_is_promised_no_gain() {
     let desk = Desk::new();
     let static_tables = format!("{BASE} --tables data/cases/base.fdbs");
     let mut inputs = vec![
-        format!("{BASE} --tables data/cases/21-adaptive.far"),
         format!("{BASE} --tables data/cases/21-two-plfts.fdbs"),
         "data/cases/21-adaptive.db_csv --tables data/cases/base.fdbs".to_owned(),
         format!("{static_tables} --opensm-conf data/cases/21-adaptive.opensm.conf"),
@@ -86,10 +85,15 @@ fn an_adaptive_fabric_is_unknown_and_is_promised_no_gain() {
     }
     for input in inputs {
         assert_unknown(&desk.json(&format!("check {input}"), 3), "unknown::adaptive");
+        let tuning = desk.json(&format!("tune {input} --no-simulate --out plan"), 0);
+        // Only the groups of the engines for trees can be assumed.
+        let is_assumed = tuning["before"]["groups"]["source"] == "assumed";
         assert_eq!(
-            desk.json(&format!("tune {input} --no-simulate --out plan"), 0)["outcome"],
-            "unknown"
+            is_assumed,
+            !input.contains("plfts") && !["0.conf", "1.conf"].iter().any(|c| input.ends_with(c)),
+            "{input}"
         );
+        assert_eq!(tuning["outcome"], if is_assumed { "no_gain" } else { "unknown" }, "{input}");
     }
     assert!(desk.read("plan/opensm.conf").contains("routing_engine file,ar_updn"));
     assert_eq!(desk.json(&format!("check {static_tables}"), 0)["verdict"], "safe");

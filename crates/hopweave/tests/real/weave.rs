@@ -229,7 +229,7 @@ fn failures() {
 
 fn lanes_by_turn() {
     let desk = Desk::new();
-    let mut rig = with_plugin(&desk, "torus:dims=6x6,hosts=1", "qos TRUE\nmax_op_vls 3");
+    let rig = with_plugin(&desk, "torus:dims=6x6,hosts=1", "qos TRUE\nmax_op_vls 3");
     let tuning = rig.json("tune live --accept-trade --no-simulate --out plan", 0);
     let after = &tuning["after"];
     assert!(after["vls"].as_u64() > Some(1) && after["needs_path_sls"] == false);

@@ -84,7 +84,8 @@ impl Mender {
             let mut rest = self.around[corner].iter().filter(|&&n| n != one && n != other);
             !self.is_open(corner) && rest.all(|&third| self.spans(one, corner, third))
         };
-        !self.spans(a, corner, b) && !(is_settled(a, b) && is_settled(b, a) && self.has_rings)
+        let is_straight = || self.has_rings && is_settled(a, b) && is_settled(b, a);
+        !self.spans(a, corner, b) && !is_straight()
     }
 
     /// The open switches that a cable from this one could lead to, each with the squares that it

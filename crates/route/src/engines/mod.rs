@@ -1,5 +1,6 @@
 //! The engines that other work compares with. Where OpenSM has the same method, they have its name.
 
+mod ar_updn;
 mod dor;
 mod dragonfly;
 mod local;
@@ -8,6 +9,7 @@ mod sssp;
 
 use hopweave_model::{Diagnostic, Routing, Shape};
 
+pub use self::ar_updn::ArUpDn;
 pub use self::dor::Dor;
 pub use self::dragonfly::Dragonfly;
 pub(crate) use self::dragonfly::dragonfly_hops;

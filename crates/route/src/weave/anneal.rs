@@ -15,8 +15,6 @@ use crate::loads::Loads;
 use crate::plane::{Senders, add_loads, base_loads};
 use crate::request::Target;
 
-/// A round ends after this many passes, if its work lasts so long.
-const MOST_PASSES: f32 = 80.0;
 /// The part by which a figure may be worse than the floor's. `tune` allows a little more.
 const MARGIN: f32 = 1.015;
 /// The same for collisions. Random permutations slow by about a quarter of their rise.
@@ -32,15 +30,17 @@ struct Round {
     room: f32,
     /// The heat at its start. At 1, chance raises the collisions by about a tenth.
     heat: f32,
+    /// It ends after this many passes, if its work lasts so long.
+    passes: f32,
 }
 
 /// Most fabrics have work for the first alone. Small ones also try bolder ones.
 const ROUNDS: [Round; 5] = [
-    Round { collisions: 8.0, room: 1.0, heat: 1.0 },
-    Round { collisions: 3.0, room: 1.0, heat: 3.0 },
-    Round { collisions: 1.0, room: 2.0, heat: 10.0 },
-    Round { collisions: 8.0, room: 1.0, heat: 2.0 },
-    Round { collisions: 1.0, room: 1.0, heat: 20.0 },
+    Round { collisions: 8.0, room: 1.0, heat: 1.0, passes: 24.0 },
+    Round { collisions: 2.0, room: 1.0, heat: 4.0, passes: 40.0 },
+    Round { collisions: 1.0, room: 2.0, heat: 10.0, passes: 80.0 },
+    Round { collisions: 8.0, room: 1.0, heat: 2.0, passes: 80.0 },
+    Round { collisions: 1.0, room: 1.0, heat: 20.0, passes: 80.0 },
 ];
 
 /// What tables are judged by. Lower is better in each.
@@ -102,6 +102,8 @@ struct Search<'a> {
     mover: Mover<'a>,
     aims: Aims,
     targets: Vec<Target>,
+    /// Whether the busiest link may get a little busier.
+    has_slack: bool,
     /// Of the tables as they are now.
     figures: Figures,
     best: (f32, Lfts),
@@ -115,8 +117,8 @@ pub(super) fn full_work(request: &Request) -> u64 {
     small.max((220 * hosts * hosts).min(240_000_000)).max(36 * hosts * hosts)
 }
 
-/// Moves the routes to the base LIDs of compute nodes. With earlier tables, it moves only entries
-/// that differ from those already. Does nothing on a fabric that is too large.
+/// Moves the routes to the base LIDs of compute nodes. With earlier tables, an entry that they
+/// have moves only for a clear gain. Does nothing on a fabric that is too large.
 pub(super) fn anneal(
     request: &Request,
     senders: &Senders,
@@ -124,7 +126,10 @@ pub(super) fn anneal(
     work: u64,
     lfts: &mut Lfts,
 ) {
-    if work == 0 {
+    let is_as_before = |previous: &Lfts| {
+        request.fabric.hosts().all(|host| previous.column(host.into()) == lfts.column(host.into()))
+    };
+    if work == 0 || request.previous.is_some_and(is_as_before) {
         return;
     }
     let Some(mut search) = Search::new(request, senders, freedom, lfts) else { return };
@@ -177,8 +182,17 @@ impl<'a> Search<'a> {
         let weights = steps.collectives().map(weight).collect();
         let aims = Aims { start: start.clone(), floor, most_routes, weights };
         let score = if fits(&loads, &aims.most_routes) { aims.score(&start) } else { f32::MAX };
+        let has_slack = request.previous.is_none() && matches!(freedom, Freedom::Tree(_));
         let mover = Mover::new(request, senders, freedom, steps, loads);
-        Some(Self { request, mover, aims, targets, figures: start, best: (score, lfts.clone()) })
+        Some(Self {
+            request,
+            mover,
+            aims,
+            targets,
+            has_slack,
+            figures: start,
+            best: (score, lfts.clone()),
+        })
     }
 
     /// Whether the tables are as good as on an intact tree, where any move would slow some shift.
@@ -195,8 +209,9 @@ impl<'a> Search<'a> {
         let hosts = request.fabric.hosts().len() as f32;
         let group = group(request);
         let slack = (1.001 + round.room * group / aims.start.top).max(1.04);
-        // A repair has used up its slack already.
-        let room = first.limits(if request.previous.is_some() { 1.001 } else { slack });
+        // A repair has used up its slack already, and off a tree the busiest link is far above the
+        // rest, which leaves room enough.
+        let room = first.limits(if self.has_slack { slack } else { 1.001 });
         mover.terms.limits = room.iter().zip(&aims.most_routes).map(|(a, b)| *a.min(b)).collect();
         // Chance disturbs every entry, so its weight is that of collisions, shared among them.
         let leaves = graph.switches().filter(|&switch| graph.hosts(switch) > 0).count() as f32;
@@ -210,7 +225,7 @@ impl<'a> Search<'a> {
         let begun = mover.work;
         for pass in 0.. {
             let spent = (mover.work - begun) as f32;
-            let progress = (spent / work as f32).max(pass as f32 / MOST_PASSES);
+            let progress = (spent / work as f32).max(pass as f32 / round.passes);
             if progress > 1.3 || progress >= 1.0 && fits(&mover.loads, &mover.terms.limits) {
                 break;
             }
@@ -231,6 +246,7 @@ impl<'a> Search<'a> {
             let most_urge = urges.iter().copied().fold(1.0, f32::max);
             let slower_shift = most_urge / (hosts * self.figures.times[0]);
             mover.terms.excess_price = 0.3 * powf(300.0, progress) * slower_shift / group;
+            mover.terms.change_price = 0.2 * slower_shift;
             mover.pass(&self.targets, begun + 3 * work / 2, lfts);
             self.figures = Figures::new(mover.steps.measure()?, &mover.loads);
             mover.work += (graph.links().len() * request.fabric.hosts().len() / 8) as u64;

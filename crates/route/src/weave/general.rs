@@ -90,6 +90,7 @@ pub(super) fn improve(request: &Request, senders: &Senders, tables: &Lfts) -> Op
 fn finish(request: &Request, senders: &Senders, winner: Candidate) -> Routing {
     let Candidate { mut routing, acyclic, .. } = winner;
     if let Some(acyclic) = acyclic {
+        acyclic.show_tree(request, &mut routing.lfts);
         let freedom = Freedom::Order(Box::new(acyclic));
         // The tournament has had half of the time.
         if request.fabric.hosts().len() <= MOST_ANNEALED {

@@ -80,6 +80,7 @@ fn weave(request: &Request, work: u64) -> Result<Routing, Diagnostic> {
     balance(false, &mut lfts);
     if let Some(previous) = request.previous
         && let Some(repaired) = repair::on_tree(request, &senders, &tree, previous, &lfts)
+        && repaired != lfts
     {
         lfts = repaired;
         anneal(request, &senders, &freedom, work / 4, &mut lfts);

@@ -19,6 +19,8 @@ pub(super) struct Terms {
     pub excess_price: f32,
     /// For each pair of routes to different hosts on one link.
     pub collision_price: f32,
+    /// For leaving an entry of the earlier tables.
+    pub change_price: f32,
     /// The weight of chance.
     pub heat: f32,
     /// An entry that does less harm than this may be passed over.
@@ -30,7 +32,7 @@ pub(super) struct Mover<'a> {
     graph: &'a Graph,
     freedom: &'a Freedom<'a>,
     senders: &'a Senders,
-    /// Tables whose entries stay, where they are still in place.
+    /// The earlier tables, in a repair.
     kept: Option<&'a Lfts>,
     /// Whether a switch may have flows in the steps, and yet no routes that count.
     is_partitioned: bool,
@@ -116,8 +118,7 @@ impl<'a> Mover<'a> {
         self.work += 10 * column.len() as u64;
         for &(link, _) in &tree {
             let switch = graph.link(link).from;
-            let is_kept = |kept: &Lfts| kept.get(switch, target.address) == column[switch.index()];
-            if self.through[switch.index()] > 0 && !self.kept.is_some_and(is_kept) {
+            if self.through[switch.index()] > 0 {
                 self.choose(target, column, switch, senders);
             }
         }
@@ -232,13 +233,15 @@ impl<'a> Mover<'a> {
             self.priced.push(from);
             self.work += 8 + self.moving.len() as u64;
         }
+        let is_kept = |kept: &Lfts| kept.get(switch, target.address) == column[switch.index()];
+        let toll = if self.kept.is_some_and(is_kept) { self.terms.change_price } else { 0.0 };
         // Flows that harm no step seldom gain by moving, so most of those are passed over.
-        if harm < self.terms.rest * self.random.unit() as f32 {
+        if harm < toll + self.terms.rest * self.random.unit() as f32 {
             return None;
         }
         // A way that comes back through this switch is a loop.
         self.onward[switch.index()] = Some(f32::INFINITY);
-        let mut least = price + self.chance();
+        let mut least = price - toll + self.chance();
         let mut best = None;
         for &link in options.iter().filter(|&&link| link != present) {
             let chance = self.chance();

@@ -7,7 +7,7 @@ use hopweave_model::Lfts;
 
 use super::polish::Polisher;
 use crate::Request;
-use crate::acyclic::{Acyclic, dealt_out};
+use crate::acyclic::{Acyclic, centres, dealt_out};
 use crate::balance::Pass;
 use crate::channels::Lanes;
 use crate::climb::{Climber, group};
@@ -172,6 +172,7 @@ pub(super) fn off_tree<'a>(
     let graph = &request.graph;
     let mut lfts = previous.clone();
     let mut acyclic = Acyclic::new(request, lanes);
+    acyclic.keep_tree(centres(graph)[0]);
     let mut others = request.targets().concat();
     others.retain(|target| !request.fabric.is_host(target.endpoint));
     let mut loads = Loads::new(request.fabric, graph);

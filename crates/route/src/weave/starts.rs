@@ -47,6 +47,7 @@ impl<'a> Candidate<'a> {
             climb(request, senders, permitted, &targets, Effort::TRIAL, &mut lfts);
             Some(lfts)
         };
+        let is_for_shape = matches!(start, Start::Engine(_)) && request.kept_lanes.is_none();
         let routing = match start {
             Start::Nue(lanes, root) => {
                 let (acyclic, lfts) = nue(request, senders, lanes, root).ok()?;
@@ -60,7 +61,12 @@ impl<'a> Candidate<'a> {
             Start::Minimal => climbed(&Permitted::minimal(graph))?.into(),
             Start::Engine(engine) => engine.route(request).ok()?,
         };
-        let adoption = |lanes| adopted(request, lanes, &routing.lfts);
+        let adoption = |lanes| {
+            // Only tables that are made for the shape may do without a kept tree.
+            let with_tree = adopted(request, lanes, true, &routing.lfts);
+            let may_lack = is_for_shape && lanes != Lanes::ONE;
+            with_tree.or_else(|| may_lack.then(|| adopted(request, lanes, false, &routing.lfts))?)
+        };
         if let Some((acyclic, lfts)) = request.lanes_on_one_sl().into_iter().find_map(adoption) {
             return Some(Self::within(request, senders, acyclic, lfts));
         }
@@ -115,15 +121,24 @@ impl<'a> Candidate<'a> {
 
 /// The dependency graph of tables. Returns `None` unless the routes between hosts fit the lanes.
 /// Routes that no host takes are made anew where they would close a cycle.
-fn adopted<'a>(request: &'a Request, lanes: Lanes, tables: &Lfts) -> Option<(Acyclic<'a>, Lfts)> {
+fn adopted<'a>(
+    request: &'a Request,
+    lanes: Lanes,
+    keeps_tree: bool,
+    tables: &Lfts,
+) -> Option<(Acyclic<'a>, Lfts)> {
     let Request { fabric, graph, .. } = request;
     let targets = request.targets().concat();
-    let mut acyclic = Acyclic::new(request, lanes);
+    let mut empty = Acyclic::new(request, lanes);
+    if keeps_tree && empty.channels.is_by_turn() {
+        empty.keep_tree(centres(graph)[0]);
+    }
+    let mut acyclic = empty.clone();
     let mut lfts = tables.clone();
     if targets.iter().all(|target| acyclic.adopt(target, lfts.column_mut(target.address))) {
         return Some((acyclic, lfts));
     }
-    let mut acyclic = Acyclic::new(request, lanes);
+    let mut acyclic = empty;
     let count = |column: &[u8]| column.iter().filter(|&&entry| entry != NO_ROUTE).count();
     for target in &targets {
         let whole = tables.column(target.address);

@@ -67,7 +67,7 @@ fn the_verdict_is_the_twins_and_its_cycle_is_made_of_real_waits() {
         .unwrap();
         let mut routing = random_routing(fabric, random);
         let level = [Adaptivity::Partial, Adaptivity::Full][random.below(2)];
-        routing.adaptivity = Some(level);
+        routing.read_entries_as_options(fabric, level);
         let faults = hopweave_verify::check(fabric, &routing, &[]).hosts;
         let (lost, waits) = twin(fabric, &routing);
         assert_eq!(faults.undelivered, lost, "seed {seed}");

@@ -3,4 +3,5 @@
 mod adaptive;
 mod change;
 mod check;
+mod groups;
 mod twin;

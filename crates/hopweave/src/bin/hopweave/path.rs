@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 use hopweave_audit::PathReport;
 use hopweave_load::{Inputs, Installed, Site};
-use hopweave_model::{Diagnostic, Directory, Stop, counted, listed};
+use hopweave_model::{Diagnostic, Directory, GroupSource, Stop, counted, listed};
 
 use crate::options::{FABRIC, RoutingFiles};
+use crate::show::{SHOWN, more};
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
 
@@ -83,12 +84,37 @@ fn describe(report: &PathReport) -> String {
         }
     }
     let mut text = format!("{source} to {destination} on SL {sl}: {outcome}\n\n{table}");
+    if let Some([even, best]) = report.all_to_all_rates {
+        let mut ways = Table::new(&[">part", ">Gb/s", ">routes", "link"]);
+        for way in report.ways.iter().take(SHOWN) {
+            let part = format!("{:.1}%", 100.0 * way.part);
+            ways.row(&[&part, &way.link.gbps.round(), &way.link.routes.unwrap_or(0), &way.link]);
+        }
+        let groups = if report.groups == Some(GroupSource::Assumed) {
+            "assumed port groups"
+        } else {
+            "port groups"
+        };
+        let summary = format!(
+            "That is the static route. On this SL, {groups} let packets take {} between switches. \
+             In all-to-all the pair gets {even:.3} of line rate under the even split, and {best:.3} \
+             under the best.",
+            counted(report.ways.len(), "link")
+        );
+        text += &format!("\n{}{ways}{}", paragraph("", &summary), more(report.ways.len(), SHOWN));
+    }
     text += &crate::show::missing(&report.missing);
     if !sharing.is_empty() {
         text += &format!("\nWho else uses these links:\n{sharing}");
     }
     if report.is_estimate {
-        text += &format!("\n{}", paragraph("", &format!("This is {}", Installed::ESTIMATE)));
+        text += &format!(
+            "\n{}",
+            paragraph(
+                "",
+                &format!("This is {}", Installed::estimate_note(report.groups.is_some()))
+            )
+        );
     }
     text
 }

@@ -118,7 +118,9 @@ impl Route {
                 terminal.progress("writing the plan");
                 let fallback = &subnet.fallback();
                 let change = routed.change.as_ref().map(|change| &change.proof);
-                let draft = Draft { routing: &routed.routing, is_proved, change, fallback };
+                let has_planes = subnet.fabric.planes().count > 1;
+                let draft =
+                    Draft { routing: &routed.routing, is_proved, has_planes, change, fallback };
                 text += &format!("\nThe plan is in {}\n", show::path(folder.path()));
                 text += &show::loading(folder.path(), &draft);
                 Plan::write(folder, &subnet, draft, &routed)?;

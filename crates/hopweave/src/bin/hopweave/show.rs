@@ -145,6 +145,7 @@ pub fn assessment(assessment: &Assessment) -> String {
         let limits = "No stock switch does this. The figures below are for base LIDs.";
         text += &paragraph("", &format!("That is for {rule}. {limits}"));
     }
+    text += &groups(assessment);
     text += &match &assessment.multicast {
         groups if !groups.checked && groups.groups > 0 => {
             "Multicast was not checked, since unicast alone may have a loop.\n".into()
@@ -170,6 +171,11 @@ pub fn assessment(assessment: &Assessment) -> String {
     text += &format!("\n{table}\n{}", bound(assessment));
     text.extend(assessment.traffic.iter().map(|traffic| flows("Given flows", traffic)));
     text + &busiest_links("The busiest links", assessment)
+}
+
+/// What port groups mean for the figures, where there are any.
+pub fn groups(assessment: &Assessment) -> String {
+    assessment.groups.as_ref().map_or(String::new(), |groups| paragraph("", &groups.sentences()))
 }
 
 pub fn busiest_links(title: &str, assessment: &Assessment) -> String {

@@ -72,10 +72,10 @@ fn summary(tuning: &Tuning) -> String {
 fn instructions(tuning: &Tuning, folder: &Path) -> String {
     let report = show::path(&folder.join("report.html"));
     let text = format!("\nThe plan is written. Its report is {report}\n");
-    if tuning.outcome == TuneOutcome::NoGain && !tuning.before_is_estimate {
+    if tuning.outcome == TuneOutcome::NoGain && !tuning.before_is_estimate && !tuning.is_adaptive {
         return text + "There is nothing to gain by loading it.\n";
     }
-    if tuning.outcome == TuneOutcome::Unknown {
+    if tuning.keeps_adapting() {
         return text
             + "Loading it would end adaptive routing. To measure that first, use hopweave \
                trial.\n";
