@@ -262,7 +262,11 @@ impl Repairs {
     /// Ranks the cables that these findings of the audit name.
     pub fn new(fabric: &Fabric, findings: &[Finding]) -> Self {
         let (mends, unranked) = mends(fabric, findings);
-        let workshop = Workshop::new(fabric, &mends);
+        Self { unranked, ..Self::of(fabric, &mends) }
+    }
+
+    fn of(fabric: &Fabric, mends: &[Mend]) -> Self {
+        let workshop = Workshop::new(fabric, mends);
         let leaves = fabric.hosts_by_switch().iter().filter(|hosts| !hosts.is_empty()).count();
         let most_trials = (WORK / (leaves * fabric.trunks().count()).max(1)).clamp(3, MOST_TRIALS);
         let width = (most_trials / (2 * SCORED)).max(1);
@@ -299,13 +303,13 @@ impl Repairs {
             }
         };
         let repairs = scored.chain(estimated).map(report).collect();
-        Self { throughput: trials[0].throughput, throughput_mended, repairs, unranked }
+        Self { throughput: trials[0].throughput, throughput_mended, repairs, unranked: 0 }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use hopweave_model::{Lids, Shape};
+    use hopweave_model::Random;
 
     use super::*;
 
@@ -320,21 +324,20 @@ mod tests {
         let trees =
             ["radix=12,levels=2", "radix=8,levels=3,pods=4", "radix=16,levels=2,trunk=2,pods=8"];
         for seed in 0..9 {
-            let spec = format!("fat-tree:{},lost-links=10", trees[seed % 3]);
-            let fabric = hopweave_topo::generate(&spec, seed as u64).unwrap();
-            let graph = Graph::new(&fabric);
-            let lids = Lids::assign(&fabric, 0).unwrap();
-            let findings =
-                hopweave_verify::audit(&fabric, &lids, &graph, &Shape::recognise(&graph));
-            let (mends, _) = mends(&fabric, &findings);
-            assert!(mends.len() > 7, "{spec}, seed {seed}: {}", mends.len());
+            let spec = format!("fat-tree:{}", trees[seed % 3]);
+            let whole = hopweave_topo::generate(&spec, 0).unwrap();
+            let mut cables = Vec::from_iter(whole.cables().filter(|&(a, _)| whole.is_trunk(a)));
+            Random::new(seed as u64, "test", 0).shuffle(&mut cables);
+            let mend = |&(a, b): &_| Mend { fault: Fault::Missing, ends: [a, b], link: whole.port(a).link };
+            let mends = Vec::from_iter(cables[..11].iter().map(mend));
+            let fabric = whole.without_cables(mends.iter().map(|mend| mend.ends[0]));
             let workshop = Workshop::new(&fabric, &mends);
             let each = sets(mends.len(), 5).into_iter().map(|set| workshop.trial(&set).throughput);
-            let ranked = Repairs::new(&fabric, &findings);
+            let ranked = Repairs::of(&fabric, &mends);
             let best = each.fold(0.0, f64::max) - ranked.throughput;
             let ours: f64 = ranked.repairs[..5].iter().map(|repair| repair.gain).sum();
             assert!(best > 0.0 && ours >= 0.95 * best, "{spec}, seed {seed}: {ours} of {best}");
-            assert!(mends.len() < 10 || ranked.throughput_mended > 0.999, "{spec}, seed {seed}");
+            assert!(ranked.throughput_mended > 0.999, "{spec}, seed {seed}");
         }
     }
 }

@@ -67,6 +67,7 @@ fn main() {
     for command in [
         "check --plan plan".to_owned(),
         format!("route {large} --engine ftree"),
+        format!("route {large} --engine ar_updn"),
         format!("route {large}"),
         format!("route {large},lost-links=400"),
         "tune dragonfly:p=7,a=14,h=7 --out plan".to_owned(),

@@ -132,14 +132,17 @@ fn collectives_on_the_worn_example_come_close_to_half_rate() {
     assert!(ours.iter().zip(least).all(|(ours, least)| *ours >= least), "{ours:?}");
 }
 
+/// Hosts on the boards of several directors need routes that go down and up again. Those leave
+/// collectives less room.
 #[test]
-fn on_directors_no_figure_is_under_that_of_updn_or_ftree() {
+fn on_directors_weave_balances_better_than_updn_and_ftree_and_collectives_stay_close() {
     for seed in 0..6 {
         let fabric = directors::directors(seed, directors::Marks::None);
         let ours = figures(&fabric, &weave(&fabric, &[]));
         for engine in [&UpDn as &dyn RoutingEngine, &Ftree] {
             let theirs = figures(&fabric, &engine.route(&request(&fabric, 0)).unwrap());
-            let holds = ours.iter().zip(&theirs).all(|(ours, theirs)| *ours >= 0.98 * theirs);
+            let mut each = ours.iter().zip(&theirs).zip([1.0, 1.0, 0.85, 1.0, 0.85]);
+            let holds = each.all(|((ours, theirs), part)| *ours >= part * theirs);
             assert!(holds, "seed {seed}, {}: {ours:?} {theirs:?}", engine.name());
         }
     }

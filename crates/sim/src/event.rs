@@ -50,8 +50,8 @@ impl Tag {
     }
 }
 
-/// Something that happens in one cell. Only credits can share a time and tag and yet differ, and
-/// they add up the same in any order, so no result depends on a packet's slot.
+/// Something that happens in one cell. Only credits can share a time and tag and yet differ, so no
+/// result depends on a packet's slot. The fewer credits come first, since a mark reads their count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Event {
     pub(crate) time: Time,

@@ -148,13 +148,15 @@ fn scatter(from: &[Entry], to: &mut [Entry], places: &mut [u32], group: impl Fn(
 /// Sorts the few runs of one group that are out of order. A group lies within one cell.
 #[inline]
 fn sort_within<G: PartialEq>(mut rest: &mut [Entry], group: impl Fn(&Entry) -> G) {
-    let is_swapped = |pair: &[Entry]| (pair[0].cell == pair[1].cell) & (pair[0].key > pair[1].key);
+    let order = |entry: &Entry| u128::from(entry.key) << 32 | u128::from(entry.value);
+    let is_swapped =
+        |pair: &[Entry]| (pair[0].cell == pair[1].cell) & (order(&pair[0]) > order(&pair[1]));
     while let Some(at) = rest.windows(2).position(is_swapped) {
         let own = group(&rest[at]);
         let is_own = |entry: &&Entry| group(entry) == own;
         let start = at - rest[..at].iter().rev().take_while(is_own).count();
         let end = at + 2 + rest[at + 2..].iter().take_while(is_own).count();
-        rest[start..end].sort_unstable_by_key(|entry| entry.key);
+        rest[start..end].sort_unstable_by_key(order);
         rest = &mut rest[end..];
     }
 }

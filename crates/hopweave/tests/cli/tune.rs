@@ -127,12 +127,13 @@ fn by_default_no_figure_falls_whatever_tables_are_installed() {
     assert!(improved >= 6, "{improved}");
 }
 
-/// OpenSM's minhop happens to suit recursive doubling on this mesh, and loads it badly otherwise.
+/// Lash has path SLs, so tables on one VL cannot match it in every figure.
 #[test]
 fn a_trade_is_named_and_made_only_on_request() {
     let desk = Desk::new();
-    let tune = |flag: &str| format!("tune TRADE --plan old --no-simulate --out plan {flag}");
-    desk.json("route TRADE --engine ENGINE --out old", 0);
+    let fabric = "random:switches=12,degree=3,hosts=2";
+    let tune = |flag: &str| format!("tune {fabric} --plan old --no-simulate --out plan {flag}");
+    desk.json(&format!("route {fabric} --engine lash --out old"), 0);
     assert_says(&desk.run(&tune("")).out, &["No gain", "--accept-trade would gain"]);
     let traded = desk.json(&tune("--accept-trade"), 0);
     assert!(traded["outcome"] == "traded" && traded["worse"] != json!([]));

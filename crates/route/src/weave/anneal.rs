@@ -183,7 +183,9 @@ impl<'a> Search<'a> {
         let aims = Aims { start: start.clone(), floor, most_routes, weights };
         let score = if fits(&loads, &aims.most_routes) { aims.score(&start) } else { f32::MAX };
         let has_slack = request.previous.is_none() && matches!(freedom, Freedom::Tree(_));
-        let mover = Mover::new(request, senders, freedom, steps, loads);
+        let mut mover = Mover::new(request, senders, freedom, steps, loads);
+        // Collectives may add a little to a repair, which is to change few entries.
+        mover.changes_left = request.previous.map_or(0, |old| 24 + lfts.changes_from(old) / 16);
         Some(Self {
             request,
             mover,

@@ -34,6 +34,8 @@ pub(super) struct Mover<'a> {
     senders: &'a Senders,
     /// The earlier tables, in a repair.
     kept: Option<&'a Lfts>,
+    /// The entries of those tables that may yet be changed.
+    pub changes_left: usize,
     /// Whether a switch may have flows in the steps, and yet no routes that count.
     is_partitioned: bool,
     pub steps: Steps<'a>,
@@ -73,6 +75,7 @@ impl<'a> Mover<'a> {
             freedom,
             senders,
             kept: request.previous,
+            changes_left: 0,
             is_partitioned: request.classes.partitions.is_some(),
             steps,
             loads,
@@ -234,7 +237,12 @@ impl<'a> Mover<'a> {
             self.work += 8 + self.moving.len() as u64;
         }
         let is_kept = |kept: &Lfts| kept.get(switch, target.address) == column[switch.index()];
-        let toll = if self.kept.is_some_and(is_kept) { self.terms.change_price } else { 0.0 };
+        let is_kept = self.kept.is_some_and(is_kept);
+        let toll = match (is_kept, self.changes_left) {
+            (false, _) => 0.0,
+            (true, 0) => f32::INFINITY,
+            (true, _) => self.terms.change_price,
+        };
         // Flows that harm no step seldom gain by moving, so most of those are passed over.
         if harm < toll + self.terms.rest * self.random.unit() as f32 {
             return None;
@@ -251,6 +259,7 @@ impl<'a> Mover<'a> {
                 best = Some(link);
             }
         }
+        self.changes_left -= usize::from(is_kept && best.is_some());
         best
     }
 

@@ -99,6 +99,9 @@ pub(super) fn on_tree(
     let graph = &request.graph;
     let mut lfts = fresh.clone();
     keep_permitted(request, tree, previous, &mut lfts);
+    if lfts == *fresh {
+        return Some(lfts);
+    }
     let planes = Plane::all(request, senders, tree.targets.iter().flatten().copied());
     let pass = |plane: &Plane, lfts: &mut Lfts, loads: &mut Loads, turn| {
         _ = Climber::new(graph, &tree.permitted, plane).pass(lfts, loads, turn)
