@@ -328,7 +328,11 @@ mod tests {
             let whole = hopweave_topo::generate(&spec, 0).unwrap();
             let mut cables = Vec::from_iter(whole.cables().filter(|&(a, _)| whole.is_trunk(a)));
             Random::new(seed as u64, "test", 0).shuffle(&mut cables);
-            let mend = |&(a, b): &_| Mend { fault: Fault::Missing, ends: [a, b], link: whole.port(a).link };
+            let mend = |&(a, b): &_| Mend {
+                fault: Fault::Missing,
+                ends: [a, b],
+                link: whole.port(a).link,
+            };
             let mends = Vec::from_iter(cables[..11].iter().map(mend));
             let fabric = whole.without_cables(mends.iter().map(|mend| mend.ends[0]));
             let workshop = Workshop::new(&fabric, &mends);
