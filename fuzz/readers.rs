@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use hopweave_formats::{
     Age, Capture, EngineRun, Format, Lines, NameMap, OpensmConf, Partitions, SlurmNodes,
     SlurmTopology, TablesReader, contents, read_bandwidths, read_cabling_plan, read_counters,
-    read_flows, read_goal, read_multicast, read_path_sls, read_prices, read_sl2vl, read_topology,
-    write_topology,
+    read_flows, read_goal, read_multicast, read_path_sls, read_prices, read_runs, read_sl2vl,
+    read_topology, write_topology,
 };
 use hopweave_model::{Diagnostic, Graph, Sample, Shape};
 
@@ -190,6 +190,11 @@ pub const READERS: &[Reader] = &[
     ("prices", "kind,ports,length,price\nswitch,36,,\"$9,000\"\ncopper,,2.5 m,80\n", |bytes| {
         read_prices(lines(bytes)?).map(drop)
     }),
+    (
+        "runs",
+        "benchmark,bytes,seats,beside,other_seats\nsend,8,0.1 2.3,incast,1.1 1.2\n",
+        |bytes| read_runs(lines(bytes)?).map(drop),
+    ),
     ("slurm", "SwitchName=oak Nodes=n[01-16,20],x\nBlockName=b Nodes=r[1-2]n[1-2]\n", |bytes| {
         contents(lines(bytes)?, Format::Slurm).map(drop)
     }),

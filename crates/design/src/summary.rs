@@ -80,6 +80,7 @@ impl Designs {
             format!("cost for each host {}", catalogue.currency),
         ];
         let plot = Chart {
+            is_log: [false; 2],
             name: "trade-off".into(),
             titles,
             categories: Vec::new(),

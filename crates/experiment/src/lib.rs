@@ -10,7 +10,7 @@ mod sweep;
 pub use loads::{Loads, by_flows, of_run};
 pub use scenario::*;
 pub use simulate::{
-    Custom, FlowRate, Network, OrderReport, RunOutcome, SimReport, USUAL_VLS, jobs_of, peak_load,
-    settings_of, simulate, simulate_with,
+    AdapterReport, Constants, Custom, FlowRate, Network, OrderReport, RunOutcome, SimReport,
+    USUAL_VLS, jobs_of, peak_load, settings_of, simulate, simulate_with,
 };
 pub use sweep::{Results, Slurm, Sweep, run_task};

@@ -21,6 +21,7 @@ mod lines;
 mod multicast;
 mod notes;
 mod prices;
+mod runs;
 mod sheet;
 mod signs;
 mod slurm;
@@ -49,6 +50,7 @@ pub use lanes::{INCOMPLETE_LANES, read_path_sls, read_sl2vl, write_path_sls, wri
 pub use lines::Lines;
 pub use multicast::read_multicast;
 pub use prices::{Item, ItemKind, read_prices};
+pub use runs::{Benchmark, BenchmarkRun, Beside, Seat, read_runs};
 pub use slurm::{SlurmNodes, SlurmOptions, SlurmTopology, expand_hosts, fold_hosts, is_slurm_name};
 pub use tables::{
     Age, Tables, TablesReader, write_lanes_for_opensm, write_tables, write_tables_for_opensm,

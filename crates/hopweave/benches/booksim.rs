@@ -89,6 +89,7 @@ fn main() {
             let series = [("hopweave", own.collect()), ("BookSim", theirs)]
                 .map(|(label, points)| Series { label: label.into(), points });
             let chart = Chart {
+                is_log: [false; 2],
                 name: String::new(),
                 titles: [format!("offered load: {title}"), "mean latency (cycles)".into()],
                 categories: Vec::new(),

@@ -15,6 +15,7 @@ pub fn write_plot(titles: [&str; 2], curves: &[Curve], mut out: impl Write) -> i
         Series { label: (*label).into(), points: points.collect() }
     };
     let chart = Chart {
+        is_log: [false; 2],
         name: String::new(),
         titles: titles.map(str::to_owned),
         categories: Vec::new(),

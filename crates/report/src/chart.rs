@@ -20,6 +20,8 @@ pub struct Chart {
     pub titles: [String; 2],
     /// The names of the places 0, 1 and so on, where `x` is no number.
     pub categories: Vec<String>,
+    /// Whether each axis is logarithmic. Points at zero or below are then left out.
+    pub is_log: [bool; 2],
     /// The curves.
     pub series: Vec<Series>,
 }

@@ -114,6 +114,15 @@ impl<S: Scheduler> Simulation<'_, S> {
         waiters
     }
 
+    /// By port: the bytes that wait for it. A packet with options counts at one of them.
+    pub(crate) fn queued(&self) -> Vec<u64> {
+        let mut bytes = vec![0; self.setup.fabric.ports().len()];
+        for Waiter { wants: ((port, _), _), blocks, .. } in self.waiters() {
+            bytes[port.index()] += u64::from(blocks * BLOCK);
+        }
+        bytes
+    }
+
     /// On every link and VL: credits held, blocks in flight or buffered, and credits on their way
     /// back add up to the buffer.
     pub(crate) fn credits_add_up(&self) -> bool {
@@ -132,6 +141,7 @@ impl<S: Scheduler> Simulation<'_, S> {
             for Event { tag, value, .. } in shard.scheduler.pending() {
                 match tag.kind() {
                     Kind::Credit => add((ids[tag.port()], tag.vl()), value),
+                    Kind::Caught if shard.ports[tag.port()].role == Role::Injects => {}
                     Kind::Arrival | Kind::Caught => add(
                         (self.sender(number, tag.port()), tag.vl()),
                         blocks(shard.pool[value].bytes.into()),

@@ -7,6 +7,7 @@ use hopweave_model::{EndpointId, Time};
 use hopweave_traffic::{Action, Process, Signal};
 use rustc_hash::FxHashMap;
 
+use crate::layout::Place;
 use crate::stream::Stream;
 
 /// The hosts of a shard, by their number in it.
@@ -16,6 +17,8 @@ pub(crate) struct Hosts {
     /// By host, then VL. Where hosts send on any VL, each has one.
     pub queues: Vec<BinaryHeap<Stream>>,
     pub queues_each: usize,
+    /// By flow and time of creation: the packets of a message that have not arrived yet.
+    pub missing: FxHashMap<(u32, Time), u32>,
     /// The host whose next packet is to be followed.
     pub follow: Option<EndpointId>,
 }
@@ -46,6 +49,10 @@ pub(crate) struct Programs<'a> {
     /// Counts messages, packets and signals, to show that something still moves.
     pub progress: u64,
     pub actions: Vec<Action>,
+    /// By sender and receiver: when the NVLink between them is free.
+    pub nvlinks: FxHashMap<[EndpointId; 2], Time>,
+    /// By host of the fabric, if there are NVLinks.
+    pub places: Vec<Place>,
 }
 
 impl Programs<'_> {

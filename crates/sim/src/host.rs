@@ -9,7 +9,7 @@ use hopweave_traffic::Offer;
 use crate::event::{NEVER, Scheduler};
 use crate::layout::Place;
 use crate::queues::Packet;
-use crate::shard::{Port, Shard};
+use crate::shard::{Port, Role, Shard};
 use crate::stream::{Maker, Stream};
 
 impl<S: Scheduler> Shard<'_, S> {
@@ -61,6 +61,8 @@ impl<S: Scheduler> Shard<'_, S> {
                 copies: queues.count_ones() as u8,
                 flow,
                 sequence: 0,
+                packets: 0,
+                source: None,
                 maker: Some(maker.clone()),
             };
             if setup.refill(&mut stream, host, queue) {
@@ -141,7 +143,11 @@ impl<S: Scheduler> Shard<'_, S> {
         let bytes = (payload as u32 + setup.settings.header) as u16;
         let flags = if top.maker.is_none() { Packet::OF_PROGRAM } else { 0 };
         let mut packet = Packet {
-            sequence: *sequence,
+            sequence: if flags == 0 && self.totals.times_messages {
+                top.packets
+            } else {
+                *sequence
+            },
             flags,
             ..Packet::new(*created, [source, *to], *flow, bytes, *sl)
         };
@@ -191,6 +197,13 @@ impl<S: Scheduler> Shard<'_, S> {
             return self.ports[port].busy_until;
         }
         let slot = self.pool.insert(packet);
+        if self.cells.is_empty() {
+            // With no switch between them, the cable ends at the receiver, which needs no credits.
+            self.ports[port].role = Role::Delivers;
+            let done = self.transmit(cell, port, vl, now, slot);
+            self.ports[port].role = Role::Injects;
+            return done;
+        }
         self.transmit(cell, port, vl, now, slot)
     }
 }

@@ -69,6 +69,14 @@ impl Layout {
             }
             switches[shard].push(switch);
         }
+        if fabric.switches().len() == 0 {
+            // Two hosts back to back make one cell.
+            for host in fabric.hosts() {
+                let port = fabric.endpoint(host).port;
+                places[port.index()].port = ports[0].len() as u32;
+                ports[0].push(port);
+            }
+        }
         Self { switches, ports, places }
     }
 }

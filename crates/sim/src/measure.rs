@@ -5,7 +5,7 @@ use hopweave_traffic::{Arrivals, Work};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::event::Scheduler;
-use crate::{FlowTally, PortCounters, Simulation, Totals};
+use crate::{FlowTally, PortCounters, Resend, Simulation, Snapshot, Totals};
 
 /// The measured time is cut into this many batches, whose means give the confidence intervals.
 const BATCHES: u64 = 10;
@@ -20,6 +20,8 @@ pub enum Outcome {
     Steady,
     /// Some backlog keeps growing, so latencies only tell how long the run was.
     Saturated,
+    /// The figures still drifted when the budget was spent.
+    Unsettled,
     /// Every program has finished.
     Finished,
     /// These channels wait for each other for good.
@@ -52,6 +54,8 @@ impl Estimate {
 pub struct Measurement {
     /// How it ended.
     pub outcome: Outcome,
+    /// The time before measuring began.
+    pub warmup: Time,
     /// The time that rates are taken over.
     pub duration: Time,
     /// What was counted.
@@ -62,18 +66,34 @@ pub struct Measurement {
     pub counters: Vec<PortCounters>,
     /// By job: when it finished, if it is a program and has.
     pub finished: Vec<Option<Time>>,
+    /// By job: when each phase of an application ended, iteration by iteration.
+    pub phase_ends: Vec<Vec<Time>>,
+    /// The samples, the warm-up included.
+    pub snapshots: Vec<Snapshot>,
     /// Under DRB: the mean number of open paths at some times, the warm-up included.
     pub open_paths: Vec<(Time, f64)>,
 }
 
 /// What has been offered and not delivered, at one time.
-struct Backlog {
+pub(crate) struct Backlog {
     time: Time,
-    bytes: f64,
+    pub bytes: f64,
+    /// Those of them that adapters and the fabric hold.
+    pub in_flight: f64,
     /// By host: how long its oldest message has waited, in ps.
     lags: Vec<f64>,
     /// Bytes delivered since measuring began.
     delivered: u64,
+}
+
+/// A stretch of measuring.
+pub(crate) struct Round {
+    pub start: Time,
+    /// At its start.
+    pub counters: Vec<PortCounters>,
+    pub batches: Vec<FlowTally>,
+    /// At its start, and after each batch.
+    pub backlogs: Vec<Backlog>,
 }
 
 impl<S: Scheduler> Simulation<'_, S> {
@@ -87,6 +107,7 @@ impl<S: Scheduler> Simulation<'_, S> {
         // Whole bytes, so that the sum is the same in any order.
         let mut bytes =
             self.shards.iter().map(|shard| i128::from(shard.totals.in_flight)).sum::<i128>();
+        let in_flight = bytes as f64;
         for shard in &self.shards {
             let hosts = shard
                 .hosts
@@ -108,11 +129,12 @@ impl<S: Scheduler> Simulation<'_, S> {
                 lags[host.index()] = lag.max(lags[host.index()]);
             }
         }
-        Backlog { time, bytes: bytes as f64, lags, delivered: self.delivered().bytes }
+        Backlog { time, bytes: bytes as f64, in_flight, lags, delivered: self.delivered().bytes }
     }
 
-    /// Whether the backlog of all hosts together, or of any one, has grown by more than chance.
-    fn is_saturated(&self, earlier: &Backlog) -> bool {
+    /// Whether the backlog of all hosts together, or of any one, has grown by more than chance:
+    /// by this part of what was offered, and by this many standard deviations more.
+    pub(crate) fn is_saturated(&self, earlier: &Backlog, part: f64, deviations: f64) -> bool {
         let now = self.backlog();
         let settings = self.setup.settings;
         let ps_per_byte =
@@ -128,15 +150,78 @@ impl<S: Scheduler> Simulation<'_, S> {
             } else {
                 0.0
             };
-            lump.max(burst).max(offer.message.unwrap_or(0) as f64)
+            lump.max(burst).max(offer.longest(settings.mtu) as f64)
         });
         let growth = now.bytes - earlier.bytes;
         let span = (now.time - earlier.time).0 as f64;
         let offered = (now.delivered - earlier.delivered) as f64 + growth.max(0.0);
         let falls_behind =
             |(now, earlier): (&f64, &f64)| now - earlier > 0.1 * span + 30.0 * lump * ps_per_byte;
-        growth > 0.02 * offered + 2.0 * (offered * lump).sqrt()
+        growth > part * offered + deviations * (offered * lump).sqrt()
             || now.lags.iter().zip(&earlier.lags).any(falls_behind)
+    }
+
+    /// Whether a packet that a failed cable has lost is sent again, and then gets through.
+    fn may_resend(&self) -> bool {
+        let settings = self.setup.settings;
+        let has_timer = settings.restore.is_some_and(|rules| rules.resend != Resend::Nack);
+        has_timer && settings.ordered == 0.0 && !settings.changes.is_empty()
+    }
+
+    pub(crate) fn start_round(&mut self) -> Round {
+        self.start_measuring();
+        let backlogs = vec![self.backlog()];
+        Round { start: self.now(), counters: self.counters(), batches: Vec::new(), backlogs }
+    }
+
+    pub(crate) fn run_batches(
+        &mut self,
+        round: &mut Round,
+        duration: Time,
+        progress: &dyn Fn(Time),
+    ) {
+        let mut so_far = FlowTally::default();
+        for batch in 1..=BATCHES {
+            self.run_in_steps(round.start + Time(duration.0 * batch / BATCHES), 10);
+            progress(self.now());
+            let FlowTally { packets, bytes, latency } =
+                std::mem::replace(&mut so_far, self.delivered());
+            round.batches.push(FlowTally {
+                packets: so_far.packets - packets,
+                bytes: so_far.bytes - bytes,
+                latency: so_far.latency - latency,
+            });
+            round.backlogs.push(self.backlog());
+        }
+    }
+
+    pub(crate) fn counters_since(&self, before: &[PortCounters]) -> Vec<PortCounters> {
+        let rise = |(now, before): (PortCounters, &PortCounters)| PortCounters {
+            xmit_data: now.xmit_data - before.xmit_data,
+            stalled: now.stalled - before.stalled,
+        };
+        self.counters().into_iter().zip(before).map(rise).collect()
+    }
+
+    pub(crate) fn end_round(&mut self, round: Round, outcome: Outcome) -> Measurement {
+        let finished = self.finished();
+        let only_programs = self.setup.jobs.iter().all(|job| matches!(job.work, Work::Program(_)));
+        let end = match finished.iter().flatten().max() {
+            Some(&last) if only_programs && outcome == Outcome::Finished => last.max(round.start),
+            _ => self.now(),
+        };
+        Measurement {
+            outcome,
+            warmup: round.start,
+            duration: end - round.start,
+            totals: self.totals(),
+            batches: round.batches,
+            counters: self.counters_since(&round.counters),
+            finished,
+            phase_ends: self.phase_ends(),
+            snapshots: std::mem::take(&mut self.snapshots),
+            open_paths: std::mem::take(&mut self.widths),
+        }
     }
 
     fn stuck(&self, why: &str) -> Diagnostic {
@@ -178,7 +263,7 @@ impl<S: Scheduler> Simulation<'_, S> {
                 sum(|shard| shard.programs.timers.iter().map(|timers| timers.len() as u64).sum());
             if programs.all(|(_, finished)| finished.is_some()) {
                 return Ok(Some(Outcome::Finished));
-            } else if sum(|shard| shard.totals.dropped_of_programs) > 0 {
+            } else if sum(|shard| shard.totals.dropped_of_programs) > 0 && !self.may_resend() {
                 return Err(self.stuck("the fabric has dropped one of its packets"));
             } else if let Some(cycle) = self.deadlock() {
                 return Ok(Some(Outcome::Deadlock(cycle)));
@@ -204,62 +289,19 @@ pub fn measure<S: Scheduler>(
     duration: Option<Time>,
     progress: &dyn Fn(Time),
 ) -> Result<Measurement, Diagnostic> {
-    let is_program = |job: &hopweave_traffic::Job| matches!(job.work, Work::Program(_));
-    let has_programs = sim.setup.jobs.iter().any(is_program);
-    let only_programs = sim.setup.jobs.iter().all(is_program);
     sim.setup.require_room(sim.vls, duration.map(|duration| warmup + duration))?;
     sim.run_in_steps(warmup, 20);
-    sim.start_measuring();
-    let before = sim.counters();
-    let mut middle = sim.backlog();
-    let mut batches = Vec::new();
-    let mut outcome = None;
-    if has_programs {
-        outcome = sim
-            .run_programs(duration.map_or(Time(1 << 62), |duration| warmup + duration), progress)?;
+    let mut round = sim.start_round();
+    let outcome = if sim.setup.jobs.iter().any(|job| matches!(job.work, Work::Program(_))) {
+        sim.run_programs(duration.map_or(Time(1 << 62), |duration| warmup + duration), progress)?
     } else {
-        let mut so_far = FlowTally::default();
-        for batch in 1..=BATCHES {
-            sim.run_in_steps(warmup + Time(duration.unwrap_or_default().0 * batch / BATCHES), 10);
-            progress(sim.now());
-            let FlowTally { packets, bytes, latency } =
-                std::mem::replace(&mut so_far, sim.delivered());
-            batches.push(FlowTally {
-                packets: so_far.packets - packets,
-                bytes: so_far.bytes - bytes,
-                latency: so_far.latency - latency,
-            });
-            // Only the second half counts, since a short warm-up leaves the fabric still filling.
-            if 2 * batch == BATCHES {
-                middle = sim.backlog();
-            }
-        }
-        outcome = outcome.or(sim.deadlock().map(Outcome::Deadlock));
-    }
+        sim.run_batches(&mut round, duration.unwrap_or_default(), progress);
+        sim.deadlock().map(Outcome::Deadlock)
+    };
+    // Only the second half counts, since a short warm-up leaves the fabric still filling.
+    let middle = &round.backlogs[round.backlogs.len() / 2];
     let outcome = outcome.unwrap_or_else(|| {
-        if sim.is_saturated(&middle) { Outcome::Saturated } else { Outcome::Steady }
+        if sim.is_saturated(middle, 0.02, 2.0) { Outcome::Saturated } else { Outcome::Steady }
     });
-    let finished = sim.finished();
-    let mut counters = sim.counters();
-    for (now, before) in counters.iter_mut().zip(before) {
-        *now = PortCounters {
-            xmit_data: now.xmit_data - before.xmit_data,
-            stalled: now.stalled - before.stalled,
-        };
-    }
-    let end = finished
-        .iter()
-        .flatten()
-        .max()
-        .filter(|_| only_programs && outcome == Outcome::Finished)
-        .map_or(sim.now(), |&last| last.max(warmup));
-    Ok(Measurement {
-        outcome,
-        duration: end - warmup,
-        totals: sim.totals(),
-        batches,
-        counters,
-        finished,
-        open_paths: std::mem::take(&mut sim.widths),
-    })
+    Ok(sim.end_round(round, outcome))
 }

@@ -32,8 +32,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let setup = self.setup;
         let number = self.ports[port].far as usize;
         let host = self.hosts.ids[number];
-        let programs = &mut self.programs;
-        while let Some(&Reverse((time, job, rank, signal))) = programs.timers[number].peek() {
+        while let Some(&Reverse((time, job, rank, signal))) = self.programs.timers[number].peek() {
+            let programs = &mut self.programs;
             if time > now {
                 return self.wake(cell, port, time);
             }
@@ -41,7 +41,9 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             let process = programs.processes.get_mut(&(job, rank)).expect("its host is here");
             process.on(signal, now, &mut programs.actions);
             programs.progress += 1;
-            for action in programs.actions.drain(..) {
+            let mut actions = std::mem::take(&mut programs.actions);
+            for action in actions.drain(..) {
+                let programs = &mut self.programs;
                 let timers = &mut programs.timers[number];
                 let ranks = &setup.jobs[usize::from(job)].ranks;
                 match action {
@@ -55,6 +57,13 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                     Action::Send { to, bytes: left, number: sequence } => {
                         let to = ranks[to];
                         let flow = programs.first_flows[usize::from(job)] + rank;
+                        if let Some(link) = setup.settings.nvlink_between(host, to) {
+                            let done =
+                                self.send_within(link, [host, to], (flow, sequence), left, now);
+                            let timer = (done, job, rank, Signal::Sent(sequence));
+                            self.programs.timers[number].push(Reverse(timer));
+                            continue;
+                        }
                         let sl = setup.sl(job, 0, host, to);
                         // After every offered flow of the same instant.
                         let order = (1 << 32) + programs.progress;
@@ -68,6 +77,8 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                             copies: 1,
                             flow,
                             sequence,
+                            packets: 0,
+                            source: None,
                             maker: None,
                         };
                         self.hosts.queues[number * self.hosts.queues_each + setup.queue(host, sl)]
@@ -76,6 +87,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                     }
                 }
             }
+            self.programs.actions = actions;
         }
     }
 
@@ -85,10 +97,17 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         self.set_timer(cell, port, (time, job, rank, Signal::Sent(packet.sequence)));
     }
 
-    /// A packet will have reached the host with this port at this time.
+    /// This much of a message will have reached the host with this port at this time.
     #[inline(never)]
-    pub fn land_in_program(&mut self, cell: u32, port: usize, time: Time, packet: &Packet) {
-        let Packet { flow, sequence, bytes, .. } = *packet;
+    pub fn land_in_program(
+        &mut self,
+        cell: u32,
+        port: usize,
+        time: Time,
+        packet: &Packet,
+        payload: u64,
+    ) {
+        let Packet { flow, sequence, .. } = *packet;
         let programs = &mut self.programs;
         let (job, _) = programs.job_of(flow);
         let Work::Program(program) = &self.setup.jobs[usize::from(job)].work else {
@@ -100,7 +119,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
         let process =
             programs.processes.get_mut(&(job, rank)).expect("the packet has reached its host");
         programs.progress += 1;
-        if process.takes(sequence, (u32::from(bytes) - self.setup.settings.header).into()) {
+        if process.takes(sequence, payload) {
             self.set_timer(cell, port, (time, job, rank, Signal::Received(sequence)));
         }
     }

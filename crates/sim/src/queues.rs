@@ -16,7 +16,8 @@ pub(crate) struct Packet {
     pub host: EndpointId,
     /// Among the flows of all jobs.
     pub flow: u32,
-    /// Counts its stream's packets, or is the number of a program's message.
+    /// The number of a program's message, or the packets of an offered one. A textbook host whose
+    /// messages have one packet each counts them here.
     pub sequence: u32,
     /// The next packet of its queue, or the next free slot.
     pub behind: u32,

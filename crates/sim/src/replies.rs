@@ -9,7 +9,7 @@ use hopweave_route::{Metapath, PathSample};
 use crate::event::{NEVER, Scheduler};
 use crate::queues::Packet;
 use crate::shard::Shard;
-use crate::transport::Receipt;
+use crate::transport::{ORDERED_PAIR, Receipt};
 use crate::{PathChoice, Setup};
 
 /// The bytes after the usual headers, in an acknowledgement and in a notification.
@@ -136,7 +136,12 @@ impl<S: Scheduler> Shard<'_, S> {
             self.transport().adapters[host].inbox.pop_front_if(|(time, _)| *time <= now)
         {
             let transport = self.transport();
-            let number = transport.numbers[&(reply.flow, reply.source, reply.is(Packet::ORDERED))];
+            let pair = match settings.adapter.queue_pairs {
+                _ if reply.is(Packet::ORDERED) => ORDERED_PAIR,
+                1 => 0,
+                _ => reply.path,
+            };
+            let number = transport.numbers[&(reply.flow, reply.source, pair)];
             let phase = transport.adapters[host].phase;
             let is_marked = reply.is(Packet::MARKED);
             if is_marked

@@ -65,11 +65,45 @@ pub struct Hop {
     pub done: Time,
 }
 
+/// The times that messages took, from their creation to the arrival of their last byte.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Completions(Histogram<u64>);
+
+impl Default for Completions {
+    fn default() -> Self {
+        Self(Histogram::new(3).expect("3 digits are in range"))
+    }
+}
+
+impl Completions {
+    /// How many there are.
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    /// Their mean, to three digits.
+    pub fn mean_ns(&self) -> f64 {
+        self.0.mean() / 1000.0
+    }
+
+    /// The time that this part of them do not pass, to three digits.
+    pub fn quantile_ns(&self, quantile: f64) -> f64 {
+        self.0.median_equivalent(self.0.value_at_quantile(quantile)) as f64 / 1000.0
+    }
+
+    /// Adds other messages.
+    pub fn add(&mut self, other: &Self) {
+        self.0.add(&other.0).expect("the histogram grows to fit");
+    }
+}
+
 /// Sums over a run so far.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Totals {
     /// Packets delivered, the warm-up included.
     pub packets: u64,
+    /// Their bytes.
+    pub bytes: u64,
     /// Packets that met a missing entry, a dead port, VL15 or a forwarding loop.
     pub dropped: u64,
     /// The dropped packets that a program waits for.
@@ -90,17 +124,22 @@ pub struct Totals {
     pub flows: Vec<FlowTally>,
     /// The way of the followed packet.
     pub followed: Vec<Hop>,
+    /// While measuring, if some offered message has several packets: those of up to 1 packet, 4
+    /// packets, 16 and so on.
+    pub messages: Vec<Completions>,
+    pub(crate) times_messages: bool,
     /// While measuring: switches crossed, and latencies in ps.
     switches: u64,
     latencies: Histogram<u64>,
 }
 
 impl Totals {
-    pub(crate) fn new(flows: usize) -> Self {
+    pub(crate) fn new(flows: usize, times_messages: bool) -> Self {
         let flows = vec![FlowTally::default(); flows];
         let latencies = Histogram::new(3).expect("3 digits are in range");
         Self {
             packets: 0,
+            bytes: 0,
             dropped: 0,
             dropped_of_programs: 0,
             order: OrderTally::default(),
@@ -111,6 +150,8 @@ impl Totals {
             digest: 0,
             flows,
             followed: Vec::new(),
+            messages: Vec::new(),
+            times_messages,
             switches: 0,
             latencies,
         }
@@ -119,6 +160,7 @@ impl Totals {
     pub(crate) fn start_measuring(&mut self) {
         self.flows.fill(FlowTally::default());
         self.latencies.reset();
+        self.messages.clear();
         (self.switches, self.order, self.marked, self.replies) = Default::default();
     }
 
@@ -139,9 +181,21 @@ impl Totals {
                 .into_iter()
                 .sum();
         self.packets += 1;
+        self.bytes += u64::from(packet.bytes);
         self.in_flight -= i64::from(packet.bytes);
         self.switches += u64::from(packet.hops);
         self.latencies.record(latency).expect("the histogram grows to fit");
+    }
+
+    fn messages_of(&mut self, class: usize) -> &mut Completions {
+        self.messages.resize_with(self.messages.len().max(class + 1), Completions::default);
+        &mut self.messages[class]
+    }
+
+    /// Notes a message of this many packets that has arrived whole.
+    pub(crate) fn complete(&mut self, packets: u32, took: Time) {
+        let class = u64::from(packets).next_power_of_two().ilog2().div_ceil(2);
+        self.messages_of(class as usize).0.record(took.0).expect("the histogram grows to fit");
     }
 
     pub(crate) fn drop_packet(&mut self, packet: &Packet) {
@@ -153,6 +207,10 @@ impl Totals {
     /// Adds those of another shard.
     pub(crate) fn add(&mut self, other: &Self) {
         self.packets += other.packets;
+        self.bytes += other.bytes;
+        for (class, messages) in other.messages.iter().enumerate() {
+            self.messages_of(class).add(messages);
+        }
         self.dropped += other.dropped;
         self.dropped_of_programs += other.dropped_of_programs;
         self.order.add(&other.order);

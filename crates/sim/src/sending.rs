@@ -4,15 +4,16 @@ use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 
 use hopweave_model::{Time, Vl};
+use hopweave_traffic::Service;
 
 use crate::PathChoice;
 use crate::event::{NEVER, Scheduler};
 use crate::queues::Packet;
 use crate::shard::Shard;
-use crate::transport::{Connection, Message, Transport};
+use crate::transport::{Connection, Message, Source, Transport};
 
-/// The messages that a connection holds. A source that fills one stops until it has room, even if
-/// its next message is for another, so that memory stays bounded.
+/// The messages of one offered flow that an adapter holds. The flow then stops until half of them
+/// have left, so that memory stays bounded.
 const DEPTH: usize = 64;
 
 /// The most packets for which a sender asks for room.
@@ -27,45 +28,71 @@ impl<S: Scheduler> Shard<'_, S> {
     }
 
     /// Hands the messages that are due to their connections, and returns when the next is.
-    fn post(&mut self, host: usize, now: Time) -> Time {
+    fn post(&mut self, host: usize, port: usize, now: Time) -> Time {
         let setup = self.setup;
         let source = self.hosts.ids[host];
         let mut soonest = NEVER;
-        for queue in 0..self.vls {
+        let settings = setup.settings;
+        let link = self.rates[port];
+        for queue in 0..self.hosts.queues_each {
+            let at = host * self.hosts.queues_each + queue;
             loop {
-                let Some(mut stream) = self.hosts.queues[host * self.vls + queue].peek_mut() else {
+                let Some(mut stream) = self.hosts.queues[at].peek_mut() else {
                     break;
                 };
                 if stream.created > now {
                     soonest = soonest.min(stream.created);
                     break;
-                } else if stream.left == 0 {
+                } else if let Some(nvlink) = settings.nvlink_between(source, stream.to)
+                    && nvlink.carries_offers
+                    && stream.left > 0
+                {
+                    self.totals.deliver_within(settings, nvlink, source, &stream);
+                    stream.left = 0;
+                }
+                if stream.left == 0 {
                     if !setup.refill(&mut stream, source, queue) {
                         PeekMut::pop(stream);
                     }
                     continue;
                 }
-                let Transport { adapters, connections, numbers, .. } =
-                    self.transport.as_mut().expect(IS_ON);
-                let settings = setup.settings;
-                let is_ordered =
-                    settings.ordered > 0.0 && adapters[host].random.unit() < settings.ordered;
-                let key = (stream.flow, stream.to, is_ordered);
-                let number = *numbers.entry(key).or_insert_with(|| {
-                    connections.push(Connection::new(settings, source, &stream, is_ordered));
-                    connections.len() as u32 - 1
-                });
-                let connection = &mut connections[number as usize];
+                let transport = self.transport.as_mut().expect(IS_ON);
+                let is_offered = stream.maker.is_some();
+                if is_offered && stream.source.is_none() {
+                    stream.source = Some(transport.sources.len() as u32);
+                    transport.sources.push(Source {
+                        host: source,
+                        queue: at,
+                        posted: 0,
+                        parked: None,
+                    });
+                }
+                let number = transport.connect(settings, host, source, &stream);
+                let connection = &mut transport.connections[number as usize];
                 let created = stream.created;
                 let left = std::mem::take(&mut stream.left);
-                self.totals.in_flight += setup.settings.on_wire(left) as i64;
+                let mut start = created;
+                if settings.adapter.message_gap > Time(0) {
+                    let next_start = &mut transport.adapters[host].next_start;
+                    // From now, or messages that waited for credits would leave in a burst.
+                    start = now.max(*next_start);
+                    *next_start = start + settings.adapter.message_gap;
+                }
+                let ready = start + settings.adapter.lead(left, settings.mtu, link);
+                let label = if is_offered { stream.packets } else { stream.sequence };
+                stream.sequence = stream.sequence.wrapping_add(1);
+                self.totals.in_flight += settings.on_wire(left) as i64;
                 connection.unsent += left.div_ceil(settings.mtu.into());
                 connection.messages.reserve_exact(usize::from(connection.messages.is_empty()));
-                connection.messages.push_back(Message { created, left, number: stream.sequence });
+                connection.messages.push_back(Message { created, ready, left, number: label });
+                let mut flow = stream.source.map(|at| &mut transport.sources[at as usize]);
+                if let Some(flow) = &mut flow {
+                    flow.posted += 1;
+                }
                 if !setup.refill(&mut stream, source, queue) {
                     PeekMut::pop(stream);
-                } else if connection.messages.len() >= DEPTH {
-                    connection.parked = Some(PeekMut::pop(stream).into());
+                } else if let Some(flow) = flow.filter(|flow| flow.posted >= DEPTH) {
+                    flow.parked = Some(PeekMut::pop(stream).into());
                 } else {
                     drop(stream);
                 }
@@ -89,14 +116,18 @@ impl<S: Scheduler> Shard<'_, S> {
         let paths = addresses.count(connection.ends[1]);
         let path = match setup.settings.paths {
             _ if connection.flags & Packet::ORDERED != 0 => return,
-            PathChoice::Fixed => return,
+            // Where switches adapt, the further LIDs are theirs.
+            PathChoice::Fixed if connection.path == 0 || setup.routing.adaptivity.is_some() => {
+                return;
+            }
+            PathChoice::Fixed => connection.path.into(),
             PathChoice::RoundRobin => (usize::from(connection.path) + 1) % paths,
             PathChoice::Random => adapters[host].random.below(paths),
             PathChoice::Drb(_) => {
                 connection.metapath.as_mut().map_or(0, |metapath| metapath.select(now.as_ns()))
             }
         };
-        if path != connection.path.into() {
+        if path != connection.path.into() || addresses.nth(to, path) != connection.to {
             let (job, nth) = self.programs.job_of(connection.flow);
             connection.path = path as u8;
             connection.to = addresses.nth(to, path);
@@ -107,26 +138,31 @@ impl<S: Scheduler> Shard<'_, S> {
         }
     }
 
-    /// Gives a connection a turn, no sooner than this, if it may send and has none.
-    pub fn enlist(&mut self, host: usize, number: u32, time: Time) {
+    /// Gives a connection a turn, if it may send and has none. Under a textbook host the turn is as
+    /// old as the message, so that the oldest goes first.
+    pub fn enlist(&mut self, host: usize, number: u32, now: Time) {
         let setup = self.setup;
         let connection = &mut self.transport().connections[number as usize];
-        if connection.is_draining
-            || connection.is_listed
-            || connection.next(setup.settings).is_none()
-        {
+        if connection.is_draining || connection.is_listed {
             return;
         }
+        let Some((_, is_again)) = connection.next(setup.settings) else { return };
+        let time = match (connection.messages.front(), setup.settings.adapter.service) {
+            (Some(message), Service::Textbook) if !is_again => message.ready,
+            (Some(message), Service::QueuePairs) if !is_again => now.max(message.ready),
+            _ => now,
+        };
         connection.is_listed = true;
         // One that may have to wait for its window chooses only now.
         if connection.outstanding.is_some() {
-            self.choose_path(host, number, time);
+            self.choose_path(host, number, now);
         }
         let transport = self.transport();
         let Connection { ends: [source, _], sl, .. } = transport.connections[number as usize];
         let time = time.max(transport.pacer(host, number, sl).free_at);
         let queue = &mut transport.adapters[host].send_queues[setup.queue(source, sl)];
-        queue.turns.push(Reverse((time, number)));
+        queue.tickets += 1;
+        queue.turns.push(Reverse((time, queue.tickets, number)));
     }
 
     /// When a VL has its next packet, and the size of that.
@@ -136,7 +172,7 @@ impl<S: Scheduler> Shard<'_, S> {
         let reply = transport.adapters[host].send_queues[vl].replies.front();
         let reply = reply.map_or((NEVER, 0), |reply| (reply.created, reply.bytes));
         while reply.0 > now
-            && let Some(&Reverse((time, number))) =
+            && let Some(&Reverse((time, ticket, number))) =
                 transport.adapters[host].send_queues[vl].turns.peek()
         {
             let connection = &mut transport.connections[number as usize];
@@ -158,11 +194,11 @@ impl<S: Scheduler> Shard<'_, S> {
                 adapter.pacers[usize::from(connections[number as usize].sl.0)].free_at <= now
             };
             let mut turns = adapter.send_queues[vl].turns.iter();
-            if !turns.any(|&Reverse((time, number))| time <= now && is_free(number)) {
+            if !turns.any(|&Reverse((time, _, number))| time <= now && is_free(number)) {
                 return reply.min((free_at, bytes));
             }
             *transport.adapters[host].send_queues[vl].turns.peek_mut().expect("it was just seen") =
-                Reverse((free_at, number));
+                Reverse((free_at, ticket, number));
         }
         reply
     }
@@ -172,19 +208,22 @@ impl<S: Scheduler> Shard<'_, S> {
     pub fn inject_by_connection(&mut self, cell: u32, port: usize, now: Time) {
         let host = self.ports[port].far as usize;
         let mut soonest =
-            self.hear(host, now).min(self.expire(host, now)).min(self.post(host, now));
+            self.hear(host, now).min(self.expire(host, now)).min(self.post(host, port, now));
         let mut ready = 0_u16;
         let mut oldest = NEVER;
         let mut sizes = [0; 16];
-        for (vl, size) in sizes.iter_mut().enumerate().take(self.vls) {
-            let (time, bytes) = self.next_of(host, vl, now);
-            *size = bytes;
+        let each = self.hosts.queues_each;
+        for queue in 0..each {
+            let (time, bytes) = self.next_of(host, queue, now);
             if time > now {
                 soonest = soonest.min(time);
-            } else {
-                ready |= u16::from(self.has_credits(port, Vl(vl as u8), *size)) << vl;
-                oldest = oldest.min(time);
+                continue;
             }
+            for vl in self.setup.settings.any_of_vls.map_or(queue..queue + 1, |vls| 0..vls) {
+                sizes[vl] = bytes;
+                ready |= u16::from(self.has_credits(port, Vl(vl as u8), bytes)) << vl;
+            }
+            oldest = oldest.min(time);
         }
         let own = &mut self.ports[port];
         if own.waiting == 0 && oldest != NEVER {
@@ -196,11 +235,12 @@ impl<S: Scheduler> Shard<'_, S> {
         }
         own.stalled += (now - own.busy_until).0;
         let vl = self.pick(port, ready, |_, vl| sizes[usize::from(vl.0)]);
-        let queue = &mut self.transport().adapters[host].send_queues[usize::from(vl.0)];
+        let queue =
+            &mut self.transport().adapters[host].send_queues[usize::from(vl.0).min(each - 1)];
         let done = match queue.replies.pop_front_if(|reply| reply.created <= now) {
             Some(reply) => self.launch(cell, port, vl, now, reply),
             None => {
-                let Reverse((_, number)) = queue.turns.pop().expect("the VL is ready");
+                let Reverse((_, _, number)) = queue.turns.pop().expect("the VL is ready");
                 self.send_on(cell, port, (number, vl), now)
             }
         };
@@ -210,7 +250,7 @@ impl<S: Scheduler> Shard<'_, S> {
             let turn = queue.turns.peek().map(|turn| turn.0.0);
             [turn, queue.replies.front().map(|reply| reply.created)]
         });
-        let sources = self.hosts.queues[host * self.vls..][..self.vls]
+        let sources = self.hosts.queues[host * each..][..each]
             .iter()
             .map(|streams| streams.peek().map(|stream| stream.created));
         let next = turns.chain(sources).flatten().fold(soonest, Time::min);
@@ -219,10 +259,10 @@ impl<S: Scheduler> Shard<'_, S> {
 
     /// Sends a connection's next packet, and returns when it has left.
     fn send_on(&mut self, cell: u32, port: usize, (number, vl): (u32, Vl), now: Time) -> Time {
-        let setup = self.setup;
         let settings = self.setup.settings;
         let host = self.ports[port].far as usize;
-        let Transport { adapters, connections, .. } = self.transport.as_mut().expect(IS_ON);
+        let Transport { adapters, connections, sources, .. } =
+            self.transport.as_mut().expect(IS_ON);
         let connection = &mut connections[number as usize];
         let Connection { ends, flow, flags, path, to, sl, .. } = *connection;
         let is_searching =
@@ -253,11 +293,11 @@ impl<S: Scheduler> Shard<'_, S> {
         let is_probe = matches!(settings.paths, PathChoice::Drb(_))
             && flags & Packet::ORDERED == 0
             && adapters[host].random.below(every as usize) == 0;
-        let packet = Packet {
+        let mut packet = Packet {
             to,
             path,
             psn: place as u32,
-            sequence: if is_of_program { part.number } else { place as u32 },
+            sequence: part.number,
             flags: flags + u8::from(is_probe || (settings.keeps_order && has_ended)) * Packet::ASKS,
             clock: (now.0 / 1000) as u32,
             ahead: connection.unsent.min(MOST_AHEAD) as u16,
@@ -267,12 +307,16 @@ impl<S: Scheduler> Shard<'_, S> {
         connection.messages.pop_front_if(|_| has_ended);
         let chooses_late = connection.outstanding.is_some();
         let has_more = !connection.messages.is_empty();
-        let has_room = connection.messages.len() <= DEPTH / 2;
-        if let Some(stream) = connection.parked.take_if(|_| has_room) {
-            // Of the copies of a source, one for each VL, this is the one for the base LID's SL.
-            let (job, nth) = self.programs.job_of(flow);
-            let queue = setup.queue(ends[0], setup.sl(job, nth, ends[0], ends[1]));
-            self.hosts.queues[host * self.vls + queue].push(*stream);
+        if has_ended && let Some(source) = connection.source {
+            let source = &mut sources[source as usize];
+            source.posted -= 1;
+            if let Some(stream) = source.parked.take_if(|_| source.posted <= DEPTH / 2) {
+                self.hosts.queues[source.queue].push(*stream);
+            }
+        }
+        // Unless a scheme needs the connection's own numbers, they may start again at any time.
+        if let Some(disorder) = self.disorder.as_mut().filter(|_| !settings.needs_order()) {
+            disorder.number(&mut packet);
         }
         let done = self.launch(cell, port, vl, now, packet);
         if let Some(congestion) = settings.congestion.as_ref().filter(|_| settings.throttles) {
@@ -292,7 +336,13 @@ impl<S: Scheduler> Shard<'_, S> {
         if has_more && !chooses_late && (has_ended || !settings.keeps_order) {
             self.choose_path(host, number, now);
         }
-        self.enlist(host, number, done);
+        if has_more || settings.connections_remember() {
+            self.enlist(host, number, done);
+        } else {
+            let Transport { connections, numbers, closed, .. } = self.transport();
+            numbers.remove(&connections[number as usize].key);
+            closed.push(number);
+        }
         done
     }
 }

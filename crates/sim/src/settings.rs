@@ -4,6 +4,9 @@ use hopweave_model::{
     Arbitration, CongestionControl, Diagnostic, EndpointId, Fabric, PortId, Rate, Time,
 };
 use hopweave_route::{DrbRules, Throttle};
+use hopweave_traffic::{Adapter, NvLink, Offer, Service};
+
+use crate::Change;
 
 /// The bytes in one credit.
 pub(crate) const BLOCK: u32 = 64;
@@ -111,6 +114,10 @@ pub struct Settings {
     pub buffer: u32,
     /// How switches queue.
     pub switch: SwitchModel,
+    /// What hosts do with their messages.
+    pub adapter: Adapter,
+    /// What joins the hosts of one server.
+    pub nvlink: Option<NvLink>,
     /// The rate of every link, in place of its own.
     pub rate: Option<Rate>,
     /// The time that a bit spends in a cable.
@@ -145,6 +152,10 @@ pub struct Settings {
     pub counts_disorder: bool,
     /// Follows the first packet that this host sends while measuring.
     pub follow: Option<EndpointId>,
+    /// What happens to the fabric, in the order of time.
+    pub changes: Vec<(Time, Change)>,
+    /// The time between two snapshots, above zero.
+    pub sample: Option<Time>,
     /// For every random stream.
     pub seed: u64,
     /// No result depends on it.
@@ -158,6 +169,8 @@ impl Default for Settings {
             header: 26,
             buffer: 32 << 10,
             switch: SwitchModel::Voq,
+            adapter: Adapter::ideal(Service::Textbook),
+            nvlink: None,
             rate: None,
             link_delay: Time::ns(25),
             cable_delays: Vec::new(),
@@ -175,6 +188,8 @@ impl Default for Settings {
             ack_every: 12,
             counts_disorder: false,
             follow: None,
+            changes: Vec::new(),
+            sample: None,
             seed: 1,
             threads: 1,
         }
@@ -187,17 +202,51 @@ impl Settings {
         self.mtu.saturating_add(self.header)
     }
 
-    /// Whether hosts keep a queue pair for each flow and receiver.
-    pub fn has_connections(&self) -> bool {
-        self.congestion.is_some()
-            || self.paths != PathChoice::Fixed
-            || self.ordered > 0.0
-            || self.restore.is_some()
+    /// Whether hosts keep a queue pair for each flow and receiver. A textbook host that has no
+    /// other use for them sends the same without.
+    pub(crate) fn has_connections(&self) -> bool {
+        self.adapter != Adapter::ideal(Service::Textbook)
+            || self.nvlink.as_ref().is_some_and(|link| link.carries_offers)
+            || self.connections_remember()
+    }
+
+    /// Whether a queue pair has any state between its messages.
+    #[inline]
+    pub(crate) fn connections_remember(&self) -> bool {
+        self.congestion.is_some() || self.paths != PathChoice::Fixed || self.needs_order()
+    }
+
+    /// Whether some scheme keeps or restores the order of a queue pair's packets.
+    #[inline]
+    pub fn needs_order(&self) -> bool {
+        self.keeps_order || self.ordered > 0.0 || self.restore.is_some()
+    }
+
+    /// A buffer that keeps any link of this fabric busy: 32 KiB, or four times what the fastest
+    /// link sends in a credit's longest round trip. Full adaptivity leaves half of it to the escape
+    /// path, and the other half must still cover a round trip while as much again waits.
+    pub fn ample_buffer(&self, fabric: &Fabric) -> u32 {
+        let cable = self.cable_delays.iter().map(|cable| cable.1).fold(self.link_delay, Time::max);
+        let fastest = fabric.cables().map(|(port, _)| self.rate_of(fabric, port).gbps());
+        let trip_ns = 2.0 * cable.as_ns() + self.switch_delay.as_ns();
+        let bytes = fastest.fold(0.0, f64::max) / 8.0 * trip_ns + f64::from(self.packet());
+        ((4.0 * bytes) as u32).clamp(32 << 10, MAX_BUFFER).next_multiple_of(1024)
     }
 
     /// The bytes on the wire of a message with this payload.
     pub fn on_wire(&self, payload: u64) -> u64 {
         payload + payload.div_ceil(self.mtu.into()) * u64::from(self.header)
+    }
+
+    /// The bytes on the wire of an offer's mean packet.
+    pub fn mean_packet(&self, offer: &Offer) -> f64 {
+        let mut bytes = 0.0;
+        let mut packets = 0.0;
+        for (payload, share) in offer.payloads(self.mtu) {
+            bytes += share * self.on_wire(payload) as f64;
+            packets += share * payload.div_ceil(self.mtu.into()) as f64;
+        }
+        bytes / packets
     }
 
     /// The rate of this port's link.
@@ -263,6 +312,14 @@ impl Settings {
                 &["cable-delay", "global-delay", "host-delay", "link-delay", "switch-delay"],
                 "a delay is above the limit of 4ms".into(),
                 "a cable takes about 5ns a metre".into(),
+            )
+        } else if self.adapter.queue_pairs > 1
+            && (self.paths != PathChoice::Fixed || self.needs_order())
+        {
+            (
+                &["queue-pairs"],
+                "several queue pairs each keep to one path and their own order".into(),
+                "leave out either them, or the choice of paths and the order".into(),
             )
         } else if self.switch_delay == Time(0)
             && (self.link_delay == Time(0)

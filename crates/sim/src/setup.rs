@@ -1,7 +1,7 @@
 //! What is simulated, and what follows from that alone.
 
 use hopweave_model::{Diagnostic, EndpointId, Fabric, Routing, Sl, Time, Vl};
-use hopweave_traffic::{Job, Offer, Work};
+use hopweave_traffic::{Job, NvLink, Work};
 
 use crate::stream::Stream;
 use crate::{Settings, Steering};
@@ -9,7 +9,7 @@ use crate::{Settings, Steering};
 /// What is simulated.
 #[derive(Clone, Copy)]
 pub struct Setup<'a> {
-    /// The cabling. Every host is on a switch.
+    /// The cabling. Every host is on a switch, or there are just two, back to back.
     pub fabric: &'a Fabric,
     /// Tables, SLs and lanes.
     pub routing: &'a Routing,
@@ -31,24 +31,29 @@ impl Setup<'_> {
     /// In bytes on the wire.
     fn smallest_packet(&self) -> u32 {
         let mtu = self.settings.mtu;
-        let payload = |job: &Job| match job.work {
-            Work::Offer(Offer { message, .. }) => {
-                message.map_or(mtu, |bytes| ((bytes - 1) % u64::from(mtu)) as u32 + 1)
-            }
+        let last = |&(bytes, _): &(u64, f64)| ((bytes - 1) % u64::from(mtu)) as u32 + 1;
+        let payload = |job: &Job| match &job.work {
+            Work::Offer(offer) => offer.payloads(mtu).iter().map(last).min().unwrap_or(mtu),
             Work::Program(_) => 1,
         };
         self.jobs.iter().map(payload).min().unwrap_or(mtu) + self.settings.header
+    }
+
+    /// Whether some offered message has several packets, and so a time of its own.
+    pub(crate) fn times_messages(&self) -> bool {
+        let mtu = self.settings.mtu;
+        let is_long =
+            |job: &Job| matches!(&job.work, Work::Offer(offer) if offer.longest(mtu) > mtu.into());
+        self.jobs.iter().any(is_long)
     }
 
     /// Refuses a run whose buffers and cables could come to hold too many packets for memory.
     pub(crate) fn require_room(&self, vls: usize, length: Option<Time>) -> Result<(), Diagnostic> {
         let Self { fabric, settings, jobs, .. } = *self;
         // The mean packet of the job that has the smallest.
-        let mean_packet = |job: &Job| match job.work {
-            Work::Offer(Offer { message: Some(bytes), .. }) => {
-                (settings.on_wire(bytes) / bytes.div_ceil(settings.mtu.into())) as u32
-            }
-            _ => settings.packet(),
+        let mean_packet = |job: &Job| match &job.work {
+            Work::Offer(offer) => settings.mean_packet(offer) as u32,
+            Work::Program(_) => settings.packet(),
         };
         let bytes = jobs.iter().map(mean_packet).min().unwrap_or(settings.packet());
         let sent_in = |time: Time| -> u64 {
@@ -87,7 +92,8 @@ impl Setup<'_> {
             .map_or(settings.switch_delay, |rate| rate.time_for(bytes).min(settings.switch_delay));
         let cable =
             fabric.trunks().map(|port| delays[port.index()]).min().unwrap_or(settings.link_delay);
-        Time(1 << (cable + lead).0.ilog2().min(31))
+        let within = settings.nvlink.as_ref().map_or(cable + lead, |_| NvLink::DELAY);
+        Time(1 << within.min(cable + lead).0.ilog2().min(31))
     }
 
     /// The SL of a job's `nth` flow, given the routing's own.
@@ -123,7 +129,7 @@ impl Setup<'_> {
             return false;
         };
         for _ in 0..MOST_SKIPS {
-            let Some((created, payload, drawn)) = maker.next(&offer.targets, host) else {
+            let Some((created, payload, drawn)) = maker.next(offer, host) else {
                 return false;
             };
             stream.created = created;
@@ -133,6 +139,8 @@ impl Setup<'_> {
             }
             if stream.copies == 1 || self.queue(host, stream.sl) == queue {
                 stream.left = payload;
+                let mtu = u64::from(self.settings.mtu);
+                stream.packets = if payload <= mtu { 1 } else { payload.div_ceil(mtu) as u32 };
                 break;
             }
         }

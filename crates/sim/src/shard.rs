@@ -56,7 +56,11 @@ pub(crate) struct Port {
     pub last: u8,
     /// In a FIFO switch: the input VL that gives way to the others next, if any.
     pub gives_way: Vl,
+    /// Whether its cable has failed.
+    pub is_down: bool,
 }
+
+const _: () = assert!(size_of::<Port>() == 64);
 
 /// One VL of a port.
 #[derive(Clone, Copy)]
@@ -138,6 +142,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             let (role, far) = match fabric.far(id) {
                 Far::Switch(_) if fabric.is_trunk(id) => (Role::Trunk, peer.cell),
                 Far::Switch(_) => (Role::Injects, 0),
+                Far::Endpoint(_) if fabric.switches().len() == 0 => (Role::Injects, 0),
                 Far::Endpoint(host) if fabric.is_host(host) => {
                     (Role::Delivers, host.index() as u32)
                 }
@@ -158,6 +163,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
                 role,
                 last: 0,
                 gives_way: Vl::DROP,
+                is_down: false,
             }
         };
         let cell = |&switch: &SwitchId| {
@@ -173,7 +179,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             setup,
             number: number as u16,
             is_large: ids.len() > 6000,
-            scheduler: S::new(layout.switches[number].len(), window),
+            scheduler: S::new(layout.switches[number].len().max(1), window),
             cells: layout.switches[number].iter().map(cell).collect(),
             ports: ids.iter().zip(&rates).map(port).collect(),
             rates,
@@ -190,7 +196,7 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             hosts: Hosts::default(),
             programs: Programs::default(),
             outboxes: layout.ports.iter().map(|_| Vec::new()).collect(),
-            totals: Totals::new(0),
+            totals: Totals::new(0, false),
             until: Time(0),
             landing: Vec::new(),
             disorder: settings.counts_disorder.then(|| Disorder::new(fabric.hosts().len())),
@@ -231,6 +237,10 @@ impl<'a, S: Scheduler> Shard<'a, S> {
             }
             let port = tag.port();
             match tag.kind() {
+                Kind::Caught if self.ports[port].role == Role::Injects => {
+                    self.receive_within(cell, port, time, value);
+                    continue;
+                }
                 Kind::Arrival if ADAPTS => {
                     self.arrive_with_options(cell, port, time, value);
                     continue;
@@ -357,10 +367,11 @@ impl<'a, S: Scheduler> Shard<'a, S> {
 
     #[cold]
     fn port_id(&self, cell: u32, port: usize, slot: u32) -> PortId {
-        let Cell { zero, zero_id, .. } = self.cells[cell as usize];
-        match self.ports[port].role {
-            Role::Injects => self.setup.fabric.endpoint(self.pool[slot].source).port,
-            _ => PortId::new(zero_id.index() + port - zero as usize),
+        match self.cells.get(cell as usize) {
+            Some(own) if self.ports[port].role != Role::Injects => {
+                PortId::new(own.zero_id.index() + port - own.zero as usize)
+            }
+            _ => self.setup.fabric.endpoint(self.pool[slot].source).port,
         }
     }
 
@@ -388,7 +399,16 @@ impl<'a, S: Scheduler> Shard<'a, S> {
     #[inline]
     pub fn hand_over(&mut self, cell: u32, port: usize, time: Time, packet: &Packet) {
         if packet.is(Packet::OF_PROGRAM) {
-            self.land_in_program(cell, port, time, packet);
+            let payload = u32::from(packet.bytes) - self.setup.settings.header;
+            self.land_in_program(cell, port, time, packet, payload.into());
+        } else if self.totals.times_messages {
+            let message = (packet.flow, packet.created);
+            let missing = self.hosts.missing.entry(message).or_insert(packet.sequence);
+            *missing = missing.wrapping_sub(1);
+            if *missing == 0 {
+                self.hosts.missing.remove(&message);
+                self.totals.complete(packet.sequence, time - packet.created);
+            }
         }
         if time < self.until {
             self.totals.deliver(packet, time);

@@ -1,12 +1,18 @@
 //! A fabric with packets in it, which can be run in stretches and read between them.
 
-use hopweave_model::{Diagnostic, Time, Vl};
+use hopweave_model::{Diagnostic, Fabric, Time, Vl};
 use hopweave_traffic::{Job, Work};
 
 use crate::event::{Scheduler, Tag};
 use crate::layout::Layout;
 use crate::shard::{Role, Shard};
-use crate::{PathChoice, PortCounters, Setup, Steering, Totals, Windows, threads};
+use crate::{PathChoice, PortCounters, Setup, Snapshot, Steering, Totals, Windows, threads};
+
+/// Whether the fabric is two hosts and the cable between them.
+pub fn is_back_to_back(fabric: &Fabric) -> bool {
+    let is_cabled = |host| fabric.port(fabric.endpoint(host).port).peer.is_some();
+    fabric.switches().len() == 0 && fabric.hosts().len() == 2 && fabric.hosts().all(is_cabled)
+}
 
 /// A run.
 pub struct Simulation<'a, S = Windows> {
@@ -18,6 +24,8 @@ pub struct Simulation<'a, S = Windows> {
     now: Time,
     /// Open paths at the end of each stretch.
     pub(crate) widths: Vec<(Time, f64)>,
+    pub(crate) changes_made: usize,
+    pub(crate) snapshots: Vec<Snapshot>,
 }
 
 impl<'a, S: Scheduler> Simulation<'a, S> {
@@ -29,7 +37,9 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
             fabric.ports().len() <= Tag::MAX_PORTS && jobs.len() <= u16::MAX.into(),
             "fabrics and scenarios have lower limits"
         );
-        if let Some(host) = fabric.hosts().find(|&host| fabric.attachment(host).is_none()) {
+        if let Some(host) = fabric.hosts().find(|&host| fabric.attachment(host).is_none())
+            && !is_back_to_back(fabric)
+        {
             return Err(Diagnostic::error(
                 "fabric::split",
                 format!("{} is on no switch", fabric.endpoint_name(host)),
@@ -92,9 +102,22 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
             }
         }
         for shard in &mut shards {
-            shard.totals = Totals::new(flow as usize);
+            shard.totals = Totals::new(flow as usize, setup.times_messages());
+            if settings.nvlink.is_some() {
+                shard.programs.places = fabric.hosts().map(place).collect();
+            }
         }
-        Ok(Self { setup, layout, shards, vls, window, now: Time(0), widths: Vec::new() })
+        Ok(Self {
+            setup,
+            layout,
+            shards,
+            vls,
+            window,
+            now: Time(0),
+            widths: Vec::new(),
+            changes_made: 0,
+            snapshots: Vec::new(),
+        })
     }
 
     /// The time that it has reached.
@@ -104,17 +127,23 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
 
     /// Runs on to this time.
     pub fn run(&mut self, until: Time) {
-        if until > self.now {
+        if until <= self.now {
+            return;
+        }
+        self.keep_time();
+        while self.now < until {
+            let stop = until.min(self.next_stop());
             for shard in &mut self.shards {
-                shard.open(until);
+                shard.open(stop);
             }
             match &mut self.shards[..] {
-                [only] => only.run(until),
-                shards => threads::run(shards, self.now, until, self.window),
+                [only] => only.run(stop),
+                shards => threads::run(shards, self.now, stop, self.window),
             }
-            self.now = until;
-            self.widths.extend(self.open_paths().map(|width| (until, width)));
+            self.now = stop;
+            self.keep_time();
         }
+        self.widths.extend(self.open_paths().map(|width| (until, width)));
         debug_assert!(self.credits_add_up());
     }
 
@@ -171,6 +200,17 @@ impl<'a, S: Scheduler> Simulation<'a, S> {
         let (sum, count) = widths.fold((0, 0), |(sum, count), width| (sum + width, count + 1));
         matches!(self.setup.settings.paths, PathChoice::Drb(_))
             .then(|| sum.max(1) as f64 / f64::from(count.max(1)))
+    }
+
+    /// By job: when its last rank ended each phase, as far as all have.
+    pub(crate) fn phase_ends(&self) -> Vec<Vec<Time>> {
+        let mut all: Vec<Option<Vec<Time>>> = vec![None; self.setup.jobs.len()];
+        for (&(job, _), process) in self.shards.iter().flat_map(|shard| &shard.programs.processes) {
+            let own = process.phase_ends();
+            let ends = all[usize::from(job)].get_or_insert_with(|| own.to_vec());
+            *ends = ends.iter().zip(own).map(|(&a, &b)| a.max(b)).collect();
+        }
+        all.into_iter().map(Option::unwrap_or_default).collect()
     }
 
     /// By job: when its last rank finished, if it is a program and all have.

@@ -24,7 +24,7 @@ pub(crate) struct Maker {
     payload: u64,
     /// The sender's rank, where it draws its destinations.
     rank: u32,
-    /// Its bytes on the wire in one message.
+    /// Its bytes on the wire in a mean message.
     pub bytes: f64,
 }
 
@@ -47,11 +47,15 @@ impl Maker {
         start: Time,
         mut random: Random,
     ) -> Self {
-        let payload = offer.message.unwrap_or(settings.mtu.into());
-        let full = payload / u64::from(settings.mtu);
-        let rest = (payload % u64::from(settings.mtu)) as u32;
-        let last = if rest == 0 { 0 } else { rate.time_for(rest + settings.header).0 };
-        let length = full as f64 * rate.time_for(settings.packet()).0 as f64 + last as f64;
+        let time_of = |payload: u64| {
+            let full = payload / u64::from(settings.mtu);
+            let rest = (payload % u64::from(settings.mtu)) as u32;
+            let last = if rest == 0 { 0 } else { rate.time_for(rest + settings.header).0 };
+            full as f64 * rate.time_for(settings.packet()).0 as f64 + last as f64
+        };
+        let payloads = offer.payloads(settings.mtu);
+        let payload = payloads[0].0;
+        let length: f64 = payloads.iter().map(|&(size, share)| share * time_of(size)).sum();
         let load = offer.load * share;
         let gap = length / load;
         let slot = length.min(rate.time_for(BLOCK).0 as f64);
@@ -71,7 +75,8 @@ impl Maker {
             Pace::Bursts(.., silence) => silence * random.exponential(),
         };
         let stop = offer.stop.map_or(HORIZON, |stop| stop.0 as f64);
-        let bytes = settings.on_wire(payload) as f64;
+        let bytes =
+            payloads.iter().map(|&(size, share)| share * settings.on_wire(size) as f64).sum();
         Self {
             random,
             clock: start.0 as f64 + first,
@@ -88,7 +93,7 @@ impl Maker {
     #[inline]
     pub fn next(
         &mut self,
-        targets: &Targets,
+        offer: &Offer,
         own: EndpointId,
     ) -> Option<(Time, u64, Option<EndpointId>)> {
         let due = self.clock;
@@ -102,13 +107,15 @@ impl Maker {
             }
             Pace::Bursts(length, ..) => length,
         };
-        let drawn = match targets {
+        let drawn = match &offer.targets {
             Targets::Drawn(lottery) => {
                 Some(lottery.draw(self.rank as usize, own, &mut self.random))
             }
             Targets::Flows(_) => None,
         };
-        (due < self.stop).then_some((Time(due as u64), self.payload, drawn))
+        let payload =
+            offer.sizes.as_ref().map_or(self.payload, |sizes| sizes.draw(&mut self.random));
+        (due < self.stop).then_some((Time(due as u64), payload, drawn))
     }
 }
 
@@ -127,6 +134,10 @@ pub(crate) struct Stream {
     pub copies: u8,
     pub flow: u32,
     pub sequence: u32,
+    /// Of the whole offered message.
+    pub packets: u32,
+    /// Its place among the sources of a shard's connections, once it has posted a message.
+    pub source: Option<u32>,
     /// A program's message has none.
     pub maker: Option<Maker>,
 }

@@ -31,10 +31,10 @@ impl<S: Scheduler> Shard<'_, S> {
         let id = PortId::new(cell.zero_id.index() + usize::from(number));
         let own_map = || self.setup.routing.sl2vl.map(packet.input, id);
         let vl = vl.unwrap_or_else(|| self.map.unwrap_or_else(own_map).get(packet.sl));
-        let Port { role, far, .. } = self.ports[port];
+        let Port { role, far, is_down, .. } = self.ports[port];
         let leads_on = (role == Role::Trunk) & (packet.hops < MAX_HOPS)
             | (role == Role::Delivers) & (packet.host == EndpointId::new(far as usize));
-        (leads_on && vl != Vl::DROP).then_some((port, vl))
+        (leads_on & !is_down && vl != Vl::DROP).then_some((port, vl))
     }
 
     #[inline(never)]

@@ -237,6 +237,7 @@ fn schemes_topic(options: StudyOptions) -> Result<Topic, Diagnostic> {
                 send to it, so only a shared pool stays small. The hybrid delivers its unmarked \
                 messages as they come.";
     let plot = Chart {
+        is_log: [false; 2],
         name: "schemes".into(),
         titles: ["peak reorder memory of a host (KiB)".into(), "goodput".into()],
         categories: Vec::new(),

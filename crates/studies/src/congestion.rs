@@ -175,6 +175,7 @@ fn burst_topic(transpose: &Case) -> Result<Topic, Diagnostic> {
         .map(|&(ns, width)| (ns / 1000.0, width, 0.0))
         .collect();
     let charts = vec![Chart {
+        is_log: [false; 2],
         name: "open_paths".into(),
         titles: ["time (µs)".into(), "open paths of a mean flow".into()],
         categories: Vec::new(),

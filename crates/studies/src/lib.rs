@@ -4,6 +4,7 @@
 
 mod adaptive;
 mod congestion;
+mod hardware;
 mod lanes;
 mod pilot;
 mod topology;
@@ -13,6 +14,8 @@ use hopweave_model::{Diagnostic, Time};
 use hopweave_report::{Chart, Progress, Report, Series, Topic};
 use hopweave_sim::Estimate;
 use rayon::prelude::*;
+
+pub use self::hardware::{HardwareReport, hardware};
 
 /// How a study is run.
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +53,7 @@ const fn study(name: &'static str, question: &'static str, run: Run) -> Study {
     Study { name, question, run }
 }
 
-/// Every study.
+/// Every study that takes no file. The one that does is [`hardware()`].
 pub const STUDIES: &[Study] = &[
     study("lanes", "What do service levels gain the victims of congestion?", lanes::run),
     study("congestion", "Should a sender slow down, or spread over more paths?", congestion::run),
@@ -148,6 +151,7 @@ fn chart(
         points: loads.iter().zip(runs).filter_map(point).collect(),
     });
     Chart {
+        is_log: [false; 2],
         name,
         titles: titles.map(str::to_owned),
         categories: Vec::new(),

@@ -74,6 +74,7 @@ impl Flight {
             points: truths.iter().step_by(2).map(|truth| (truth.time, of(truth), 0.0)).collect(),
         };
         Chart {
+            is_log: [false; 2],
             name: name.into(),
             titles: ["seconds".into(), title.into()],
             categories: Vec::new(),

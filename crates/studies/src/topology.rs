@@ -184,6 +184,7 @@ fn crossover_topic(is_quick: bool) -> Result<Topic, Diagnostic> {
         let titles =
             [format!("hosts, at radix {radix}"), "cost of the torus over the dragonfly's".into()];
         charts.push(Chart {
+            is_log: [false; 2],
             name: format!("crossover_{radix}"),
             titles,
             categories: sizes.iter().map(usize::to_string).collect(),

@@ -4,7 +4,11 @@
 use hopweave_model::{Diagnostic, EndpointId, Fabric, Machines, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Action, Signal};
+use crate::nccl::{self, AllReduce};
+use crate::{Action, Nccl, Servers, Signal};
+
+/// The most ends of phases that a rank notes.
+const MAX_PHASE_ENDS: usize = 3000;
 
 /// An algorithm.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,13 +27,22 @@ pub enum Algorithm {
     Halo(Vec<usize>),
     /// A ring all-reduce on each rail, of that rail's part. Traffic within a server is free.
     Training,
+    /// Each rank gets the sum of its part of the vector, round a ring.
+    ReduceScatter,
+    /// All-reduce by ring or tree, as NCCL chooses for the size and the servers.
+    NcclAllReduce,
+    /// A message for every other rank, as NCCL's grouped sends and receives.
+    NcclAllToAll,
 }
 
-const NAMES: [(&str, Algorithm); 7] = [
+const NAMES: [(&str, Algorithm); 10] = [
+    ("all-reduce", Algorithm::NcclAllReduce),
     ("all-reduce-ring", Algorithm::RingAllReduce),
     ("all-reduce-doubling", Algorithm::RecursiveDoubling),
     ("all-reduce-tree", Algorithm::TreeAllReduce),
     ("all-to-all", Algorithm::AllToAll),
+    ("all-to-all-nccl", Algorithm::NcclAllToAll),
+    ("reduce-scatter", Algorithm::ReduceScatter),
     ("all-gather", Algorithm::AllGather),
     ("halo", Algorithm::Halo(Vec::new())),
     ("training", Algorithm::Training),
@@ -50,7 +63,6 @@ impl Algorithm {
                 .map(|size| size.trim().parse().ok())
                 .collect::<Option<_>>()
                 .map(Self::Halo),
-            None if text == "allreduce" => Some(Self::RingAllReduce),
             None => NAMES
                 .iter()
                 .find(|(name, _)| name.replace('-', "") == text)
@@ -73,13 +85,53 @@ pub struct Application {
     /// By rank: the next rank on its ring, and that ring's length.
     rings: Vec<(usize, usize)>,
     rails: usize,
+    /// Each phase of an iteration with its steps.
+    phases: Vec<(&'static str, u32)>,
+    costs: Nccl,
+    all_reduce: Option<Box<AllReduce>>,
+    /// Divides the bulk of the payloads of NCCL's all-reduce.
+    thinning: u64,
 }
 
 /// What one rank does in one step. It ends when its messages have left and its bytes have come.
 #[derive(Default)]
 pub(crate) struct Step {
-    sends: Vec<(usize, u64)>,
+    pub sends: Vec<(usize, u64)>,
     pub receives: u64,
+    /// Before it sends.
+    pub delay: Time,
+    /// From then to its earliest end.
+    pub least: Time,
+}
+
+impl Step {
+    /// Sends these bytes, and waits for as many.
+    pub fn exchange(to: usize, bytes: u64) -> Self {
+        Self { sends: vec![(to, bytes)], receives: bytes, ..Self::default() }
+    }
+
+    fn one_way(from: Option<usize>, to: Option<usize>, bytes: u64) -> Self {
+        Self {
+            sends: to.map(|to| (to, bytes)).into_iter().collect(),
+            receives: from.map_or(0, |_| bytes),
+            ..Self::default()
+        }
+    }
+
+    /// A step on the way up to rank 0, and then down again.
+    pub fn of_binomial_tree(rank: usize, ranks: usize, index: usize, bytes: u64) -> Self {
+        let levels = ranks.next_power_of_two().ilog2() as usize;
+        let rises = index < levels;
+        let distance = 1 << if rises { index } else { 2 * levels - 1 - index };
+        let child = Some(rank + distance)
+            .filter(|&child| rank.is_multiple_of(2 * distance) && child < ranks);
+        let parent = (rank % (2 * distance) == distance).then(|| rank - distance);
+        if rises {
+            Self::one_way(child, parent, bytes)
+        } else {
+            Self::one_way(parent, child, bytes)
+        }
+    }
 }
 
 /// Three factors, as near to each other as may be.
@@ -96,14 +148,15 @@ fn cuboid(count: usize) -> Vec<usize> {
 }
 
 impl Application {
-    /// `bytes` is the vector of an all-reduce, and otherwise each message.
+    /// `bytes` is the vector of an all-reduce or a reduce-scatter, and otherwise each message. NCCL
+    /// has these costs, and takes the adapters to have links of this many Gb/s.
     pub fn new(
         mut algorithm: Algorithm,
         fabric: &Fabric,
         hosts: &[EndpointId],
         bytes: u64,
-        compute: Time,
-        iterations: u32,
+        (compute, iterations): (Time, u32),
+        (costs, link_gbps): (Nccl, f64),
     ) -> Result<Self, Diagnostic> {
         let ranks = hosts.len();
         let refuse =
@@ -133,14 +186,29 @@ impl Application {
         if longest < 2 {
             return refuse("an application needs two hosts".into(), "give it more");
         }
-        let steps = match &mut algorithm {
-            Algorithm::RingAllReduce | Algorithm::Training => 2 * (longest as u32 - 1),
-            Algorithm::RecursiveDoubling => ranks.ilog2() + 2,
-            Algorithm::TreeAllReduce => 2 * ranks.next_power_of_two().ilog2(),
-            Algorithm::AllToAll | Algorithm::AllGather => ranks as u32 - 1,
+        let bytes = bytes.max(1);
+        let mut all_reduce = None;
+        if algorithm == Algorithm::NcclAllReduce {
+            let servers = Servers::new(fabric).group(hosts);
+            all_reduce = (servers.len() > 1)
+                .then(|| Box::new(AllReduce::new(costs, servers, bytes, link_gbps)));
+        }
+        let others = longest as u32 - 1;
+        let levels = ranks.next_power_of_two().ilog2();
+        let ring = vec![("reduce-scatter", others), ("all-gather", others)];
+        let phases = match &mut algorithm {
+            // Within one server NCCL takes a ring.
+            Algorithm::NcclAllReduce => all_reduce.as_ref().map_or(ring, |own| own.phases()),
+            Algorithm::RingAllReduce | Algorithm::Training => ring,
+            Algorithm::RecursiveDoubling => vec![("exchange", ranks.ilog2() + 2)],
+            Algorithm::TreeAllReduce => vec![("up", levels), ("down", levels)],
+            Algorithm::AllToAll => vec![("exchange", others)],
+            Algorithm::NcclAllToAll => vec![("handshake", others), ("exchange", 1)],
+            Algorithm::AllGather => vec![("all-gather", others)],
+            Algorithm::ReduceScatter => vec![("reduce-scatter", others)],
             Algorithm::Halo(sizes) if sizes.is_empty() => {
                 *sizes = cuboid(ranks);
-                1
+                vec![("exchange", 1)]
             }
             Algorithm::Halo(sizes)
                 if sizes.iter().try_fold(1_usize, |product, &size| product.checked_mul(size))
@@ -151,8 +219,9 @@ impl Application {
                     "give sizes whose product that is, or none",
                 );
             }
-            Algorithm::Halo(_) => 1,
+            Algorithm::Halo(_) => vec![("exchange", 1)],
         };
+        let steps: u32 = phases.iter().map(|phase| phase.1).sum();
         if steps.checked_mul(iterations).is_none() {
             return refuse(
                 format!("{iterations} iterations pass the limit of {} steps", u32::MAX),
@@ -162,12 +231,46 @@ impl Application {
         Ok(Self {
             algorithm,
             ranks,
-            bytes: bytes.max(1),
+            bytes,
             compute,
             iterations,
             steps,
             rings,
             rails: rails.len(),
+            phases,
+            costs,
+            all_reduce,
+            thinning: 1,
+        })
+    }
+
+    /// Divides the bulk of NCCL's all-reduce, and keeps all its choices and delays. The time is
+    /// then linear in the inverse of the factor, so two short runs tell that of a long one.
+    pub fn thin(&mut self, factor: u64) {
+        self.thinning = factor.max(1);
+    }
+
+    /// What NCCL chose for an all-reduce between servers.
+    pub fn choice(&self) -> Option<&'static str> {
+        self.all_reduce.as_ref().map(|all_reduce| all_reduce.name())
+    }
+
+    /// The phases of an iteration.
+    pub fn phases(&self) -> impl ExactSizeIterator<Item = &'static str> {
+        self.phases.iter().map(|phase| phase.0)
+    }
+
+    /// What it computes before each iteration.
+    pub fn compute(&self) -> Time {
+        self.compute
+    }
+
+    /// Whether a phase ends with the step before this one.
+    fn ends_phase(&self, number: u32) -> bool {
+        let mut end = 0;
+        self.phases.iter().any(|phase| {
+            end += phase.1;
+            end % self.steps == number % self.steps
         })
     }
 
@@ -191,17 +294,21 @@ impl Application {
         let index = (number % self.steps) as usize;
         let ranks = self.ranks;
         let bytes = self.bytes;
-        let exchange = |to, bytes| Step { sends: vec![(to, bytes)], receives: bytes };
-        let one_way = |from: Option<usize>, to: Option<usize>| Step {
-            sends: to.map(|to| (to, bytes)).into_iter().collect(),
-            receives: from.filter(|&from| from < ranks).map_or(0, |_| bytes),
-        };
+        if let Some(all_reduce) = &self.all_reduce {
+            return all_reduce.step(rank, index, self.thinning);
+        }
+        let exchange = Step::exchange;
+        let one_way = |from, to| Step::one_way(from, to, bytes);
         let (next, length) = self.rings[rank];
         match &self.algorithm {
             Algorithm::RingAllReduce | Algorithm::Training if index >= 2 * (length - 1) => {
                 Step::default()
             }
-            Algorithm::RingAllReduce | Algorithm::Training => {
+            Algorithm::NcclAllToAll => nccl::all_to_all(&self.costs, rank, ranks, index, bytes),
+            Algorithm::RingAllReduce
+            | Algorithm::Training
+            | Algorithm::ReduceScatter
+            | Algorithm::NcclAllReduce => {
                 exchange(next, bytes.div_ceil((length * self.rails) as u64))
             }
             Algorithm::AllGather => exchange(next, bytes),
@@ -217,15 +324,7 @@ impl Application {
                     _ => exchange(rank ^ 1 << (index - 1), bytes),
                 }
             }
-            Algorithm::TreeAllReduce => {
-                let rises = 2 * index < self.steps as usize;
-                let back = self.steps as usize - 1 - index;
-                let distance = 1 << if rises { index } else { back };
-                let child = Some(rank + distance)
-                    .filter(|&child| rank.is_multiple_of(2 * distance) && child < ranks);
-                let parent = (rank % (2 * distance) == distance).then(|| rank - distance);
-                if rises { one_way(child, parent) } else { one_way(parent, child) }
-            }
+            Algorithm::TreeAllReduce => Step::of_binomial_tree(rank, ranks, index, bytes),
             Algorithm::Halo(sizes) => {
                 let mut sends = Vec::new();
                 let mut stride = 1;
@@ -238,7 +337,7 @@ impl Application {
                     );
                     stride *= size;
                 }
-                Step { receives: bytes * sends.len() as u64, sends }
+                Step { receives: bytes * sends.len() as u64, sends, ..Step::default() }
             }
         }
     }
@@ -251,12 +350,16 @@ pub(crate) struct Stepper {
     next: u32,
     has_started: bool,
     is_computing: bool,
-    has_computed: bool,
+    /// Whether the wait before the next step has begun.
+    has_paused: bool,
     sending: usize,
     /// The step whose bytes it waits for.
     awaited: Option<u32>,
     /// Steps whose bytes have all come. Others may be ahead of this rank.
     received: FxHashSet<u32>,
+    /// The steps that are known to have ended.
+    ended: u32,
+    pub phase_ends: Vec<Time>,
 }
 
 impl Stepper {
@@ -273,27 +376,37 @@ impl Stepper {
             Signal::Start => self.has_started = true,
             Signal::Sent(_) => self.sending -= 1,
             Signal::Received(step) => _ = self.received.insert(step),
-            Signal::Computed(_) => {
-                self.is_computing = false;
-                self.has_computed = true;
-            }
+            Signal::Computed(_) => self.is_computing = false,
         }
         loop {
             self.awaited.take_if(|step| self.received.remove(step));
             if !self.has_started || self.is_computing || self.sending > 0 || self.awaited.is_some()
             {
                 return false;
-            } else if self.next == application.steps * application.iterations {
-                return true;
-            } else if self.next.is_multiple_of(application.steps)
-                && !std::mem::take(&mut self.has_computed)
-            {
-                self.is_computing = true;
-                actions.push(Action::Compute(now + application.compute, self.next));
-                continue;
             }
-            let Step { sends, receives } = application.step(rank, self.next);
             let number = self.next;
+            if std::mem::replace(&mut self.ended, number) < number
+                && application.ends_phase(number)
+                && self.phase_ends.len() < MAX_PHASE_ENDS
+            {
+                self.phase_ends.push(now);
+            }
+            if number == application.steps * application.iterations {
+                return true;
+            }
+            let Step { sends, receives, mut delay, least } = application.step(rank, number);
+            if number.is_multiple_of(application.steps) {
+                delay = delay + application.compute;
+            }
+            self.has_paused = delay > Time(0) && !self.has_paused;
+            let wait = if self.has_paused { delay } else { least };
+            if wait > Time(0) {
+                self.is_computing = true;
+                actions.push(Action::Compute(now + wait, number));
+            }
+            if self.has_paused {
+                return false;
+            }
             self.sending = sends.len();
             self.awaited = (receives > 0).then_some(number);
             self.next = number + 1;
@@ -316,8 +429,15 @@ mod tests {
             (2..=13).flat_map(|count| NAMES.map(|named| (count, named)))
         {
             let hosts: Vec<_> = fabric.hosts().take(count).collect();
-            let application =
-                Application::new(algorithm, &fabric, &hosts, 1000, Time(0), 1).unwrap();
+            let application = Application::new(
+                algorithm,
+                &fabric,
+                &hosts,
+                1000,
+                (Time(0), 1),
+                (Nccl::default(), 100.0),
+            )
+            .unwrap();
             let mut known: Vec<_> = (0..count).map(|rank| BTreeSet::from([rank])).collect();
             for number in 0..application.steps {
                 let before = known.clone();

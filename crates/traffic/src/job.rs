@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hopweave_model::{EndpointId, Flow, Random, Sl, Time};
 
-use crate::{Program, Verb};
+use crate::{Program, Sizes, Verb};
 
 /// Who sends to whom.
 #[derive(Clone, Debug)]
@@ -76,10 +76,27 @@ pub struct Offer {
     pub load: f64,
     /// The payload of a message. By default, one full packet.
     pub message: Option<u64>,
+    /// Payloads to draw from, in place of that one.
+    pub sizes: Option<Sizes>,
     /// When messages are made.
     pub arrivals: Arrivals,
     /// When the last is made.
     pub stop: Option<Time>,
+}
+
+impl Offer {
+    /// Each payload with its share of all messages, where a full packet has this payload.
+    pub fn payloads(&self, mtu: u32) -> Vec<(u64, f64)> {
+        match &self.sizes {
+            Some(sizes) => sizes.shares().to_vec(),
+            None => vec![(self.message.unwrap_or(mtu.into()), 1.0)],
+        }
+    }
+
+    /// The longest payload.
+    pub fn longest(&self, mtu: u32) -> u64 {
+        self.payloads(mtu).iter().map(|payload| payload.0).max().unwrap_or(0)
+    }
 }
 
 /// What a job does.
@@ -130,7 +147,14 @@ impl Job {
             || Targets::Drawn(Lottery::uniform(&ranks)),
             |flows| Targets::Flows(flows.to_vec()),
         );
-        let offer = Offer { targets, load, message: None, arrivals: Arrivals::Even, stop: None };
+        let offer = Offer {
+            targets,
+            load,
+            message: None,
+            sizes: None,
+            arrivals: Arrivals::Even,
+            stop: None,
+        };
         Self { ranks, start: Time(0), sl: None, work: Work::Offer(offer) }
     }
 

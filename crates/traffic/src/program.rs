@@ -75,6 +75,14 @@ impl<'a> Process<'a> {
         self.finished = self.finished.or(is_done.then_some(now));
     }
 
+    /// When the rank ended each phase of an application, through its first iterations.
+    pub fn phase_ends(&self) -> &[Time] {
+        match &self.state {
+            State::Application(stepper) => &stepper.phase_ends,
+            State::Trace(_) => &[],
+        }
+    }
+
     /// The line of a trace's operation that is not done.
     pub fn stuck_at(&self) -> Option<u32> {
         match (&self.state, self.program) {

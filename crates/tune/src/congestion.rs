@@ -234,6 +234,7 @@ impl TunedCongestion {
             let (key, _) = best[axis].written();
             let controlled = curve("congestion control", scores_along(&best, axis)?);
             sensitivity.push(Chart {
+                is_log: [false; 2],
                 name: key.into(),
                 titles: [key.into(), title.into()],
                 categories: values.iter().map(|value| value.written().1).collect(),

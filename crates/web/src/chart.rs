@@ -57,15 +57,49 @@ fn ticks(top: f64) -> Vec<(f64, String)> {
         .collect()
 }
 
+/// Powers of ten around these values, all above zero. At most eight are labelled.
+fn log_ticks(values: impl Iterator<Item = f64> + Clone) -> Vec<(f64, String)> {
+    let least = values.clone().reduce(f64::min).unwrap_or(1.0).log10().floor() as i32;
+    let most = values.reduce(f64::max).unwrap_or(1.0).log10().ceil() as i32;
+    let decades = (most - least).max(1) as u32;
+    let step = decades.div_ceil(7);
+    let tick = |nth: u32| {
+        let power = least + (nth * step) as i32;
+        let value = 10_f64.powi(power);
+        let decimals = (-power).max(0) as usize;
+        let label = if (-3..5).contains(&power) {
+            format!("{value:.decimals$}")
+        } else {
+            format!("1e{power}")
+        };
+        (value, label)
+    };
+    (0..=decades.div_ceil(step)).map(tick).collect()
+}
+
+/// Where a value lies between two others, as a part of the way.
+fn part(value: f64, [from, to]: [f64; 2], is_log: bool) -> f64 {
+    if is_log {
+        (value.max(from) / from).ln() / (to / from).ln()
+    } else {
+        (value - from) / (to - from)
+    }
+}
+
 /// Writes a chart.
 pub fn write_chart(chart: &Chart, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(chart_svg(chart).as_bytes())
 }
 
 pub(crate) fn chart_svg(chart: &Chart) -> String {
-    let points = || chart.series.iter().flat_map(|series| &series.points);
-    let mut across = ticks(points().map(|point| point.0).fold(0.0, f64::max));
-    let mut from = 0.0;
+    let log_x = chart.is_log[0] && chart.categories.is_empty();
+    let log_y = chart.is_log[1];
+    let is_shown =
+        move |point: &&(f64, f64, f64)| (!log_x || point.0 > 0.0) && (!log_y || point.1 > 0.0);
+    let points = || chart.series.iter().flat_map(|series| &series.points).filter(is_shown);
+    let places = points().map(|point| point.0);
+    let mut across = if log_x { log_ticks(places) } else { ticks(places.fold(0.0, f64::max)) };
+    let mut from = across[0].0;
     let mut to = across[across.len() - 1].0;
     if !chart.categories.is_empty() {
         across = (0..).map(f64::from).zip(chart.categories.iter().cloned()).collect();
@@ -73,13 +107,18 @@ pub(crate) fn chart_svg(chart: &Chart) -> String {
         to = across.len() as f64 - 0.5;
     }
     // A wide interval is cut off, and does not flatten the curves.
-    let up = ticks(points().map(|&(_, y, spread)| y + spread.min(0.1 * y)).fold(0.0, f64::max));
-    let x = |value: f64| WIDTH * (value - from) / (to - from);
-    let top = up[up.len() - 1].0;
-    let y = |value: f64| HEIGHT * (1.0 - (value / top).clamp(0.0, 1.0));
+    let heights = points().map(|&(_, y, spread)| y + spread.min(0.1 * y));
+    let up = if log_y {
+        log_ticks(points().map(|point| point.1))
+    } else {
+        ticks(heights.fold(0.0, f64::max))
+    };
+    let x = |value: f64| WIDTH * part(value, [from, to], log_x);
+    let span = [up[0].0, up[up.len() - 1].0];
+    let y = |value: f64| HEIGHT * (1.0 - part(value, span, log_y).clamp(0.0, 1.0));
     let curves = chart.series.iter().enumerate().map(|(nth, series)| {
         let each = |draw: &dyn Fn(f64, f64, f64) -> String| {
-            let points = series.points.iter();
+            let points = series.points.iter().filter(is_shown);
             String::from_iter(points.map(|&(at, value, spread)| draw(x(at), value, spread)))
         };
         // A dense curve is a line alone.
@@ -107,4 +146,24 @@ pub(crate) fn chart_svg(chart: &Chart) -> String {
         up.iter().map(|(at, label)| (y(*at), label.clone())).collect(),
     ];
     Plot { chart, ticks, curves: curves.collect(), foot }.to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use hopweave_report::Series;
+
+    use super::*;
+
+    #[test]
+    fn on_log_axes_equal_ratios_are_equally_far_apart() {
+        let points = vec![(0.0, 5.0, 0.0), (1.0, 0.1, 0.0), (100.0, 10.0, 0.0), (1e4, 1e3, 0.0)];
+        let svg = chart_svg(&Chart {
+            name: String::new(),
+            titles: Default::default(),
+            categories: Vec::new(),
+            is_log: [true; 2],
+            series: vec![Series { label: String::new(), points }],
+        });
+        assert!(svg.contains("M0.0 260.0L210.0 130.0L420.0 0.0"), "{svg}");
+    }
 }

@@ -157,7 +157,13 @@ fn history_plot(span: &[Moment]) -> String {
     let across = format!("minutes, up to now; {} in that time", counted(errors, "link error"));
     let titles = [across, "part of the time".into()];
     let series = vec![curve("busy", |at| at.busy), curve("waiting", |at| at.waiting)];
-    chart_svg(&Chart { name: String::new(), titles, categories: Vec::new(), series })
+    chart_svg(&Chart {
+        is_log: [false; 2],
+        name: String::new(),
+        titles,
+        categories: Vec::new(),
+        series,
+    })
 }
 
 /// A view in about one screen of text.

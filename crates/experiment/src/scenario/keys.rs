@@ -8,7 +8,7 @@ use hopweave_load::engine_named;
 use hopweave_model::{Arbitration, CongestionControl, Rate, Time, Vl};
 use hopweave_route::{RoutingEngine, SlPolicy, policy_named};
 use hopweave_sim::{Resend, SwitchModel, Window};
-use hopweave_traffic::Arrivals;
+use hopweave_traffic::{Arrivals, Service, Sizes};
 
 use super::values::*;
 use super::{Key, Section, Written};
@@ -52,13 +52,16 @@ scenario! {
         "ugal-bias" SIZE, ugal_bias: u32 = size;
     }
     Hardware {
+        /// ideal; or leonardo, the delays and costs that `study hardware` fits, where no other key
+        /// sets them [default: ideal]
+        "preset" NAME, preset: Preset = choice(Preset::NAMES);
         /// voq, with virtual output queues, or fifo [default: voq]
         "switch" MODEL, switch: SwitchModel = choice(SWITCH_MODELS);
         /// The payload of a full packet [default: 4096B]
         "mtu" SIZE, mtu: u32 = size;
         /// What each packet adds [default: 26B]
         "header" SIZE, header: u32 = size;
-        /// For each input and VL [default: 32KiB]
+        /// For each input and VL [default: 32KiB, or more where fast or long links need it]
         "buffer" SIZE, buffer: u32 = size;
         /// Of every link, such as 400Gb/s [default: each link's own]
         "rate" RATE, rate: Rate = Rate::parse;
@@ -90,6 +93,32 @@ scenario! {
         /// The wait for a shortest way, before an escape that is longer [default: what a buffer
         /// takes to drain; 0 with plain]
         "escape-after" TIME, escape_after: Time = Time::parse;
+    }
+    Hosts {
+        /// queue-pairs, which take turns packet by packet; or textbook: the oldest message whole
+        /// [default: queue-pairs; textbook with fifo]
+        "adapter" MODEL, adapter: Service = choice(SERVICES);
+        /// For each flow and peer; they take messages in turn, each to its own LID [default: 1]
+        "queue-pairs" N, queue_pairs: u8 = number(1..=128);
+        /// What the adapters add to each message [default: 0]
+        "message-cost" TIME, message_cost: Time = cost;
+        /// What they add if it is too long to be inline [default: 0]
+        "fetch-delay" TIME, fetch_delay: Time = cost;
+        /// The most messages that an adapter starts in a second, such as 200M [default: no limit]
+        "message-rate" N, message_rate: f64 = per_second;
+        /// Between any two GPUs of a server, or none [default: 100GB/s for applications and traces,
+        /// and none for patterns and flows]
+        "nvlink" RATE, nvlink: Option<f64> = gbps_or_none;
+        /// To launch NCCL's all-reduce [default: 0]
+        "nccl-launch" TIME, nccl_launch: Time = cost;
+        /// To launch its all-to-all [default: 0]
+        "nccl-group-launch" TIME, nccl_group_launch: Time = cost;
+        /// Between GPU and adapter, for each hop of its all-reduce [default: 2.7us]
+        "nccl-proxy-delay" TIME, nccl_proxy_delay: Time = cost;
+        /// At which one channel of its tree passes a chunk on [default: no limit]
+        "nccl-chunk-rate" RATE, nccl_chunk_rate: f64 = gbps;
+        /// At which a GPU of its tree feeds the adapter [default: no limit]
+        "nccl-tree-rate" RATE, nccl_tree_rate: f64 = gbps;
     }
     Senders {
         /// fixed, or over the LIDs of --lmc: round-robin, random, drb or pr-drb [default: fixed]
@@ -150,11 +179,22 @@ scenario! {
         "cc-cct" TABLE, cc_cct: Vec<(u8, u16)> = CongestionControl::parse_table;
     }
     Run {
-        /// Not measured [default: by the size of the fabric; 0 with an application]
+        /// Not measured [default: until the figures settle; 0 with an application]
         "warmup" TIME, warmup: Time = Time::parse;
-        /// Measured after the warm-up [default: by the size of the fabric, or until the
-        /// applications finish]
+        /// Measured after the warm-up [default: until the figures settle, or the applications
+        /// finish]
         "duration" TIME, duration: Time = time_above("zero");
+        /// The crossings of links that a run may spend on settling [default: 60M, or 60k for each
+        /// host up to 400M]
+        "budget" N, budget: u64 = budget;
+        /// saturation: bisect for the highest load that is steady
+        "search" GOAL, search: Search = choice(Search::NAMES);
+        /// Record throughput, links and queues this often
+        "sample" TIME, sample: Time = time_above("zero");
+        /// Cables between switches that fail, and when, such as spine1:3=200us
+        "fail" LIST, fail: Vec<(String, Time)> = cable_delays;
+        /// From a failure to new tables [default: 100us]
+        "reroute-delay" TIME, reroute_delay: Time = Time::parse;
         /// How many of the hottest links to list, or all [default: 5]
         "links" N, links: usize = links;
         /// Follow the first packet that this host sends after the warm-up
@@ -166,9 +206,11 @@ scenario! {
         "traffic" TRAFFIC, traffic: Traffic = Traffic::parse;
         /// What each sender offers, as a fraction of its link's rate [default: 1]
         "load" LOAD, load: f64 = load;
-        /// The payload of a message, or the vector of an all-reduce [default: one packet; 1MiB in
-        /// an application]
+        /// The payload of a message; the whole vector of an all-reduce or reduce-scatter; or what a
+        /// rank has for each peer [default: one packet; 1MiB in an application]
         "message" SIZE, message: u64 = message;
+        /// Payloads to draw from by weight, such as 4KiB=9,1MiB=1, in place of --message
+        "sizes" LIST, sizes: Sizes = Sizes::parse;
         /// random or even [default: random; even at load 1, and for CSV flows]
         "arrivals" MODE, arrivals: Arrivals = choice(ARRIVALS);
         /// Send at line rate in bursts of this mean length
@@ -179,7 +221,8 @@ scenario! {
         "compute" TIME, compute: Time = Time::parse;
         /// Of a trace [default: 1]
         "ranks-per-host" N, ranks_per_host: usize = number(1..=100_000);
-        /// Names such as node[01-16], the next N free hosts, or random:N [default: all]
+        /// Names such as node[01-16], the next N free hosts, or random:N, which draws whole
+        /// servers [default: all]
         "hosts" HOSTS, hosts: Hosts = Hosts::parse;
         /// When the job starts [default: 0]
         "start" TIME, start: Time = Time::parse;

@@ -95,7 +95,7 @@ pub use self::file::Experiment;
 pub use self::keys::{JobSpec, Scenario};
 pub use self::values::{
     Adaptive, DrbTrigger, EscapeMode, Hosts, Inject, LaneMap, Order, PathChange, PathMode,
-    PortControl, Traffic, UNLIMITED, Victims,
+    PortControl, Preset, Search, Traffic, UNLIMITED, Victims,
 };
 pub(crate) use self::written::View;
 pub use self::written::Written;
@@ -114,6 +114,8 @@ pub enum Section {
     Routing,
     /// Links and switches.
     Hardware,
+    /// Adapters and servers.
+    Hosts,
     /// How hosts pace their packets, choose their paths and keep their order.
     Senders,
     /// One job. At the top of a scenario it holds for every job that does not set it.

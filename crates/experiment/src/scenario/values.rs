@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use hopweave_model::{Diagnostic, Time, VictimMask, VlMap, listed, parse_bytes};
+use hopweave_model::{Diagnostic, Rate, Time, VictimMask, VlMap, listed, parse_bytes};
 use hopweave_sim::{Resend, SwitchModel, Window};
-use hopweave_traffic::{Algorithm, Arrivals, Pattern};
+use hopweave_traffic::{Algorithm, Arrivals, Pattern, Service};
 
 /// A count of packets that has no limit.
 pub const UNLIMITED: u32 = u32::MAX;
@@ -74,12 +74,18 @@ choices! {
     DrbTrigger { Latency = "latency", Fecn = "fecn" }
     /// The scheme that keeps packets in order.
     Order { None = "none", Hybrid = "hybrid", GoBackN = "go-back-n", Buffer = "buffer" }
+    /// The constants of some hardware.
+    Preset { Ideal = "ideal", Leonardo = "leonardo" }
+    /// What several runs look for.
+    Search { Saturation = "saturation" }
     /// What has an index of its own into the table of congestion control.
     PortControl { Qp = "qp", Sl = "sl" }
 }
 
 pub(super) const SWITCH_MODELS: Names<SwitchModel> =
     &[("voq", SwitchModel::Voq), ("fifo", SwitchModel::Fifo)];
+pub(super) const SERVICES: Names<Service> =
+    &[("queue-pairs", Service::QueuePairs), ("textbook", Service::Textbook)];
 pub(super) const RESENDS: Names<Resend> = &[("nack", Resend::Nack), ("timeout", Resend::Timeout)];
 pub(super) const ARRIVALS: Names<Arrivals> =
     &[("random", Arrivals::Random), ("even", Arrivals::Even)];
@@ -165,7 +171,7 @@ pub enum Hosts {
     All,
     /// The next so many that no earlier job has.
     Next(usize),
-    /// So many free ones, at random.
+    /// So many free ones, by whole servers drawn at random.
     Random(usize),
     /// A list in Slurm's syntax, such as `node[01-16],node20`. The fabric bounds its length.
     Named(String),
@@ -254,6 +260,40 @@ pub(super) fn time_above(least: &'static str) -> impl Fn(&str) -> Parsed<Time> {
         Time(0) => Err(Refusal::Remedy(format!("give a time above {least}"))),
         time => Ok(time),
     }
+}
+
+/// What a host spends on something.
+pub(super) fn cost(text: &str) -> Parsed<Time> {
+    match Time::parse(text)? {
+        time if time <= Time::ns(4_000_000) => Ok(time),
+        _ => Err("give a time of at most 4ms".into()),
+    }
+}
+
+pub(super) fn gbps(text: &str) -> Parsed<f64> {
+    Ok(Rate::parse(text)?.gbps())
+}
+
+pub(super) fn gbps_or_none(text: &str) -> Parsed<Option<f64>> {
+    if text.eq_ignore_ascii_case("none") { Ok(None) } else { gbps(text).map(Some) }
+}
+
+/// A number such as `5e6` or `200M`.
+fn multiple(text: &str) -> Option<f64> {
+    let units = [(['k', 'K'], 1e3), (['M', 'M'], 1e6), (['G', 'g'], 1e9)];
+    let with_unit = units.iter().find_map(|&(signs, unit)| Some((text.strip_suffix(signs)?, unit)));
+    let (number, unit) = with_unit.unwrap_or((text, 1.0));
+    Some(unit * number.trim().parse::<f64>().ok()?)
+}
+
+pub(super) fn per_second(text: &str) -> Parsed<f64> {
+    let rate = multiple(text.trim_end_matches("/s")).filter(|rate| (1e3..=1e12).contains(rate));
+    rate.ok_or("give the messages in a second, from 1k to 1000G, such as 200M".into())
+}
+
+pub(super) fn budget(text: &str) -> Parsed<u64> {
+    let count = multiple(text).filter(|count| (0.0..=1e12).contains(count));
+    count.map(|count| count as u64).ok_or("give a count of up to 1000G, such as 500M".into())
 }
 
 pub(super) fn links(text: &str) -> Parsed<usize> {

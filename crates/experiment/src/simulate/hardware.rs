@@ -5,7 +5,7 @@ use hopweave_model::{
 };
 use hopweave_sim::Settings;
 
-use super::{Network, order, senders};
+use super::{Network, failures, order, senders};
 use crate::Scenario;
 
 /// The settings as far as they can be judged without the fabric.
@@ -18,7 +18,9 @@ pub(super) fn base_settings(scenario: &Scenario) -> Result<Settings, Diagnostic>
         switch: scenario.switch.unwrap_or(usual.switch),
         rate: scenario.rate,
         link_delay: scenario.link_delay.unwrap_or(usual.link_delay),
-        switch_delay: scenario.switch_delay.unwrap_or(usual.switch_delay),
+        switch_delay: scenario.constants().switch_delay,
+        adapter: scenario.adapter_model(),
+        sample: scenario.sample,
         ..usual
     };
     if scenario.vlarb_high.is_some() || scenario.vlarb_low.is_some() {
@@ -55,6 +57,11 @@ pub fn settings_of(scenario: &Scenario, network: &Network) -> Result<Settings, D
     for (ports, time) in cables.into_iter().zip(times) {
         delay(ports, time);
     }
+    if scenario.buffer.is_none() {
+        settings.buffer = settings.ample_buffer(fabric);
+    }
+    settings.nvlink = scenario.nvlink_on(fabric);
+    settings.changes = failures::changes(scenario, network)?;
     if let (None, Some(conf)) = (&settings.arbitration, &network.site.conf) {
         settings.arbitration = conf.arbitration();
     }

@@ -8,7 +8,7 @@ use hopweave_formats::{Flows, Format, expand_hosts, read_flows, read_goal};
 use hopweave_load::open;
 use hopweave_model::{Diagnostic, Directory, EndpointId, Fabric, Flow, Random, Sl, Time, counted};
 use hopweave_traffic::{
-    Application, Arrivals, Chooser, Job, Offer, Pattern, Program, Targets, Work,
+    Application, Arrivals, Chooser, Job, Nccl, Offer, Pattern, Program, Servers, Targets, Work,
 };
 
 use crate::scenario::View;
@@ -37,7 +37,14 @@ impl JobSpec {
             let help = "a job stops after it starts; both count from the start of the warm-up";
             return Err(keys.refuse("stop", help));
         }
-        Ok(Work::Offer(Offer { targets, load, message: self.message, arrivals, stop: self.stop }))
+        Ok(Work::Offer(Offer {
+            targets,
+            load,
+            message: self.message,
+            sizes: self.sizes.clone(),
+            arrivals,
+            stop: self.stop,
+        }))
     }
 
     /// An application's iterations, which must not run the clock over.
@@ -56,6 +63,8 @@ struct Placer<'a> {
     fabric: &'a Fabric,
     directory: OnceCell<Directory<'a>>,
     taken: Vec<bool>,
+    /// What NCCL costs, and the Gb/s of the links that it sees.
+    nccl: (Nccl, f64),
     /// Warnings from the files of traffic.
     warnings: Vec<Diagnostic>,
 }
@@ -66,7 +75,10 @@ pub(super) fn place_jobs(
     fabric: &Fabric,
 ) -> Result<(Vec<Job>, Vec<Diagnostic>), Diagnostic> {
     let taken = vec![false; fabric.hosts().len()];
-    let mut placer = Placer { fabric, directory: OnceCell::new(), taken, warnings: Vec::new() };
+    let link = scenario.rate.unwrap_or_else(|| fabric.host_link().rate());
+    let nccl = (scenario.constants().nccl, link.gbps());
+    let mut placer =
+        Placer { fabric, directory: OnceCell::new(), taken, nccl, warnings: Vec::new() };
     let mut jobs = Vec::new();
     for (number, (spec, keys)) in scenario.each_job().into_iter().enumerate() {
         let mut random = Random::new(scenario.seed_or_default(), "traffic", number);
@@ -117,7 +129,9 @@ impl<'a> Placer<'a> {
                     let help = format!("the jobs before this one leave {free} free");
                     return Err(keys.refuse("hosts", help));
                 } else if matches!(wanted, Hosts::Random(_)) {
-                    random.shuffle(&mut free);
+                    let mut servers = Servers::new(self.fabric).group(&free);
+                    random.shuffle(&mut servers);
+                    free = servers.into_iter().flatten().map(|at| free[at]).collect();
                 }
                 free[..*count].to_vec()
             }
@@ -143,8 +157,14 @@ impl<'a> Placer<'a> {
                 let bytes = spec.message.unwrap_or(1 << 20);
                 let compute = spec.compute.unwrap_or_default();
                 let rounds = spec.rounds(keys)?;
-                let application =
-                    Application::new(algorithm.clone(), fabric, &ranks, bytes, compute, rounds);
+                let application = Application::new(
+                    algorithm.clone(),
+                    fabric,
+                    &ranks,
+                    bytes,
+                    (compute, rounds),
+                    self.nccl,
+                );
                 Work::Program(Program::Application(application.map_err(placed)?))
             }
             Traffic::Flows(names) => {

@@ -2,36 +2,41 @@
 
 mod adaptive;
 mod custom;
+mod failures;
 mod hardware;
+mod hosts;
 mod jobs;
 mod lanes;
 mod network;
 mod order;
+mod repeats;
 mod report;
 mod reporter;
 mod senders;
+mod times;
 mod unused;
 
 use hopweave_model::{CongestionControl, Diagnostic, Fabric, Time, VictimMask, counted};
 use hopweave_report::Progress;
-use hopweave_sim::{Settings, Setup, Simulation, Steering, SwitchModel, measure};
+use hopweave_sim::{Settings, Setup, Simulation, Steering, SwitchModel, measure, settle};
 use hopweave_traffic::{Arrivals, Job, Program, Verb, Work};
 
 pub use self::custom::Custom;
 pub use self::hardware::settings_of;
 use self::hardware::{base_settings, slowest_hop};
+pub use self::hosts::{AdapterReport, Constants};
 use self::jobs::place_jobs;
 pub use self::lanes::USUAL_VLS;
 pub use self::network::Network;
 pub use self::order::OrderReport;
 pub use self::report::{FlowRate, RunOutcome, SimReport};
 use self::reporter::Reporter;
-use crate::{Inject, Scenario};
+use crate::{Inject, Scenario, Search};
 
 /// The most packets that a run may make: days of work.
 const MAX_PACKETS: f64 = 1e11;
 
-/// By default a run is measured for about this many packets at full load.
+/// A run that is left to settle is first measured for about this many packets at full load.
 const USUAL_PACKETS: u64 = 400_000;
 
 /// Threads pay only where each has this many ports.
@@ -45,12 +50,22 @@ impl Scenario {
         senders::congestion(self, CongestionControl::scaled(Time(0)), VictimMask::default())?;
         self.each_job().into_iter().try_for_each(|(job, keys)| job.validate(keys))
     }
+
+    /// Whether a run has no set length, and nothing in it changes at a set time.
+    fn may_settle(&self, jobs: &[Job]) -> bool {
+        let is_endless =
+            |job: &Job| matches!(&job.work, Work::Offer(offer) if offer.stop.is_none());
+        self.duration.is_none()
+            && self.warmup.is_none()
+            && self.fail.is_none()
+            && jobs.iter().all(|job| job.start == Time(0) && is_endless(job))
+    }
 }
 
 impl Network {
-    /// Runs a scenario on one thread, in silence.
+    /// Runs a scenario once, on one thread, in silence.
     pub fn run(&self, scenario: &Scenario) -> Result<SimReport, Diagnostic> {
-        simulate(scenario, self, 1, &|_| {})
+        simulate_with(scenario, self, 1, &|_| {}, &|_, _| Ok(()))
     }
 }
 
@@ -59,7 +74,7 @@ impl Network {
 fn usual_duration(fabric: &Fabric, settings: &Settings, jobs: &[Job]) -> Time {
     let packet = settings.packet_time(fabric).0;
     let message = |job: &Job| match &job.work {
-        Work::Offer(offer) => offer.message.unwrap_or(0) / u64::from(settings.mtu),
+        Work::Offer(offer) => offer.longest(settings.mtu) / u64::from(settings.mtu),
         Work::Program(_) => 0,
     };
     let packets = (USUAL_PACKETS / fabric.hosts().len().max(1) as u64).clamp(450, 30_000);
@@ -68,8 +83,15 @@ fn usual_duration(fabric: &Fabric, settings: &Settings, jobs: &[Job]) -> Time {
         .max(if settings.throttles && settings.congestion.is_some() { 15_000 } else { 0 })
         .max(15 * u64::from(settings.buffer / settings.packet()))
         .max(20 * jobs.iter().map(message).max().unwrap_or(0));
+    let last_change = settings.changes.last().map(|change| change.0);
     Time(packets.saturating_mul(packet).clamp(60 * slowest_hop(settings).0, 1 << 56))
-        + jobs.iter().map(|job| job.start).max().unwrap_or_default()
+        + jobs.iter().map(|job| job.start).chain(last_change).max().unwrap_or_default()
+}
+
+/// The crossings of links that a run may spend on settling: some seconds on a small fabric, and a
+/// minute or two on a large one, whose congestion takes longer to spread.
+fn usual_budget(fabric: &Fabric) -> u64 {
+    (60_000 * fabric.hosts().len() as u64).clamp(60_000_000, 400_000_000)
 }
 
 /// About how many packets a job makes until `end`.
@@ -84,11 +106,11 @@ fn packets_of(job: &Job, fabric: &Fabric, settings: &Settings, end: Time) -> f64
             sends.map(|op| op.amount as f64 / mtu).sum()
         }
         Work::Offer(offer) => {
-            let payload = offer.message.unwrap_or(u64::MAX).min(settings.mtu.into()) as u32;
+            let bytes = settings.mean_packet(offer) as u32;
             let time = offer.stop.map_or(end, |stop| stop.min(end)).0.saturating_sub(job.start.0);
             let each = |&(host, share): &(_, f64)| {
                 let rate = settings.rate_of(fabric, fabric.endpoint(host).port);
-                share / rate.time_for(payload + settings.header).0 as f64
+                share / rate.time_for(bytes).0 as f64
             };
             offer.load * time as f64 * job.senders().iter().map(each).sum::<f64>()
         }
@@ -109,7 +131,15 @@ pub fn simulate(
     spare_threads: usize,
     progress: Progress,
 ) -> Result<SimReport, Diagnostic> {
-    simulate_with(scenario, network, spare_threads, progress, &|_, _| Ok(()))
+    let run = |scenario: &Scenario| {
+        simulate_with(scenario, network, spare_threads, progress, &|_, _| Ok(()))
+    };
+    if scenario.search == Some(Search::Saturation) {
+        return repeats::search_saturation(scenario, &run);
+    }
+    let mut report = run(scenario)?;
+    repeats::allow_for_the_draw(scenario, &mut report, &run);
+    Ok(report)
 }
 
 /// The most that a scenario's fabric delivers at any load. Throughput can fall past saturation, so
@@ -136,7 +166,7 @@ pub fn peak_load(scenario: &Scenario, network: &Network, steps: usize) -> Result
 /// A last word on a scenario's jobs and settings.
 type Adjust<'a> = dyn Fn(&mut [Job], &mut Settings) -> Result<(), Diagnostic> + 'a;
 
-/// As [`simulate`], with that last word.
+/// One run of a scenario, with that last word.
 pub fn simulate_with(
     scenario: &Scenario,
     network: &Network,
@@ -171,13 +201,11 @@ pub fn simulate_with(
         let help = format!("the routing and the jobs' SLs need {}", counted(used, "VL"));
         return Err(scenario.refuse("vls", help));
     }
-    let has_connections = settings.has_connections();
-    if has_connections && scenario.inject == Some(Inject::AnyVl) {
-        let help =
-            "congestion control, several paths and order need each flow on its own SL's lane";
-        return Err(scenario.refuse("inject", help));
+    let needs_order = settings.needs_order();
+    if needs_order && scenario.inject == Some(Inject::AnyVl) {
+        return Err(scenario.refuse("inject", "order needs each flow on its own SL's lane"));
     }
-    let is_textbook = !has_connections
+    let is_textbook = !needs_order
         && settings.switch == SwitchModel::Fifo
         && settings.arbitration.is_none()
         && jobs.iter().all(|job| job.sl.is_none());
@@ -186,6 +214,7 @@ pub fn simulate_with(
     settings.any_of_vls = (injects_anywhere && vls > 1).then_some(vls);
 
     let has_programs = jobs.iter().any(|job| matches!(job.work, Work::Program(_)));
+    settings.nvlink.take_if(|link| !has_programs && !link.carries_offers);
     let usual = (!has_programs).then(|| usual_duration(fabric, &settings, &jobs));
     let warmup = scenario.warmup.or(usual.map(|usual| Time(usual.0 / 3))).unwrap_or_default();
     let duration = scenario.duration.or(usual);
@@ -205,10 +234,18 @@ pub fn simulate_with(
         Setup { fabric, routing, steering: &network.steering, settings: &settings, jobs: &jobs };
     let mut simulation: Simulation = Simulation::new(setup)
         .map_err(|error| scenario.place(&["vlarb-low", "vlarb-high", "opensm-conf"], error))?;
-    let end = duration.map(|duration| format!(" of {}", warmup + duration)).unwrap_or_default();
-    let measured = measure(&mut simulation, warmup, duration, &|now| {
-        progress(&format!("simulating: {now}{end}"))
-    });
+    let first_round = usual.filter(|_| scenario.may_settle(&jobs));
+    let measured = if let Some(duration) = first_round {
+        let budget = scenario.budget.unwrap_or(usual_budget(fabric));
+        settle(&mut simulation, warmup, duration, budget, &|now| {
+            progress(&format!("simulating: {now}, until it settles"))
+        })
+    } else {
+        let end = duration.map(|duration| format!(" of {}", warmup + duration)).unwrap_or_default();
+        measure(&mut simulation, warmup, duration, &|now| {
+            progress(&format!("simulating: {now}{end}"))
+        })
+    };
     // An error with a line is about the first trace.
     let trace = jobs.iter().position(|job| matches!(job.work, Work::Program(Program::Trace(_))));
     let file = trace.and_then(|job| scenario.written.view(Some(job)).text("traffic"));
@@ -216,7 +253,8 @@ pub fn simulate_with(
         Some(file) if error.line.is_some() => error.in_file(file),
         _ => error,
     })?;
-    let mut report = Reporter { setup, warmup, measured: &measured }.report(scenario, network);
+    let mut report = Reporter { setup, vls: used, measured: &measured }.report(scenario, network);
+    report.first_round = first_round;
     report.warnings.extend(unused::unused_keys(scenario, setup));
     report.warnings.extend(job_warnings);
     Ok(report)

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use hopweave_formats::read_sl2vl;
 use hopweave_load::{Inputs, Installed, Loaded, Plan, RouteOptions, Site, Sources, open};
-use hopweave_model::{Adaptivity, Diagnostic, Routing, Sl2Vl};
-use hopweave_route::SlPolicy;
-use hopweave_sim::Steering;
+use hopweave_model::{Adaptivity, Diagnostic, Fabric, Graph, Lfts, Routing, Shape, Sl2Vl};
+use hopweave_route::{RoutingEngine, SlPolicy, Weave};
+use hopweave_sim::{Steering, is_back_to_back};
 
 use super::lanes::LaneClasses;
 use crate::{Adaptive, KEYS, LaneMap, Scenario, Section, Written};
@@ -55,6 +55,18 @@ impl Scenario {
 
     pub(super) fn policy_with_classes(&self) -> Option<&'static dyn SlPolicy> {
         self.sl_policy.filter(|policy| policy.name() != "single")
+    }
+
+    /// Whether nothing that the user gave rests on the engine or on the VLs.
+    fn leaves_lanes_open(&self) -> bool {
+        self.engine.is_none_or(|engine| engine.name() == Weave.name())
+            && self.vls.is_none()
+            && self.sl2vl.is_none()
+            && self.opensm_conf.is_none()
+            && self.vlarb_low.is_none()
+            && self.vlarb_high.is_none()
+            && self.policy_with_classes().is_none()
+            && matches!(self.adaptive, None | Some(Adaptive::None))
     }
 
     fn adaptivity(&self) -> Option<Adaptivity> {
@@ -117,6 +129,11 @@ fn route(
     Ok((engine.name(), routing))
 }
 
+/// On one VL a dragonfly's routes cannot all be shortest, which costs most of its throughput.
+fn is_dragonfly(fabric: &Fabric) -> bool {
+    matches!(Shape::recognise(&Graph::new(fabric)), Shape::Dragonfly(_))
+}
+
 impl Network {
     /// Equal for scenarios that have the same network.
     pub(crate) fn identity(written: &Written) -> Vec<Option<&str>> {
@@ -125,6 +142,8 @@ impl Network {
         let view = written.view(None);
         // UGAL's bias is in packets by default.
         let packet = ["mtu", "header"].into_iter().filter(|_| view.text("adaptive").is_some());
+        // Arbitration keeps a dragonfly on one VL.
+        let packet = packet.chain(["vlarb-low", "vlarb-high"]);
         keys.map(|key| key.name).chain(packet).map(|key| view.text(key)).collect()
     }
 
@@ -164,6 +183,19 @@ impl Network {
         let mut subnet = inputs.load(&site).map_err(|error| scenario.place(&["fabric"], error))?;
         let (routed_by, mut routing) = match subnet.installed.take() {
             Some(installed) => (GIVEN, given_routing(scenario, &mut subnet, installed)?),
+            None if is_back_to_back(&subnet.fabric) => {
+                let no_tables = Lfts::new(&subnet.fabric, subnet.lids.addresses());
+                let routed_by = "the one cable".into();
+                return Ok(Self { site, routed_by, ..Self::of(subnet, no_tables.into()) });
+            }
+            None if scenario.leaves_lanes_open() && is_dragonfly(&subnet.fabric) => {
+                if let Some(lmc) = scenario.lmc {
+                    subnet.set_lmc(lmc)?;
+                }
+                let options =
+                    RouteOptions { vls: Some(2), one_sl: true, ..RouteOptions::default() };
+                (Weave.name(), subnet.route(&Weave, options)?)
+            }
             None if matches!(scenario.adaptive, Some(Adaptive::Valiant | Adaptive::Ugal)) => {
                 return Self::with_detours(scenario, subnet, site);
             }

@@ -1,10 +1,13 @@
 //! The result of a simulation, under the names that reports use.
 
-use hopweave_model::{CongestionControl, Diagnostic};
+use hopweave_model::{CongestionControl, Diagnostic, Time};
 use hopweave_report::LinkReport;
 use serde::Serialize;
 
+use super::hosts::AdapterReport;
 use super::order::OrderReport;
+use super::repeats::Saturation;
+use super::times::{FabricSample, Iteration, LinkSample, MessageTimes};
 use crate::Written;
 
 /// The version of a result's format.
@@ -18,6 +21,8 @@ pub enum RunOutcome {
     Steady,
     /// Some backlog kept growing.
     Saturated,
+    /// The figures still drifted when the budget was spent.
+    Unsettled,
     /// Every application came to its end.
     Finished,
     /// A cycle of links waits for credits.
@@ -82,6 +87,10 @@ pub struct JobReport {
     pub latency_ns: Option<f64>,
     /// From its start to its end, if it is an application and has finished.
     pub completion_ns: Option<f64>,
+    /// What NCCL chose, for its all-reduce.
+    pub algorithm: Option<&'static str>,
+    /// The first thousand or more of an application.
+    pub iterations: Vec<Iteration>,
 }
 
 /// One direction of a cable while measuring.
@@ -96,6 +105,8 @@ pub struct LinkUse {
     pub port_xmit_data: u64,
     /// The wait in ticks, each the time of one byte on one lane.
     pub port_xmit_wait: u64,
+    /// Its samples, the warm-up included.
+    pub series: Vec<LinkSample>,
 }
 
 /// One link on the followed packet's way, with times from its creation.
@@ -123,6 +134,17 @@ pub struct SimReport {
     pub engine: String,
     /// What this run did that stock hardware cannot.
     pub simulation_only: Vec<&'static str>,
+    /// The hosts.
+    pub adapter: AdapterReport,
+    /// For each input and VL.
+    pub buffer_bytes: u32,
+    /// The VLs in use between switches.
+    pub vls: usize,
+    /// What a search for saturation found.
+    pub saturation: Option<Saturation>,
+    /// How long the run measured at first, if it was left to settle.
+    #[serde(skip)]
+    pub(super) first_round: Option<Time>,
     /// How the run ended.
     pub outcome: RunOutcome,
     /// The time before measuring began.
@@ -133,12 +155,16 @@ pub struct SimReport {
     pub offered_load: Option<f64>,
     /// What was delivered, likewise.
     pub accepted_load: f64,
-    /// Half the width of its 95% confidence interval, by batch means.
+    /// Half the width of its 95% confidence interval, by batch means and over the draw of a pattern.
     pub accepted_load_ci95: Option<f64>,
     /// The rate delivered in Gb/s, headers included.
     pub accepted_gbps: f64,
     /// The latency of packets.
     pub latency_ns: Latency,
+    /// The times of offered messages by size, if some have several packets.
+    pub messages: Vec<MessageTimes>,
+    /// The samples, the warm-up included.
+    pub series: Vec<FabricSample>,
     /// The switches that a mean packet crossed.
     pub switches_crossed: Option<f64>,
     /// When the last application finished, if all did.

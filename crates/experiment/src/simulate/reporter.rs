@@ -6,15 +6,17 @@ use std::collections::BTreeSet;
 use hopweave_model::{Adaptivity, Diagnostic, EndpointId, PortId, Time, counted};
 use hopweave_report::LinkReport;
 use hopweave_sim::{Estimate, FlowTally, Measurement, Outcome, Resend, Setup, Steering};
-use hopweave_traffic::{Job, Work};
+use hopweave_traffic::{Job, Program, Work};
 
 use super::report::{FORMAT, FollowedHop, JobReport, Latency, LinkUse};
-use super::{FlowRate, Network, OrderReport, RunOutcome, SimReport};
+use super::times::{FabricSample, Iteration, LinkSample, MessageTimes};
+use super::{AdapterReport, FlowRate, Network, OrderReport, RunOutcome, SimReport};
 use crate::Scenario;
 
 pub(super) struct Reporter<'a> {
     pub setup: Setup<'a>,
-    pub warmup: Time,
+    /// The VLs in use between switches.
+    pub vls: usize,
     pub measured: &'a Measurement,
 }
 
@@ -34,8 +36,8 @@ impl Reporter<'_> {
     /// A job's load, as a mean over the measured time.
     fn offered(&self, job: &Job) -> Option<f64> {
         let Work::Offer(offer) = &job.work else { return None };
-        let from = job.start.max(self.warmup);
-        let end = self.warmup + self.measured.duration;
+        let from = job.start.max(self.measured.warmup);
+        let end = self.measured.warmup + self.measured.duration;
         let active = offer.stop.map_or(end, |stop| stop.min(end)).0.saturating_sub(from.0);
         Some(offer.load * (active as f64 / self.measured.duration.0.max(1) as f64))
     }
@@ -72,6 +74,7 @@ impl Reporter<'_> {
                 waiting,
                 port_xmit_data: counters.xmit_data,
                 port_xmit_wait,
+                series: LinkSample::all(&self.measured.snapshots, port, gbps(port)),
             }
         };
         ports.into_iter().take(count).map(link).collect()
@@ -120,7 +123,15 @@ impl Reporter<'_> {
             ));
             let sum = tallies.iter().copied().sum::<FlowTally>();
             let (senders, capacity) = self.capacity(std::slice::from_ref(job));
+            let application = match &job.work {
+                Work::Program(Program::Application(application)) => Some(application),
+                _ => None,
+            };
+            let ends = &self.measured.phase_ends[number];
             reports.push(JobReport {
+                algorithm: application.and_then(|application| application.choice()),
+                iterations: application
+                    .map_or(Vec::new(), |own| Iteration::all(own, job.start, ends)),
                 name,
                 traffic: keys.text("traffic").unwrap_or("uniform").to_owned(),
                 senders,
@@ -138,7 +149,7 @@ impl Reporter<'_> {
         let mut warnings = Vec::new();
         let mut warn =
             |code, message: String, help| warnings.push(Diagnostic::warning(code, message, help));
-        if totals.dropped > 0 {
+        if totals.dropped > 0 && self.setup.settings.changes.is_empty() {
             warn(
                 "sim::dropped",
                 format!("the fabric dropped {}", counted(totals.dropped, "packet")),
@@ -148,10 +159,15 @@ impl Reporter<'_> {
         if matches!(outcome, Outcome::Deadlock(_)) {
             return warnings;
         }
+        if *outcome == Outcome::Unsettled {
+            let message = "the figures still drifted when the budget was spent";
+            let help = "give a larger --budget; a load at the very edge of capacity never settles";
+            warn("sim::unsettled", message.into(), help);
+        }
         let jobs = || self.setup.jobs.iter().zip(finished);
         let is_outside = |(job, end): (&Job, &Option<Time>)| match &job.work {
             Work::Offer(offer) if offer.load > 0.0 && self.offered(job) == Some(0.0) => true,
-            _ => end.is_some_and(|end| end <= self.warmup),
+            _ => end.is_some_and(|end| end <= self.measured.warmup),
         };
         let packets = totals.measured().packets;
         if jobs().any(|(job, end)| matches!(job.work, Work::Program(_)) && end.is_none()) {
@@ -194,7 +210,8 @@ impl Reporter<'_> {
     }
 
     pub fn report(&self, scenario: &Scenario, network: &Network) -> SimReport {
-        let Self { setup, warmup, measured } = *self;
+        let Self { setup, vls, measured } = *self;
+        let warmup = measured.warmup;
         let Measurement { totals, duration, batches, .. } = measured;
         let (jobs, flows) = self.jobs(scenario);
         let (_, capacity) = self.capacity(setup.jobs);
@@ -230,6 +247,7 @@ impl Reporter<'_> {
         let (outcome, cycle) = match &measured.outcome {
             Outcome::Steady if !is_choked => (RunOutcome::Steady, &[][..]),
             Outcome::Steady | Outcome::Saturated => (RunOutcome::Saturated, &[][..]),
+            Outcome::Unsettled => (RunOutcome::Unsettled, &[][..]),
             Outcome::Finished => (RunOutcome::Finished, &[][..]),
             Outcome::Deadlock(cycle) => (RunOutcome::Deadlock, &cycle[..]),
         };
@@ -238,7 +256,10 @@ impl Reporter<'_> {
             [0.5, 0.9, 0.99, 0.999, 1.0].map(|quantile| totals.latency_ns(quantile));
         let each = |count: u64| count as f64 / sum.packets.max(1) as f64;
         let is_known = setup.settings.counts_disorder
-            || (matches!(setup.steering, Steering::Tables) && setup.settings.any_of_vls.is_none());
+            || (matches!(setup.steering, Steering::Tables)
+                && setup.settings.any_of_vls.is_none()
+                && setup.settings.adapter.queue_pairs == 1
+                && setup.settings.changes.is_empty());
         let widths: Vec<_> = measured
             .open_paths
             .iter()
@@ -252,6 +273,13 @@ impl Reporter<'_> {
             seed: setup.settings.seed,
             engine: network.routed_by.clone(),
             simulation_only: self.simulation_only(),
+            adapter: AdapterReport::new(setup.settings),
+            buffer_bytes: setup.settings.buffer,
+            vls,
+            saturation: None,
+            first_round: None,
+            messages: MessageTimes::by_size(&totals.messages, setup.settings.mtu),
+            series: FabricSample::all(&measured.snapshots),
             outcome,
             warmup_ns: warmup.as_ns(),
             duration_ns: duration.as_ns(),

@@ -2,7 +2,7 @@
 
 use hopweave_model::{Adaptivity, Diagnostic, Time};
 use hopweave_sim::{PathChoice, Resend, Setup, Steering};
-use hopweave_traffic::{Job, Program, Work};
+use hopweave_traffic::{Algorithm, Job, Program, Work};
 
 use crate::{Adaptive, JobSpec, Order, Scenario, Traffic};
 
@@ -10,9 +10,9 @@ fn affects_job(key: &str, spec: &JobSpec, job: &Job) -> bool {
     let is_offer = matches!(job.work, Work::Offer(_));
     let is_application = matches!(job.work, Work::Program(Program::Application(_)));
     match key {
-        "load" | "burst" | "stop" => is_offer,
+        "load" | "burst" | "stop" | "sizes" => is_offer,
         "arrivals" => is_offer && spec.burst.is_none_or(|burst| burst == Time(0)),
-        "message" => is_offer || is_application,
+        "message" => (is_offer && spec.sizes.is_none()) || is_application,
         "iterations" | "compute" => is_application,
         "ranks-per-host" => !is_offer && !is_application,
         // Flows name their own hosts.
@@ -23,8 +23,17 @@ fn affects_job(key: &str, spec: &JobSpec, job: &Job) -> bool {
 
 fn affects_run(key: &str, scenario: &Scenario, setup: Setup) -> bool {
     let settings = setup.settings;
+    let runs = |algorithm: Algorithm| {
+        let is_it = |job: &JobSpec| matches!(&job.traffic, Some(Traffic::Application(own)) if *own == algorithm);
+        scenario.each_job().iter().any(|(job, _)| is_it(job))
+    };
     match key {
         "ugal-bias" => scenario.adaptive == Some(Adaptive::Ugal),
+        "reroute-delay" => scenario.fail.is_some(),
+        "budget" => scenario.may_settle(setup.jobs),
+        "nvlink" => scenario.nvlink == Some(None) || settings.nvlink.is_some(),
+        "nccl-group-launch" => runs(Algorithm::NcclAllToAll),
+        _ if key.starts_with("nccl-") => runs(Algorithm::NcclAllReduce),
         "high-limit" => scenario.vlarb_high.is_some(),
         "escape" => {
             matches!(setup.steering, Steering::Options(_) | Steering::Router(_))

@@ -45,7 +45,9 @@ impl Results {
                 .as_object()
                 .into_iter()
                 .flatten()
-                .filter(|(key, _)| *key != "flows" && *key != "open_paths_over_time")
+                .filter(|(key, _)| {
+                    !["flows", "open_paths_over_time", "series"].contains(&key.as_str())
+                })
                 .map(|(key, value)| (key.clone(), value.clone()));
             Value::Object(std::iter::once(("point".into(), place.into())).chain(rest).collect())
         };
@@ -166,6 +168,7 @@ impl Results {
             let across = across.replace("load", "offered load");
             let categories = if numbers.is_some() { Vec::new() } else { places.clone() };
             Chart {
+                is_log: [false; 2],
                 name: name.into(),
                 titles: [across, title.into()],
                 categories,

@@ -1,5 +1,5 @@
 //! Hosts that keep a connection, a queue pair, for each flow and receiver. Each has its own pace,
-//! paths and order, and those that may send take turns. Runs that need none of these do without all
+//! paths and order, and those that may send take turns. Only an ideal textbook host does without all
 //! this. Their state is here; `sending` and `replies` act on it.
 
 mod pace;
@@ -22,7 +22,25 @@ use crate::Settings;
 use crate::queues::Packet;
 use crate::stream::Stream;
 
+/// Names a connection: its flow, its receiver, and which of the queue pairs between them it is.
+pub(crate) type Key = (u32, EndpointId, u8);
+
+/// The queue pair for messages that are marked to stay in order.
+pub(crate) const ORDERED_PAIR: u8 = u8::MAX;
+
+/// An offered flow, as far as it has handed messages to its adapter.
+pub(crate) struct Source {
+    pub host: EndpointId,
+    /// Its queue among the shard's.
+    pub queue: usize,
+    /// Its messages that have not left yet.
+    pub posted: usize,
+    /// Its stream, while it may post no more.
+    pub parked: Option<Box<Stream>>,
+}
+
 pub(crate) struct Connection {
+    pub key: Key,
     pub ends: [EndpointId; 2],
     pub flow: u32,
     /// The flags of all its packets.
@@ -35,8 +53,8 @@ pub(crate) struct Connection {
     pub outstanding: Option<Box<Outstanding>>,
     pub throttle: Option<Box<dyn Throttle>>,
     pub messages: VecDeque<Message>,
-    /// The source of messages, while the connection has no room for more.
-    pub parked: Option<Box<Stream>>,
+    /// The source of its messages, unless a program is.
+    pub source: Option<u32>,
     /// The way of its next packet.
     pub path: u8,
     pub to: Address,
@@ -52,8 +70,10 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn new(settings: &Settings, source: EndpointId, stream: &Stream, is_ordered: bool) -> Self {
+    pub fn new(settings: &Settings, source: EndpointId, stream: &Stream, key: Key) -> Self {
+        let is_ordered = key.2 == ORDERED_PAIR;
         Self {
+            key,
             ends: [source, stream.to],
             flow: stream.flow,
             flags: u8::from(stream.maker.is_none()) * Packet::OF_PROGRAM
@@ -64,7 +84,7 @@ impl Connection {
                 .then(|| Outstanding::new().into()),
             throttle: settings.own_throttles.as_ref().map(|make| make.0()),
             messages: VecDeque::new(),
-            parked: None,
+            source: stream.source,
             path: 0,
             to: stream.to.into(),
             sl: stream.sl,
@@ -90,8 +110,10 @@ impl Connection {
 /// One VL of a host.
 #[derive(Default)]
 pub(crate) struct SendQueue {
-    /// The connections that have something to send, by when they may.
-    pub turns: BinaryHeap<Reverse<(Time, u32)>>,
+    /// The connections that have something to send, by when they may and then by ticket.
+    pub turns: BinaryHeap<Reverse<(Time, u64, u32)>>,
+    /// The turns handed out so far.
+    pub tickets: u64,
     /// Replies by when they are due. They go before data.
     pub replies: VecDeque<Packet>,
 }
@@ -104,6 +126,8 @@ pub(crate) struct Adapter {
     pub pacers: Vec<Pacer>,
     pub reorder: Reorder,
     pub timers: BinaryHeap<Reverse<Timer>>,
+    /// The earliest that it can start on another message.
+    pub next_start: Time,
     pub phase: u64,
     pub random: Random,
 }
@@ -113,8 +137,10 @@ pub(crate) struct Transport {
     /// By host of the shard.
     pub adapters: Vec<Adapter>,
     pub connections: Vec<Connection>,
-    /// By flow, receiver, and whether its messages are marked to stay in order.
-    pub numbers: FxHashMap<(u32, EndpointId, bool), u32>,
+    pub numbers: FxHashMap<Key, u32>,
+    /// Connections that had nothing to send or to remember, and may be used again.
+    pub closed: Vec<u32>,
+    pub sources: Vec<Source>,
     /// By port of the fabric.
     pub delays: Vec<Time>,
     /// The packets that one arrival has set free.
@@ -135,16 +161,46 @@ impl Transport {
             reorder: Reorder::default(),
             timers: BinaryHeap::new(),
             pacers: vec![Pacer::default(); if per_sl { 16 } else { 0 }],
+            next_start: Time(0),
             phase: random.below(u32::MAX as usize) as u64 * 16,
             random,
         });
     }
 
+    /// The connection for a stream's next message, which is made if there is none.
+    #[inline]
+    pub fn connect(
+        &mut self,
+        settings: &Settings,
+        host: usize,
+        from: EndpointId,
+        stream: &Stream,
+    ) -> u32 {
+        let pairs = settings.adapter.queue_pairs;
+        let is_ordered =
+            settings.ordered > 0.0 && self.adapters[host].random.unit() < settings.ordered;
+        let pair =
+            if is_ordered { ORDERED_PAIR } else { (stream.sequence % u32::from(pairs)) as u8 };
+        let key = (stream.flow, stream.to, pair);
+        *self.numbers.entry(key).or_insert_with(|| {
+            let mut connection = Connection::new(settings, from, stream, key);
+            if pairs > 1 {
+                connection.path = pair;
+            }
+            let Some(number) = self.closed.pop() else {
+                self.connections.push(connection);
+                return self.connections.len() as u32 - 1;
+            };
+            let closed = &mut self.connections[number as usize];
+            connection.messages = std::mem::take(&mut closed.messages);
+            *closed = connection;
+            number
+        })
+    }
+
     /// The sources that wait for room, with their hosts.
     pub fn parked(&self) -> impl Iterator<Item = (&Stream, EndpointId)> {
-        self.connections
-            .iter()
-            .filter_map(|connection| Some((connection.parked.as_deref()?, connection.ends[0])))
+        self.sources.iter().filter_map(|source| Some((source.parked.as_deref()?, source.host)))
     }
 
     /// The open paths of each connection.

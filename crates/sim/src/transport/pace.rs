@@ -47,6 +47,10 @@ impl Pacer {
         done: Time,
     ) {
         self.catch_up(reaction, phase, now);
-        self.free_at = done + settings.pause(self.index, done - now);
+        let pause = settings.pause(self.index, done - now);
+        // A sender that is not slowed keeps the turn that it would have without a pacer.
+        if pause > Time(0) {
+            self.free_at = done + pause;
+        }
     }
 }

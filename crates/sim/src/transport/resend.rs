@@ -16,9 +16,11 @@ pub(crate) type Timer = (Time, u32, u64, u32);
 #[derive(Clone, Copy)]
 pub(crate) struct Message {
     pub created: Time,
+    /// When the adapter can start on it.
+    pub ready: Time,
     /// Payload still to send.
     pub left: u64,
-    /// A program's number for it.
+    /// A program's number for it, or else how many packets it has.
     pub number: u32,
 }
 

@@ -1,6 +1,7 @@
 //! The packet engine against theory and against its slow twin. Every stretch of every run also
 //! checks that no credit is lost or made.
 
+mod hosts;
 mod link;
 mod order;
 mod programs;

@@ -118,6 +118,7 @@ fn every_packet_is_delivered_once_and_in_order_under_every_scheme() {
             .targets(fabric, &ranks, random)
             .unwrap();
         let offer = Offer {
+            sizes: None,
             targets,
             load: 1.0,
             message: Some(one_of(random, &[100, 5000])),

@@ -3,7 +3,7 @@
 use hopweave_model::{Fabric, Time};
 use hopweave_sim::Outcome;
 use hopweave_topo::generate;
-use hopweave_traffic::{Algorithm, Application, Job, Program, Work};
+use hopweave_traffic::{Algorithm, Application, Job, Nccl, Program, Work};
 
 use crate::{measured, route, settings};
 
@@ -14,8 +14,8 @@ pub fn application(fabric: &Fabric, name: &str, bytes: u64, compute: Time, itera
         fabric,
         &ranks,
         bytes,
-        compute,
-        iterations,
+        (compute, iterations),
+        (Nccl::default(), 100.0),
     );
     Job {
         ranks,

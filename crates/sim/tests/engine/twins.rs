@@ -11,7 +11,7 @@ use hopweave_sim::{
     Totals, Windows,
 };
 use hopweave_topo::generate;
-use hopweave_traffic::{Arrivals, Job, Offer, Pattern, Work};
+use hopweave_traffic::{Adapter, Arrivals, Job, NvLink, Offer, Pattern, Servers, Service, Work};
 
 use crate::programs::application;
 use crate::{dumbbell, request, route};
@@ -38,6 +38,7 @@ fn the_twins_agree_under_any_load_delay_pause_and_threads() {
     for seed in 0..150 {
         let random = &mut Random::new(seed, "test", 0);
         let fabric = &match seed % 3 {
+            _ if seed % 16 == 1 => generate("fat-tree:radix=8,levels=2,rails=2", 0).unwrap(),
             0 => dumbbell(&["HDR", "QDR", "NDR"], "EDR", &["SDR", "HDR", "XDR"]),
             _ => generate("fat-tree:radix=6,levels=3,pods=3,lost-links=5", seed).unwrap(),
         };
@@ -56,8 +57,17 @@ fn the_twins_agree_under_any_load_delay_pause_and_threads() {
         let table = |text| Arbitration::parse_table(text).unwrap();
         let mut rules = DrbRules::default();
         (rules.recalls, rules.hold) = (seed % 3 == 1, 3.0);
+        let service = if seed % 13 < 6 { Service::Textbook } else { Service::QueuePairs };
+        let mut adapter = Adapter::ideal(service);
+        if seed % 13 > 10 {
+            (adapter.message_cost, adapter.message_gap) = (Time::ns(300), Time::ns(40));
+        }
+        let servers = Servers::new(fabric);
+        let nvlink = NvLink { servers, gbps: 800.0, carries_offers: seed % 32 == 1 };
         let settings = &Settings {
             seed,
+            adapter,
+            nvlink: (seed % 16 == 1).then_some(nvlink),
             mtu,
             buffer: (mtu + 64) * (1 + random.below(6) as u32),
             switch: one_of(random, &[SwitchModel::Voq, SwitchModel::Fifo]),
@@ -93,6 +103,7 @@ fn the_twins_agree_under_any_load_delay_pause_and_threads() {
         };
         let ranks: Vec<_> = fabric.hosts().collect();
         let offer = Offer {
+            sizes: None,
             targets: one_of(
                 random,
                 &[Pattern::Uniform, Pattern::Permutation, Pattern::HotSpot(0.3, 1)],

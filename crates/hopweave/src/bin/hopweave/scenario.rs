@@ -13,7 +13,7 @@ pub const INPUT: &str =
     "Cabling or a generator, as for sim; or a scenario, whose keys are these flags";
 
 /// The keys that only say what a run's own report lists.
-const DETAILS: [&str; 2] = ["links", "follow"];
+const DETAILS: [&str; 4] = ["links", "follow", "sample", "search"];
 
 /// The flags that were given. Only a command that `REPORTS` each run takes the [`DETAILS`].
 pub struct ScenarioFlags<const REPORTS: bool = false>(pub Vec<(&'static str, String)>);
@@ -27,6 +27,7 @@ fn flags(reports: bool) -> impl Iterator<Item = (&'static Key, &'static str)> {
         _ if !reports && DETAILS.contains(&key.name) => None,
         Section::Routing => Some((key, "Routing")),
         Section::Hardware => Some((key, "Links and switches")),
+        Section::Hosts => Some((key, "Adapters and servers")),
         Section::Senders => Some((key, "Paths, order and congestion control")),
         Section::Job => Some((key, "Traffic")),
         Section::Run => Some((key, "The run")),

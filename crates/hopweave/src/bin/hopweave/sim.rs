@@ -13,6 +13,9 @@ use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
 use crate::{Common, show};
 
+/// The samples that the terminal gets.
+const SAMPLES: usize = 40;
+
 #[derive(Args)]
 pub struct Sim {
     #[arg(value_name = "FABRIC|SCENARIO.toml", required_unless_present = "plan")]
@@ -35,7 +38,11 @@ impl Sim {
             terminal.progress(stage)
         })?;
         let show = || {
-            show::subnet(&network.subnet) + &verdict(&report) + &figures(&report) + &lists(&report)
+            show::subnet(&network.subnet)
+                + &verdict(&report)
+                + &figures(&report)
+                + &lists(&report)
+                + &times(&report)
         };
         Ok(terminal.answer(&report, report.warnings.clone(), report.is_broken(), show))
     }
@@ -60,6 +67,9 @@ fn verdict(report: &SimReport) -> String {
             "Saturated: some backlog keeps growing, so latencies only tell how long \
                         the run was."
                 .into()
+        }
+        RunOutcome::Unsettled => {
+            "UNSETTLED: the figures still drifted when the budget was spent.".into()
         }
         RunOutcome::Finished => format!("Finished after {}.", time(report.completion_ns)),
         RunOutcome::Deadlock => format!(
@@ -105,6 +115,64 @@ fn order_rows(report: &SimReport, row: &mut dyn FnMut(&str, String)) {
     }
 }
 
+fn hardware(SimReport { adapter, buffer_bytes, vls, .. }: &SimReport) -> String {
+    let mut parts = vec![format!("{} adapters", adapter.model)];
+    if adapter.queue_pairs > 1 {
+        parts.push(format!("{} to a peer", adapter.queue_pairs));
+    }
+    if adapter.message_cost_ns > 0.0 {
+        parts.push(format!("{} a message", time(Some(adapter.message_cost_ns))));
+    }
+    parts.extend(adapter.message_rate.map(|rate| format!("{rate:.3e} messages a second")));
+    parts.extend(adapter.nvlink_gbps.map(|gbps| format!("NVLink of {gbps} Gb/s")));
+    parts.push(format!("{} of {buffer_bytes}B", counted(*vls, "VL")));
+    parts.join(", ")
+}
+
+/// Messages, phases and samples.
+fn times(report: &SimReport) -> String {
+    let mut text = String::new();
+    if !report.messages.is_empty() {
+        let mut table = Table::new(&[">up to", ">messages", ">mean", ">median", ">99%", ">most"]);
+        for class in &report.messages {
+            let [mean, p50, p99, max] =
+                [class.mean_ns, class.p50_ns, class.p99_ns, class.max_ns].map(Some).map(time);
+            table.row(&[&format!("{}B", class.up_to_bytes), &class.count, &mean, &p50, &p99, &max]);
+        }
+        text += &format!("\nThe times of whole messages:\n{table}");
+    }
+    for job in report.jobs.iter().filter(|job| !job.iterations.is_empty()) {
+        let mut table = Table::new(&[">iteration", ">took", "phases"]);
+        for (iteration, number) in job.iterations.iter().take(SHOWN).zip(1..) {
+            let phases = iteration.phases.iter();
+            let phases =
+                phases.map(|phase| format!("{} {}", phase.name, time(Some(phase.duration_ns))));
+            table.row(&[
+                &number,
+                &time(Some(iteration.duration_ns)),
+                &Vec::from_iter(phases).join(", "),
+            ]);
+        }
+        let more = show::more(job.iterations.len(), SHOWN);
+        text += &format!("\nThe iterations of {}:\n{table}{more}", as_text(&job.name));
+    }
+    if !report.series.is_empty() {
+        let mut table =
+            Table::new(&[">until", ">Gb/s", ">dropped", ">bytes queued", ">at one port"]);
+        for sample in report.series.iter().take(SAMPLES) {
+            table.row(&[
+                &time(Some(sample.time_ns)),
+                &format!("{:.1}", sample.accepted_gbps),
+                &sample.dropped,
+                &sample.queued_bytes,
+                &sample.longest_queue_bytes,
+            ]);
+        }
+        text += &format!("\nSamples:\n{table}{}", show::more(report.series.len(), SAMPLES));
+    }
+    text
+}
+
 fn figures(report: &SimReport) -> String {
     let SimReport { engine, latency_ns: latency, packets, dropped, digest, replies, .. } = report;
     let give_or_take = |text: String| if text.is_empty() { text } else { format!(" ± {text}") };
@@ -113,6 +181,18 @@ fn figures(report: &SimReport) -> String {
     match &*listed(&report.simulation_only, 9) {
         "" => row("routed by", format!("{engine}, which stock switches can run")),
         features => row("routed by", format!("{engine}, with {features} (simulation only)")),
+    }
+    row("hardware", hardware(report));
+    if let Some(found) = report.saturation {
+        let text = match (found.carried, found.not_carried) {
+            (Some(low), Some(high)) => format!("between loads of {low:.3} and {high:.3}"),
+            (None, high) => format!("below a load of {}", load(high)),
+            (_, None) => "none, even at full load".into(),
+        };
+        row("saturation", text);
+    }
+    for algorithm in report.jobs.iter().filter_map(|job| job.algorithm) {
+        row("NCCL chose", algorithm.into());
     }
     let warmup = time(Some(report.warmup_ns));
     row("measured", format!("{} after a warm-up of {warmup}", time(Some(report.duration_ns))));

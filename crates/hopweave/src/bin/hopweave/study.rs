@@ -5,15 +5,18 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use hopweave_load::Folder;
+use hopweave_load::{Folder, open};
 use hopweave_model::{Diagnostic, as_text};
 use hopweave_report::Report;
-use hopweave_studies::{STUDIES, StudyOptions};
+use hopweave_studies::{STUDIES, StudyOptions, hardware};
 use hopweave_web::{write_chart, write_study};
+use serde::Serialize;
 
 use crate::Common;
 use crate::table::{Table, paragraph};
 use crate::terminal::{Answer, Terminal};
+
+const HARDWARE: &str = "hardware";
 
 #[derive(Args)]
 pub struct Study {
@@ -22,13 +25,19 @@ pub struct Study {
     /// Fewer cases, seeds and packets, for a rough answer in seconds
     #[arg(long)]
     quick: bool,
+    /// For hardware: a CSV file of runs to predict [default: those measured on Leonardo]
+    #[arg(long, value_name = "FILE")]
+    runs: Option<PathBuf>,
     /// The folder for report.html, results.json and the plots
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }
 
 fn names() -> PossibleValuesParser {
-    STUDIES.iter().map(|study| PossibleValue::new(study.name).help(study.question)).into()
+    let hardware =
+        PossibleValue::new(HARDWARE).help("How near do predictions come to a real machine?");
+    let others = STUDIES.iter().map(|study| PossibleValue::new(study.name).help(study.question));
+    std::iter::once(hardware).chain(others).into()
 }
 
 /// Writes the page and each plot.
@@ -71,14 +80,35 @@ pub fn show_report(report: &Report, folder: Option<&Path>) -> String {
 
 impl Study {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
-        let study = STUDIES.iter().find(|study| study.name.eq_ignore_ascii_case(&self.name));
-        let study = study.expect("clap has checked the name");
         let options = StudyOptions { is_quick: self.quick, seed: common.seed.unwrap_or(1) };
-        let mut folder = Folder::prepare_for(&self.out, "results.json", &["plan.json"])?;
-        let report = (study.run)(options, &|stage| terminal.progress(stage))?;
-        write_report(&mut folder, &format!("study {}", study.name), &report, None)?;
-        folder.write("results.json", |out| Ok(serde_json::to_writer_pretty(out, &report)?))?;
+        let study = STUDIES.iter().find(|study| study.name.eq_ignore_ascii_case(&self.name));
+        if study.is_some() && self.runs.is_some() {
+            let message = "only the study of hardware takes runs";
+            return Err(Diagnostic::error("study::runs", message, "leave out --runs"));
+        }
+        let file = self.runs.as_deref().map(open).transpose()?;
+        let folder = Folder::prepare_for(&self.out, "results.json", &["plan.json"])?;
+        let progress = |stage: &str| terminal.progress(stage);
+        if let Some(study) = study {
+            let report = (study.run)(options, &progress)?;
+            return self.finish(folder, &report, &report, Vec::new(), terminal);
+        }
+        let results = hardware(file, options, &progress)?;
+        let warnings = Vec::from_iter(results.warning.clone());
+        self.finish(folder, &results.report, &results, warnings, terminal)
+    }
+
+    fn finish(
+        &self,
+        mut folder: Folder,
+        report: &Report,
+        results: &impl Serialize,
+        warnings: Vec<Diagnostic>,
+        terminal: &Terminal,
+    ) -> Result<Answer, Diagnostic> {
+        write_report(&mut folder, &format!("study {}", self.name.to_lowercase()), report, None)?;
+        folder.write("results.json", |out| Ok(serde_json::to_writer_pretty(out, results)?))?;
         folder.commit()?;
-        Ok(terminal.answer(&report, Vec::new(), false, || show_report(&report, Some(&self.out))))
+        Ok(terminal.answer(results, warnings, false, || show_report(report, Some(&self.out))))
     }
 }

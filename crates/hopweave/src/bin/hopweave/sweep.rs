@@ -37,6 +37,9 @@ pub struct Sweep {
     /// How often to submit again the points that failed
     #[arg(long, requires = "slurm", default_value_t = 2, value_name = "N")]
     retries: usize,
+    /// The axes of the plots that are logarithmic
+    #[arg(long, value_name = "AXES", value_parser = ["x", "y", "xy"], ignore_case = true)]
+    log: Option<String>,
     #[command(flatten)]
     flags: ScenarioFlags<true>,
 }
@@ -56,11 +59,15 @@ impl SweepTask {
 }
 
 /// Writes the results and plots, and returns the files' names.
-fn write(results: &Results, out: &std::path::Path) -> Result<Vec<String>, Diagnostic> {
+fn write(
+    results: &Results,
+    out: &std::path::Path,
+    is_log: [bool; 2],
+) -> Result<Vec<String>, Diagnostic> {
     let mut folder = Folder::prepare(out)?;
-    let charts = results.charts();
-    for chart in &charts {
-        folder.write(&format!("{}.svg", chart.name), |out| write_chart(chart, out))?;
+    for mut chart in results.charts() {
+        chart.is_log = is_log;
+        folder.write(&format!("{}.svg", chart.name), |out| write_chart(&chart, out))?;
     }
     folder.write("results.csv", |out| results.write_csv(out))?;
     folder.write("results.json", |out| Ok(serde_json::to_writer_pretty(out, results)?))?;
@@ -74,6 +81,8 @@ impl Sweep {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<Answer, Diagnostic> {
         let experiment = self.flags.over(Some(&self.scenario), common)?;
         let sweep = hopweave_experiment::Sweep::new(&experiment, &self.out)?;
+        let axes = self.log.unwrap_or_default().to_lowercase();
+        let is_log = ['x', 'y'].map(|axis| axes.contains(axis));
         let size = sweep.size();
         let kept = sweep.size() - sweep.left();
         let next_plot = Mutex::new(Instant::now() + Duration::from_secs(1));
@@ -85,7 +94,7 @@ impl Sweep {
                 next_plot.try_lock().ok().filter(|due| **due < Instant::now() && left < size)
             {
                 let start = Instant::now();
-                _ = write(&sweep.results(), &self.out);
+                _ = write(&sweep.results(), &self.out, is_log);
                 *due = Instant::now() + Duration::from_secs(1).max(20 * start.elapsed());
             }
         };
@@ -100,8 +109,11 @@ impl Sweep {
             sweep.run(&progress)
         };
         let results = sweep.results();
-        let files =
-            if results.points.is_empty() { Vec::new() } else { write(&results, &self.out)? };
+        let files = if results.points.is_empty() {
+            Vec::new()
+        } else {
+            write(&results, &self.out, is_log)?
+        };
         ran?;
 
         let mut warnings: Vec<Diagnostic> = Vec::new();
