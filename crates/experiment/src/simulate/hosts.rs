@@ -23,15 +23,15 @@ pub struct Constants {
 impl Constants {
     /// As fitted to runs on 2 and 8 nodes of Leonardo's Booster.
     pub const LEONARDO: Self = Self {
-        switch_delay: Time::ns(220),
-        message_cost: Time::ns(700),
-        fetch_delay: Time::ns(500),
+        switch_delay: Time::ns(224),
+        message_cost: Time::ns(676),
+        fetch_delay: Time::ns(519),
         nccl: Nccl {
-            launch: Time::ns(10_000),
-            group_launch: Time::ns(30_000),
-            proxy_delay: Time::ns(3000),
-            chunk_gbps: 32.0,
-            tree_gbps: 80.0,
+            launch: Time::ns(10_129),
+            group_launch: Time::ns(29_878),
+            proxy_delay: Time::ns(3145),
+            chunk_gbps: 41.6,
+            tree_gbps: 78.4,
         },
     };
 }

@@ -79,8 +79,9 @@ fn usual_duration(fabric: &Fabric, settings: &Settings, jobs: &[Job]) -> Time {
     };
     let packets = (USUAL_PACKETS / fabric.hosts().len().max(1) as u64).clamp(450, 30_000);
     // Congestion control settles over many periods of its timer.
+    let marks = settings.congestion.as_ref().is_some_and(|control| control.threshold > 0);
     let packets = packets
-        .max(if settings.throttles && settings.congestion.is_some() { 15_000 } else { 0 })
+        .max(if settings.throttles && marks { 15_000 } else { 0 })
         .max(15 * u64::from(settings.buffer / settings.packet()))
         .max(20 * jobs.iter().map(message).max().unwrap_or(0));
     let last_change = settings.changes.last().map(|change| change.0);
@@ -145,7 +146,8 @@ pub fn simulate(
 /// The most that a scenario's fabric delivers at any load. Throughput can fall past saturation, so
 /// this bisects for the highest load that is carried, in `steps` runs after one at full load.
 pub fn peak_load(scenario: &Scenario, network: &Network, steps: usize) -> Result<f64, Diagnostic> {
-    let scenario = scenario.arrivals(Arrivals::Random);
+    // Its loads lie at the edge of capacity, where no run settles.
+    let scenario = scenario.arrivals(Arrivals::Random).budget(scenario.budget.unwrap_or(0));
     let accepted = |load| network.run(&scenario.load(load)).map(|run| run.accepted_load);
     let mut peak = accepted(1.0)?;
     let mut low = 0.8 * peak;

@@ -155,7 +155,7 @@ pub struct SimReport {
     pub offered_load: Option<f64>,
     /// What was delivered, likewise.
     pub accepted_load: f64,
-    /// Half the width of its 95% confidence interval, by batch means and over the draw of a pattern.
+    /// Half the width of its 95% confidence interval, by batch means and over other draws.
     pub accepted_load_ci95: Option<f64>,
     /// The rate delivered in Gb/s, headers included.
     pub accepted_gbps: f64,

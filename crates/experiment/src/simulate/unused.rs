@@ -24,7 +24,10 @@ fn affects_job(key: &str, spec: &JobSpec, job: &Job) -> bool {
 fn affects_run(key: &str, scenario: &Scenario, setup: Setup) -> bool {
     let settings = setup.settings;
     let runs = |algorithm: Algorithm| {
-        let is_it = |job: &JobSpec| matches!(&job.traffic, Some(Traffic::Application(own)) if *own == algorithm);
+        let is_it = |job: &JobSpec| match &job.traffic {
+            Some(Traffic::Application(own)) => *own == algorithm,
+            _ => false,
+        };
         scenario.each_job().iter().any(|(job, _)| is_it(job))
     };
     match key {

@@ -198,3 +198,54 @@ fn a_key_without_effect_is_named_with_its_line() {
     let lines: Vec<_> = warnings.iter().map(|warning| &warning["line"]).collect();
     assert_eq!(lines, [5, 3, 2, 9]);
 }
+
+#[test]
+fn a_default_run_goes_on_until_it_settles_or_says_that_it_has_not() {
+    let desk = Desk::new();
+    // Four senders fill one link at a load of a quarter.
+    let incast = "sim switch:ports=5 --traffic incast --message 64KiB";
+    for seed in 1..=4 {
+        let outcome = |load| desk.json(&format!("{incast} --load {load} --seed {seed}"), 0);
+        assert_eq!(outcome(0.2)["outcome"], "steady");
+        assert_ne!(outcome(0.254)["outcome"], "steady");
+    }
+    let cut_short = desk.json("sim switch:ports=8 --message 1MiB --load 0.5 --budget 1", 0);
+    assert_eq!(cut_short["outcome"], "unsettled");
+    let found = desk.json("sim switch:ports=5 --traffic incast --search saturation", 0);
+    assert_near(&found["saturation"]["carried"], 0.25, 0.03);
+}
+
+#[test]
+fn one_cable_runs_at_line_rate_however_long_and_with_no_switch() {
+    let desk = Desk::new();
+    desk.write(
+        "pair.topo",
+        "Ca 1 \"H-10\" # \"a\"\n[1](11) \"H-20\"[1](21) # lid 1 lmc 0 \"b\" lid 2 4xHDR\n\n\
+         Ca 1 \"H-20\" # \"b\"\n[1](21) \"H-10\"[1](11) # lid 2 lmc 0 \"a\" lid 1 4xHDR\n",
+    );
+    for fabric in ["pair.topo", "switch:ports=2,link=4xNDR --link-delay 500ns"] {
+        assert_near(&desk.json(&format!("sim {fabric}"), 0)["accepted_load"], 1.0, 0.01);
+    }
+}
+
+#[test]
+fn a_failed_switch_drops_packets_only_until_the_new_tables() {
+    let flags = "--load 0.5 --fail spine1=100us --sample 50us --warmup 0 --duration 400us";
+    let run = Desk::new().json(&format!("sim tree:k=4,n=2 {flags}"), 1);
+    let samples = run["series"].as_array().unwrap().iter();
+    let drops = Vec::from_iter(samples.map(|sample| sample["dropped"] != 0));
+    assert_eq!(drops, [false, false, true, true, false, false, false, false]);
+}
+
+#[test]
+fn the_preset_predicts_runs_that_were_not_measured() {
+    let desk = Desk::new();
+    let heading = "benchmark,bytes,seats,measured_us";
+    desk.write("r.csv", format!("{heading}\nsend,1,3.1 3.1,\nall-reduce,134217728,0.1 0.1,\n"));
+    let runs = &desk.json("study hardware --runs r.csv --quick --out study", 0)["runs"];
+    // As measured on Leonardo.
+    assert_near(&runs[0]["predicted_us"], 0.99, 0.1);
+    assert_near(&runs[1]["predicted_us"], 3957.0, 0.1);
+    desk.write("r.csv", format!("{heading}\nsend,1,3.1 23.0,\n"));
+    assert_refused(&desk, "study hardware --runs r.csv --out other", &["seat 23.0", "r.csv:2"]);
+}

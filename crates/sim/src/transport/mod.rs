@@ -1,6 +1,6 @@
 //! Hosts that keep a connection, a queue pair, for each flow and receiver. Each has its own pace,
-//! paths and order, and those that may send take turns. Only an ideal textbook host does without all
-//! this. Their state is here; `sending` and `replies` act on it.
+//! paths and order, and those that may send take turns. Only an ideal textbook host does without
+//! all this. Their state is here; `sending` and `replies` act on it.
 
 mod pace;
 mod reorder;

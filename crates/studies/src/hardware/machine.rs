@@ -13,7 +13,7 @@ const LEAVES: u8 = 18;
 const SPINES: u8 = 18;
 const NODES_PER_LEAF: u8 = 10;
 /// In a node, each with an HDR100 port.
-const GPUS: u8 = 4;
+pub(super) const GPUS: u8 = 4;
 
 /// The nodes of a run. Runs with the same have the same network.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +49,7 @@ impl<'a> Seating<'a> {
         [self.own.len() * usize::from(self.ports), self.other.len() * usize::from(GPUS)]
     }
 
-    /// No shortest route between these nodes leaves their cells and leaves, so the rest is left out.
+    /// No shortest route between these nodes needs another cell or leaf, so none is built.
     fn fabric(self) -> Fabric {
         const FITS: &str = "the machine is small, and no port is used twice";
         let link = |name| LinkType::parse(name).expect("it is a type of link");

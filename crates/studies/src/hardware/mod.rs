@@ -121,7 +121,9 @@ fn constants_topic(constants: Constants, is_fitted: bool) -> Topic {
     let rows =
         rows.map(|(key, value, meaning)| json!({"key": key, "value": value, "meaning": meaning}));
     let source = if is_fitted {
-        "They were fitted to the rows marked so, which are those of 2 and 8 nodes with no second job.".into()
+        "They were fitted to the rows marked so, which are those of 2 and 8 nodes with no \
+         second job."
+            .into()
     } else {
         format!(
             "They are those of the preset, since some benchmark has fewer than {LEAST_ROWS} \
@@ -129,7 +131,8 @@ fn constants_topic(constants: Constants, is_fitted: bool) -> Topic {
         )
     };
     let text = format!(
-        "{source} Each is a key of sim, and --preset leonardo sets all as the built-in runs give them."
+        "{source} Each is a key of sim, and --preset leonardo sets all as the built-in runs \
+         give them."
     );
     Topic::new("constants", "The eight constants", &text, rows.into(), Vec::new())
 }
@@ -186,8 +189,8 @@ fn report(rows: &[Row], constants: Topic) -> Report {
         fitted.shown("fitted collectives"),
         others.shown("other collectives"),
     ];
-    let method = "Each run is simulated packet by packet on its own seats of Leonardo's Dragonfly+, \
-                  with every packet on any shortest way and no congestion control. The machine's \
+    let method = "Each run is simulated packet by packet on its own seats of Leonardo, with \
+                  every packet on any shortest way and no congestion control. The machine's \
                   own settings are unknown. A long run is simulated at two smaller sizes, and \
                   extrapolated. The built-in times are our medians of the runs of De Sensi et al., \
                   \"Exploring GPU-to-GPU Communication\" (SC 2024).";

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use hopweave_experiment::{Constants, Hosts, JobSpec, Network, Scenario, Traffic, simulate_with};
 use hopweave_formats::{Benchmark, BenchmarkRun, Beside};
 use hopweave_model::Diagnostic;
-use hopweave_traffic::{Algorithm, NvLink, Pattern, Program, Work};
+use hopweave_traffic::{Algorithm, Arrivals, NvLink, Pattern, Program, Work};
 use rayon::prelude::*;
 
-use super::machine::Seating;
+use super::machine::{GPUS, Seating};
 use crate::us;
 
 const MTU: u64 = 4096;
@@ -60,10 +60,15 @@ impl Trial {
         let timed = JobSpec::default().traffic(Traffic::Application(algorithm));
         let mut jobs = vec![timed.hosts(Hosts::Next(own)).message(self.bytes)];
         if let Some(beside) = self.beside {
-            let pattern =
-                if beside == Beside::Incast { Pattern::Incast(None) } else { Pattern::Uniform };
-            let load = JobSpec::default().traffic(Traffic::Pattern(pattern)).message(128 << 10);
-            jobs.push(load.hosts(Hosts::Next(other)));
+            let (pattern, load) = match beside {
+                // MPI's receiver asks for each long message, so those on other nodes together send
+                // no more than its link carries.
+                Beside::Incast => (Pattern::Incast(None), 1.0 / (other - usize::from(GPUS)) as f64),
+                // An exchange in pairs is a shift at any one time.
+                Beside::AllToAll => (Pattern::Shift(None), 1.0),
+            };
+            let job = JobSpec::default().traffic(Traffic::Pattern(pattern)).message(128 << 10);
+            jobs.push(job.load(load).arrivals(Arrivals::Even).hosts(Hosts::Next(other)));
             // The other job has filled the buffers by then.
             jobs[0].start = Some(us(1000));
         }
@@ -121,7 +126,9 @@ impl<'a> Predictor<'a> {
         constants: Constants,
         packets: u64,
     ) -> Result<Vec<Prediction>, Diagnostic> {
-        let base = Scenario::default().seed(self.seed).with_constants(constants);
+        // The networks are loaded already, so this name is only ever quoted.
+        let base = Scenario::default().fabric("Leonardo".into());
+        let base = base.seed(self.seed).with_constants(constants);
         let base = base.nvlink(Some(NvLink::USUAL_GBPS));
         // Runs of many sizes come down to the same trials.
         let mut trials = HashMap::new();
