@@ -95,6 +95,8 @@ fn factor(run: &BenchmarkRun, packets: u64) -> u64 {
         Benchmark::AllReduce => (8 * nodes * nodes, run.bytes / (4 * nodes)),
         Benchmark::AllToAll => (16 * nodes * nodes, run.bytes),
     };
+    // A second job adds chance, which extrapolation multiplies.
+    let packets = if run.beside.is_some() { 8 * packets } else { packets };
     let affordable = (packets / messages).max(LEAST_PACKETS) * MTU;
     1 << (each / affordable).max(1).ilog2()
 }
