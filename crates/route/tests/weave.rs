@@ -11,7 +11,7 @@ use hopweave_model::{Collective, Fabric, Flow, Graph, Lids, Part, PathSls, Rando
 use hopweave_route::{Ftree, MinHop, QuickWeave, Request, RoutingEngine, UpDn, Weave, patch};
 use hopweave_topo::generate;
 use hopweave_traffic::random_permutation;
-use hopweave_verify::check;
+use hopweave_verify::{check, check_and_span};
 
 fn request(fabric: &Fabric, lmc: u8) -> Request<'_> {
     Request::new(fabric, Lids::assign(fabric, lmc).unwrap().addresses()).unwrap()
@@ -116,7 +116,9 @@ fn figures(fabric: &Fabric, routing: &Routing) -> Vec<f64> {
     assert!(verdict.hosts.is_empty() && verdict.management.is_empty());
     let permutations = permutation_rate(fabric, Forwarding::Tables(&routing.lfts), 1).unwrap();
     let mut figures = vec![1.0 / verdict.max_routes() as f64, permutations];
-    figures.extend(collective_rates(fabric, &routing.lfts, 1).iter().map(|each| each.rate));
+    figures.extend(
+        collective_rates(fabric, Forwarding::Tables(&routing.lfts), 1).iter().map(|each| each.rate),
+    );
     figures
 }
 
@@ -130,14 +132,17 @@ fn collectives_on_the_worn_example_come_close_to_half_rate() {
     assert!(ours.iter().zip(least).all(|(ours, least)| *ours >= least), "{ours:?}");
 }
 
+/// Hosts on the boards of several directors need routes that go down and up again. Those leave
+/// collectives less room.
 #[test]
-fn on_directors_no_figure_is_under_that_of_updn_or_ftree() {
+fn on_directors_weave_balances_better_than_updn_and_ftree_and_collectives_stay_close() {
     for seed in 0..6 {
         let fabric = directors::directors(seed, directors::Marks::None);
         let ours = figures(&fabric, &weave(&fabric, &[]));
         for engine in [&UpDn as &dyn RoutingEngine, &Ftree] {
             let theirs = figures(&fabric, &engine.route(&request(&fabric, 0)).unwrap());
-            let holds = ours.iter().zip(&theirs).all(|(ours, theirs)| *ours >= 0.98 * theirs);
+            let mut each = ours.iter().zip(&theirs).zip([1.0, 1.0, 0.85, 1.0, 0.85]);
+            let holds = each.all(|((ours, theirs), part)| *ours >= part * theirs);
             assert!(holds, "seed {seed}, {}: {ours:?} {theirs:?}", engine.name());
         }
     }
@@ -187,13 +192,21 @@ fn lanes_by_turn_come_close_to_the_optimum_on_one_sl() {
         (request.vls, request.one_sl) = (Some(vls), true);
         let mut routing = Weave.route(&request).unwrap();
         assert_eq!(routing.sls, PathSls::Constant(Sl(0)));
+        assert!(
+            check_and_span(&fabric, &routing, &[], None).1.is_some(),
+            "{spec}: no multicast tree"
+        );
         // A job that is told another SL must be as safe.
         for sl in [0, 5] {
             routing.sls = PathSls::Constant(Sl(sl));
             let verdict = check(&fabric, &routing, &[]);
             assert!(verdict.hosts.is_empty() && verdict.management.is_empty(), "{spec}");
             assert!(verdict.vls <= vls, "{spec}");
-            assert!(verdict.max_routes() as f64 <= factor * optimum, "{spec}");
+            assert!(
+                verdict.max_routes() as f64 <= factor * optimum,
+                "{spec}: {}",
+                verdict.max_routes()
+            );
         }
     }
 }
