@@ -88,7 +88,8 @@ impl GroupsReport {
         let Some((even, best)) = self.even.zip(self.best) else {
             let sls = listed(&self.adaptive_sls, 16);
             return format!(
-                "{origin} The figures are for SL {sl}, which takes the static ports; the SLs that adapt are {sls}."
+                "{origin} The figures are for SL {sl}, which takes the static ports; the SLs \
+                 that adapt are {sls}."
             );
         };
         format!(

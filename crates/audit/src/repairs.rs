@@ -5,7 +5,9 @@
 //! top of those before it.
 
 use hopweave_flow::Split;
-use hopweave_model::{Fabric, Graph, Levels, LinkId, LinkType, PortId, SwitchId, most_common};
+use hopweave_model::{
+    Fabric, Graph, Levels, LinkId, LinkType, PortId, Random, SwitchId, most_common,
+};
 use hopweave_verify::{Finding, Spot};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -13,7 +15,8 @@ use serde::Serialize;
 /// Links times leaves, over all the fabrics that are scored in full: about a second.
 const WORK: usize = 60_000_000;
 const MOST_TRIALS: usize = 1_500;
-/// The repairs at the head that are scored in full, and the first of those that are chosen as a set.
+/// The repairs at the head that are scored in full, and the first of those that are chosen as a
+/// set.
 const SCORED: usize = 10;
 const SET: usize = 5;
 
@@ -241,8 +244,9 @@ impl<'a> Workshop<'a> {
     }
 
     /// Exchanges members of a set for others, while that gains. Two repairs may be worth much
-    /// together and little alone, which a choice of one at a time misses.
-    fn improve(&self, set: &mut [usize], mut throughput: f64, others: &[usize]) {
+    /// together and little alone, which a choice of one at a time misses. Returns the throughput.
+    fn improve(&self, set: &mut [usize], others: &[usize]) -> f64 {
+        let mut throughput = self.trial(set).throughput;
         for _ in 0..2 {
             for place in 0..set.len() {
                 let rest = [&set[..place], &set[place + 1..]].concat();
@@ -255,6 +259,7 @@ impl<'a> Workshop<'a> {
                 }
             }
         }
+        throughput
     }
 }
 
@@ -277,7 +282,18 @@ impl Repairs {
             let mut others = workshop.waiting(&[], &trials[0]);
             others.truncate(width);
             let mut set = std::mem::take(&mut made);
-            workshop.improve(&mut set, trials[trials.len() - 1].throughput, &others);
+            let mut throughput = workshop.improve(&mut set, &others);
+            // Three or more may gain only together, so spare trials go to other starting sets.
+            let starts =
+                if others.len() > SET { most_trials / (2 * SET * others.len()) } else { 0 };
+            for start in 1..starts {
+                Random::new(start as u64, "repairs", 0).shuffle(&mut others);
+                let mut rival = others[..SET].to_vec();
+                let reached = workshop.improve(&mut rival, &others);
+                if reached > throughput + 1e-12 {
+                    (set, throughput) = (rival, reached);
+                }
+            }
             trials.truncate(1);
             workshop.extend(&mut made, &mut trials, SET, SET, Some(&set));
         }
@@ -309,8 +325,6 @@ impl Repairs {
 
 #[cfg(test)]
 mod tests {
-    use hopweave_model::Random;
-
     use super::*;
 
     /// Every set of this many of the first `count` numbers.

@@ -25,8 +25,8 @@ pub struct Shares {
 }
 
 impl Shares {
-    /// After the cables at the `pulled` ports are lost too. A cable up counts for its rate times the
-    /// share that the switch above has left.
+    /// After the cables at the `pulled` ports are lost too. A cable up counts for its rate times
+    /// the share that the switch above has left.
     pub fn new(fabric: &Fabric, findings: &[Finding], pulled: &[PortId]) -> Self {
         let mut mended = fabric.clone();
         for mend in mends(fabric, findings).0.iter().filter(|mend| mend.is_trunk(fabric)) {

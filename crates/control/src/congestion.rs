@@ -1,12 +1,14 @@
 //! Trees of congestion. A root that drains at line rate never waits, so ranking ports by their wait
 //! finds only victims: the root is the full port that those waits lead to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hopweave_model::{EndpointId, Far, Graph, Levels, PortId};
 
 use crate::Observation;
+use crate::causes::judge;
 use crate::estimate::last_hop;
+use crate::roots::Evidence;
 use crate::turns::Turns;
 
 /// Trees are traced for this many roots, those with the most waiting first.
@@ -29,9 +31,10 @@ pub enum Cause {
 pub struct Congestion {
     /// The cause.
     pub cause: Cause,
-    /// The port, or under adaptive routing all ports of its switch that lead the same way.
+    /// The port; or under adaptive routing all ports of its switch that lead the same way; or the
+    /// ports among which counters cannot choose.
     pub roots: Vec<PortId>,
-    /// False where the same waits could as well be for another full port of this switch.
+    /// False where the same counters could as well have another root or cause.
     pub is_certain: bool,
     /// The ports of switches that wait for it, each with its distance.
     pub branches: Vec<(PortId, usize)>,
@@ -46,45 +49,38 @@ pub struct Congestion {
     pub jobs: [Vec<usize>; 2],
 }
 
-fn roots(seen: Observation, turns: &Turns) -> Vec<Congestion> {
-    let fabric = seen.fabric;
-    let load = |port: PortId| seen.loads[port.index()];
-    let gbps = |port: PortId| f64::from(load(port).busy.unwrap_or(0.0)) * fabric.rate(port).gbps();
-    let mut found = Vec::new();
-    for switch in fabric.switches() {
-        // An input that is full and never waits has some output to itself.
-        let shared = |input: &PortId| !load(*input).is_full() || load(*input).waits();
-        let most = |input| if load(input).busy.is_some() { gbps(input) } else { f64::MAX };
-        let is_root = |&port: &PortId| {
-            load(port).is_full()
-                && !load(port).waits()
-                && turns.feeders(port).any(|input| load(input).waits())
-                && turns.feeders(port).filter(shared).map(most).sum::<f64>() > 0.8 * gbps(port)
-        };
-        let full = Vec::from_iter(fabric.ports_of(switch).filter(is_root));
-        let faces_host = |port| matches!(fabric.far(port), Far::Endpoint(_));
-        let is_certain = full.len() == 1
-            || full.iter().copied().map(gbps).sum::<f64>()
-                < 1.15 * turns.inputs(switch).filter(shared).map(gbps).sum::<f64>();
-        let slow = fabric
-            .ports_of(switch)
-            .filter(|&port| faces_host(port) && load(port).waits())
-            .map(|port| (port, Cause::SlowReceiver, true));
-        let full = full.into_iter().map(|port| {
-            (port, if faces_host(port) { Cause::Incast } else { Cause::Collision }, is_certain)
-        });
-        found.extend(full.chain(slow).map(|(port, cause, is_certain)| Congestion {
+impl Congestion {
+    pub(crate) fn new(cause: Cause, roots: Vec<PortId>) -> Self {
+        Self {
             cause,
-            roots: vec![port],
-            is_certain,
+            is_certain: roots.len() == 1,
+            roots,
             branches: Vec::new(),
             senders: Vec::new(),
             victims: Vec::new(),
             starved: Vec::new(),
             jobs: Default::default(),
-        }));
+        }
     }
-    found
+}
+
+/// Every root once, with no tree yet.
+fn roots(seen: Observation, turns: &Turns, job_of: &[Option<usize>]) -> Vec<Congestion> {
+    let fabric = seen.fabric;
+    let evidence = Evidence::new(seen, turns, job_of);
+    let mut by_roots = BTreeMap::<Vec<PortId>, Congestion>::new();
+    for tree in judge(seen, &evidence, job_of) {
+        match by_roots.get_mut(&tree.roots) {
+            Some(same) => same.branches.extend(tree.branches),
+            None => _ = by_roots.insert(tree.roots.clone(), tree),
+        }
+    }
+    let to_hosts = fabric.switches().flat_map(|switch| fabric.ports_of(switch));
+    let slow = to_hosts.filter(|&port| {
+        matches!(fabric.far(port), Far::Endpoint(_)) && seen.loads[port.index()].waits()
+    });
+    let slow = slow.map(|port| Congestion::new(Cause::SlowReceiver, vec![port]));
+    by_roots.into_values().chain(slow).collect()
 }
 
 /// Widens each collision to the ports that adaptive routing chooses among, and names each group
@@ -104,6 +100,8 @@ fn group(seen: Observation, found: &mut Vec<Congestion>) {
             (Far::Switch(_), ..) => Some(None),
             _ => None,
         };
+        congestion.is_certain |=
+            congestion.roots.iter().all(|&port| way(port) == way(congestion.roots[0]));
         congestion.roots =
             fabric.ports_of(own).filter(|&port| way(port) == way(congestion.roots[0])).collect();
     }
@@ -114,7 +112,8 @@ fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut 
     let fabric = seen.fabric;
     let mut next = 0;
     let mut ports = Vec::from_iter(tree.roots.iter().map(|&root| (root, 0)));
-    let mut known = BTreeSet::from_iter(tree.roots.iter().copied());
+    ports.append(&mut tree.branches);
+    let mut known = BTreeSet::from_iter(ports.iter().map(|&(port, _)| port));
     while let Some(&(port, depth)) = ports.get(next) {
         next += 1;
         for input in turns.feeders(port) {
@@ -130,7 +129,7 @@ fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut 
         }
     }
     tree.senders.sort_unstable();
-    let lfts = seen.lfts.filter(|_| !seen.is_adaptive);
+    let lfts = seen.static_tables();
     let leaves_by = |port: PortId, to: EndpointId| {
         let switch = fabric.as_switch(fabric.port(port).node);
         let number = fabric.port(port).number;
@@ -138,26 +137,22 @@ fn trace(seen: Observation, turns: &Turns, job_of: &[Option<usize>], tree: &mut 
             lfts.addresses().of(to).any(|lid| lfts.get(switch, lid) == number)
         })
     };
-    let is_beyond = |&&host: &&EndpointId| match fabric.far(tree.roots[0]) {
-        Far::Endpoint(hot) => host == hot,
-        _ => lfts.is_none() || leaves_by(tree.roots[0], host),
+    // The trunks among the roots are all of one switch.
+    let trunks = Vec::from_iter(tree.roots.iter().filter(|&&root| fabric.is_trunk(root)));
+    let numbers = Vec::from_iter(trunks.iter().map(|&&trunk| fabric.port(trunk).number));
+    let switch = trunks.first().and_then(|&&trunk| fabric.as_switch(fabric.port(trunk).node));
+    let is_beyond = |&&host: &&EndpointId| {
+        let is_routed_here = |switch| {
+            lfts.is_none_or(|lfts| {
+                lfts.addresses().of(host).any(|lid| numbers.contains(&lfts.get(switch, lid)))
+            })
+        };
+        switch.is_some_and(is_routed_here)
+            || last_hop(fabric, host).is_some_and(|last| tree.roots.contains(&last))
     };
     let (beyond, others): (Vec<_>, Vec<_>) = turns.receivers.iter().partition(is_beyond);
     let is_short =
         |host| last_hop(fabric, host).is_some_and(|port| !seen.loads[port.index()].is_full());
-    // An incast whose flows merge early fills a trunk first. Its host is full too, so no other
-    // route would help.
-    if let (Cause::Collision, &[host]) = (tree.cause, &beyond[..])
-        && let Some(last) = last_hop(fabric, host)
-        && !is_short(host)
-    {
-        tree.branches.splice(..0, tree.roots.iter().map(|&trunk| (trunk, 0)));
-        for (_, depth) in &mut tree.branches {
-            *depth += 1;
-        }
-        tree.cause = Cause::Incast;
-        tree.roots = vec![last];
-    }
     let nearest = &tree.branches[..tree.branches.len().min(256)];
     tree.starved = others
         .into_iter()
@@ -199,12 +194,14 @@ pub fn diagnose(seen: Observation) -> Vec<Congestion> {
     }
     let turns = Turns::new(seen);
     let mut job_of = vec![None; seen.fabric.hosts().len()];
+    let mut only_job_of = job_of.clone();
     for (job, hosts) in seen.jobs.iter().enumerate() {
         for host in hosts {
-            job_of[host.index()] = Some(job);
+            let earlier = job_of[host.index()].replace(job);
+            only_job_of[host.index()] = earlier.is_none_or(|own| own == job).then_some(job);
         }
     }
-    let mut found = roots(seen, &turns);
+    let mut found = roots(seen, &turns, &only_job_of);
     if seen.is_adaptive {
         group(seen, &mut found);
     }
@@ -215,7 +212,5 @@ pub fn diagnose(seen: Observation) -> Vec<Congestion> {
     for tree in found.iter_mut().take(TRACED) {
         trace(seen, &turns, &job_of, tree);
     }
-    let mut known = BTreeSet::new();
-    found.retain(|tree| known.insert(tree.roots[0]));
     found
 }

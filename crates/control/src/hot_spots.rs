@@ -49,11 +49,14 @@ impl HotSpots {
         let mut hot = BTreeSet::new();
         let mut victims = BTreeSet::new();
         for tree in diagnose(seen).iter().filter(|tree| tree.cause != Cause::Collision) {
-            if let (Far::Endpoint(host), true) =
-                (fabric.far(tree.roots[0]), tree.starved.iter().any(is_cool))
-            {
-                hot.insert(host);
-                victims.extend(tree.starved.iter().copied().filter(is_cool));
+            if !tree.starved.iter().any(is_cool) {
+                continue;
+            }
+            victims.extend(tree.starved.iter().copied().filter(is_cool));
+            for &root in &tree.roots {
+                if let Far::Endpoint(host) = fabric.far(root) {
+                    hot.insert(host);
+                }
             }
         }
         let lasting = &std::mem::replace(&mut self.suspects, hot.clone()) & &hot;

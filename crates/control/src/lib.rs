@@ -5,19 +5,20 @@
 //!
 //! This crate is internal to hopweave and has no stable interface.
 
+mod causes;
 mod collisions;
 mod congestion;
 mod estimate;
 mod hot_spots;
 mod pilot;
 mod plant;
+mod roots;
 mod sample;
 mod search;
 mod turns;
 
-use hopweave_model::{EndpointId, Fabric, Lfts};
-
 pub use congestion::{Cause, Congestion, diagnose};
+use hopweave_model::{EndpointId, Fabric, Lfts};
 pub use pilot::Pilot;
 pub use plant::{Plant, Witness, fly};
 pub use sample::{Action, Cabling, Decision, Rules, Sample};
@@ -71,4 +72,11 @@ pub struct Observation<'a> {
     pub loads: &'a [Load],
     /// The hosts of each job.
     pub jobs: &'a [Vec<EndpointId>],
+}
+
+impl<'a> Observation<'a> {
+    /// The tables, if they tell the paths.
+    fn static_tables(self) -> Option<&'a Lfts> {
+        self.lfts.filter(|_| !self.is_adaptive)
+    }
 }

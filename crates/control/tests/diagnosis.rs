@@ -71,8 +71,13 @@ fn the_root_is_the_port_that_does_not_wait_and_only_jobs_tell_a_victim_from_a_co
 
     // A flow at line rate beside them makes a second full port, and counters cannot tell which is
     // which.
-    let both = diagnosis(&fabric, &MinHop, &[&flows[..], &[(9, 10, 1.0, 0)]].concat(), &[], false);
-    assert!(both.len() == 2 && both.iter().all(|tree| !tree.is_certain));
+    let flows = [&flows[..], &[(9, 10, 1.0, 0)]].concat();
+    let [both] = &diagnosis(&fabric, &MinHop, &flows, &[], false)[..] else { panic!() };
+    assert!(!both.is_certain && both.roots == [6, 10].map(|host| port_to(&fabric, host)));
+    // Jobs can, since that of the lone flow waits nowhere.
+    let jobs: [&[usize]; 2] = [&[0, 1, 6, 7, 8], &[9, 10]];
+    let [hot] = &diagnosis(&fabric, &MinHop, &flows, &jobs, false)[..] else { panic!() };
+    assert!(hot.is_certain && hot.roots == [port_to(&fabric, 6)]);
 }
 
 #[test]

@@ -44,7 +44,8 @@ impl Designs {
                 "permutation": flow.permutation, "adversarial": flow.adversarial,
                 "failed_cables": flow.failed_cables,
                 "loss": flow.loss.map(|loss| format!("{:.1}%", 100.0 * loss)),
-                "adaptive_after_failures": flow.worn_adaptive.map(|[even, best]| format!("{even:.2} to {best:.2}")),
+                "adaptive_after_failures": flow.worn_adaptive
+                    .map(|[even, best]| format!("{even:.2} to {best:.2}")),
                 "stock_OpenSM": if flow.is_plain { "loads them" } else { "needs the plugin" },
             }))
         });

@@ -25,7 +25,8 @@ impl Split<'_> {
         let loads =
             |routes: &[f64]| Vec::from_iter(routes.iter().zip(&self.scale).map(|(r, s)| r * s));
         let top = |routes: &[f64]| loads(routes).into_iter().fold(0.0, f64::max);
-        // No split does better than one that shares a switch's own routes by the rates of its links.
+        // No split does better than one that shares a switch's own routes by the rates of its
+        // links.
         let hosts = self.fabric.hosts().len() as f64;
         let own_share = |switch| {
             let own = f64::from(graph.hosts(switch));

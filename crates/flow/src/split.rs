@@ -193,8 +193,8 @@ impl<'a> Split<'a> {
         steps.par_chunks(size).flat_map_iter(of_some).collect()
     }
 
-    /// The mean rate of flows where each is held back by its worst link. It needs no paths, and is a
-    /// little under the fair rates, since what one flow cannot use goes to no other.
+    /// The mean rate of flows where each is held back by its worst link. It needs no paths, and is
+    /// a little under the fair rates, since what one flow cannot use goes to no other.
     pub(crate) fn mean_held_rate(&self, flows: &[Flow]) -> f64 {
         let sorted = self.sorted(flows);
         let switches = self.graph.switches().len();

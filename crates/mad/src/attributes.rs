@@ -267,6 +267,17 @@ static PLACES: LazyLock<[(Counter, usize, usize, usize); 22]> = LazyLock::new(||
     })
 });
 
+/// ibsim's library passes on only the first 224 bytes of a MAD, which end before the wide
+/// PortXmitWait. So the lab puts that behind this mark, in bytes that PortCounters leaves unused.
+const LAB_MARK: &[u8] = b"hopweave";
+const LAB_MARK_AT: std::ops::Range<usize> = 48..56;
+
+/// Gives the data of PortCounters a PortXmitWait of 64 bits, as only the lab does.
+pub fn set_wide_wait(data: &mut [u8], count: u64) {
+    data[LAB_MARK_AT].copy_from_slice(LAB_MARK);
+    data[LAB_MARK_AT.end..][..8].copy_from_slice(&count.to_be_bytes());
+}
+
 /// Calls `each` with the counters for which this attribute is the best that the agent has.
 #[inline]
 pub fn counters_of(
@@ -280,6 +291,12 @@ pub fn counters_of(
         let is_wide = mask & if (4..8).contains(&nth) { 0x200 } else { 0x600 } != 0
             && (nth < 8 || mask2 & 2 != 0);
         let value = match attribute {
+            Attribute::PortCounters
+                if counter == Counter::XMIT_WAIT && data[LAB_MARK_AT] == *LAB_MARK =>
+            {
+                each(counter, counter.reading(field(data, 8 * LAB_MARK_AT.end, 64), true));
+                continue;
+            }
             Attribute::PortCountersExtended if is_wide => field(data, extended, 64),
             Attribute::PortCounters if !is_wide && width > 0 => field(data, bit, width),
             _ => continue,

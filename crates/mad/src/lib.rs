@@ -11,7 +11,7 @@ mod umad;
 
 pub use attributes::{
     Abilities, Attribute, NodeInfo, PortInfo, SwitchInfo, counters_of, description_of, is_fdr10,
-    multicast_masks, path_between, sl_of_path, sl2vl_of, tick_of,
+    multicast_masks, path_between, set_wide_wait, sl_of_path, sl2vl_of, tick_of,
 };
 pub use exchange::{Access, Errand, Failure, Mads};
 pub use packet::Target;

@@ -71,6 +71,7 @@ impl Counter {
     pub const COUNT: usize = COUNTERS.len();
 
     /// Its place among them.
+    #[inline]
     pub fn index(self) -> usize {
         self.0.into()
     }
@@ -91,11 +92,13 @@ impl Counter {
     }
 
     /// What it says when it rises.
+    #[inline]
     pub fn meaning(self) -> Meaning {
         COUNTERS[usize::from(self.0)].2
     }
 
     /// A value as read. An `extended` counter has 64 bits.
+    #[inline]
     pub fn reading(self, value: u64, extended: bool) -> Reading {
         let bits = if extended { 64 } else { COUNTERS[usize::from(self.0)].1 };
         Reading { value, saturated: value == u64::MAX >> (64 - bits) }
@@ -124,6 +127,7 @@ pub enum Rise {
 
 impl Reading {
     /// The change from an earlier reading.
+    #[inline]
     pub fn since(self, earlier: Self) -> Rise {
         match self.value.checked_sub(earlier.value) {
             None => Rise::AtLeast(self.value),

@@ -303,6 +303,15 @@ impl Fabric {
         &self.planes
     }
 
+    /// The same fabric, in which this port's cable has another width or speed.
+    pub fn with_link(mut self, port: PortId, link: LinkType) -> Self {
+        for end in self.port(port).peer.into_iter().chain([port]) {
+            self.ports[end.index()].link = link;
+            self.ports[end.index()].reported = Some(link);
+        }
+        self
+    }
+
     /// The GUID by which every format knows this port: a switch's own, or an adapter's port GUID.
     pub fn port_guid(&self, port: PortId) -> Guid {
         match self.port(port) {

@@ -1,263 +1,212 @@
-//! Puts what is wrong into words, with the jobs that it touches and what would help.
+//! Puts congestion and blind spots into words, with the jobs that they touch and what would help.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use hopweave_control::{Cause, Congestion, FULL, Load, WAITING};
-use hopweave_model::{Counter, EndpointId, Far, Guid, Lfts, PortId, counted, listed};
+use hopweave_control::{Cause, Congestion, FULL, Load};
+use hopweave_model::{EndpointId, Far, Guid, PortId, counted, listed};
 
-use crate::{Finding, Frame, JobView, LinkView, Topology};
+use crate::{Finding, Frame, Job, Kind, LinkView, Topology};
 
-/// In seconds: for how long errors count against a cable, and for how long its going down does.
-const ERROR_MEMORY: f64 = 60.0;
-const FLAP_MEMORY: f64 = 600.0;
-/// A cable that stays away for this long was taken out on purpose.
-const DOWN_MEMORY: f64 = 86_400.0;
-
-/// What has happened to one cable of late.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Trouble {
-    /// When each counter last rose, and by how much since it was last still.
-    pub errors: BTreeMap<Counter, (f64, u64)>,
-    /// When it went down, by each end's counter and by discovery, which all tell of the same
-    /// events.
-    pub downs: [Vec<f64>; 3],
-    /// Since when it has been gone, with its last name and its jobs then.
-    pub gone: Option<(f64, LinkView, Vec<String>)>,
-}
-
-impl Trouble {
-    /// Forgets what is old, and returns whether anything is left.
-    pub fn age(&mut self, now: f64) -> bool {
-        self.errors.retain(|_, (time, _)| now - *time < ERROR_MEMORY);
-        self.downs.iter_mut().for_each(|times| times.retain(|time| now - time < FLAP_MEMORY));
-        self.gone.take_if(|(since, ..)| now - *since > DOWN_MEMORY);
-        !self.errors.is_empty()
-            || self.downs.iter().any(|times| !times.is_empty())
-            || self.gone.is_some()
-    }
-}
+/// A host whose memory is this full is out of it.
+const MEMORY_FULL: f32 = 0.95;
+/// A finding lists this many branches, and this many ports that cannot be read.
+const MOST_BRANCHES: usize = 200;
+const MOST_PORTS: usize = 200;
 
 /// One moment of a fabric.
 pub(crate) struct Scene<'a> {
     pub topology: &'a Topology,
     pub frame: &'a Frame,
     pub loads: &'a [Load],
-    pub lfts: Option<&'a Lfts>,
-    pub jobs: &'a [(String, Vec<EndpointId>)],
-}
-
-pub(crate) fn link_view(
-    topology: &Topology,
-    port: PortId,
-    Load { busy, waiting }: Load,
-) -> LinkView {
-    let (guid, number) = topology.key(port);
-    let fabric = &topology.fabric;
-    LinkView {
-        guid: guid.to_string(),
-        port: number,
-        name: fabric.link_name(port),
-        busy,
-        waiting,
-        gbps: busy.map(|busy| f64::from(busy) * fabric.rate(port).gbps()),
-    }
+    pub jobs: &'a [Job],
+    /// For each job, the ports on its routes in order. It may be empty while no cable is at fault.
+    pub links: &'a [Arc<[PortId]>],
 }
 
 impl Scene<'_> {
     pub fn link(&self, port: PortId) -> LinkView {
-        link_view(self.topology, port, self.loads[port.index()])
+        LinkView::new(self.topology, port, self.loads[port.index()])
     }
 
-    /// The jobs with a host on this cable, or with a route over it from one of their first hosts.
+    /// The jobs with a host on this cable, or with a route over it.
     pub fn jobs_on(&self, port: PortId) -> Vec<String> {
-        let fabric = &self.topology.fabric;
-        let ends = [Some(port), fabric.port(port).peer];
-        let crosses = |hosts: &[EndpointId], &to: &EndpointId| {
-            let Some(lfts) = self.lfts else { return false };
-            let leads = |&end: &PortId| {
-                fabric
-                    .as_switch(fabric.port(end).node)
-                    .is_some_and(|switch| lfts.get(switch, to.into()) == fabric.port(end).number)
-            };
-            let takes = |&from: &EndpointId| {
-                let mut path = Vec::new();
-                _ = lfts.walk(fabric, from, to.into(), &mut path);
-                path.iter().any(|hop| ends.contains(&Some(*hop)))
-            };
-            ends.iter().flatten().any(leads)
-                && hosts.iter().step_by(hosts.len().div_ceil(64)).any(takes)
-        };
-        let uses = |hosts: &[EndpointId]| {
-            hosts.iter().any(|host| {
-                ends.contains(&Some(fabric.endpoint(*host).port)) || crosses(hosts, host)
-            })
-        };
-        self.jobs.iter().filter(|job| uses(&job.1)).map(|job| job.0.clone()).collect()
+        let ends = [port, self.topology.fabric.port(port).peer.unwrap_or(port)];
+        let uses = |links: &[PortId]| ends.iter().any(|end| links.binary_search(end).is_ok());
+        let jobs = self.jobs.iter().zip(self.links);
+        jobs.filter(|(_, links)| uses(links)).map(|(job, _)| job.title()).collect()
     }
 
-    pub fn congestion(&self, tree: &Congestion) -> Finding {
-        let fabric = &self.topology.fabric;
-        let root = tree.roots[0];
-        let names = |hosts: &[EndpointId]| {
-            Vec::from_iter(hosts.iter().map(|&host| fabric.endpoint_name(host)))
-        };
-        let host = if let Far::Endpoint(host) = fabric.far(root) { Some(host) } else { None };
-        let name = names(host.as_slice()).concat();
-        let usage = host.and_then(|host| self.frame.machines.get(&host));
-        let is_busy = usage.is_some_and(|(_, [cpu, memory])| {
-            cpu.is_some_and(|cpu| cpu >= FULL) || memory.is_some_and(|memory| memory >= 0.95)
-        });
-        let (kind, text, action) = match tree.cause {
-            Cause::Incast => (
-                "incast",
-                format!("More is sent to {name} than its link carries"),
-                "give the flows to it a lane of their own, or throttle them; no routing can help",
-            ),
-            Cause::SlowReceiver if is_busy => (
-                "busy_host",
-                format!("{name} is out of CPU or memory, and takes in less than its link brings"),
-                "look at the host, not the network",
-            ),
-            Cause::SlowReceiver => (
-                "slow_receiver",
-                format!("{name} takes in less than its link brings"),
-                "check its PCIe width, memory placement and load; a lane of their own shields \
-                 other flows",
-            ),
-            Cause::Collision if tree.roots.len() > 1 => (
-                "collision",
-                format!(
-                    "{} of {} are overloaded as a group",
-                    counted(tree.roots.len(), "port"),
-                    fabric.owner(root).name
-                ),
-                "adaptive routing already spreads over them: add cables, or place jobs closer",
-            ),
-            Cause::Collision => (
-                "collision",
-                format!("Routes collide on {}", fabric.link_name(root)),
-                "reroute with hopweave tune --traffic, or use more paths",
-            ),
-        };
-        let [jobs, victim_jobs] = tree
-            .jobs
-            .each_ref()
-            .map(|jobs| Vec::from_iter(jobs.iter().map(|&job| self.jobs[job].0.clone())));
-        Finding {
-            kind,
-            text: text
-                + if tree.is_certain {
-                    ""
-                } else {
-                    ", or the waits are for another full port of its switch"
-                },
-            action,
-            ports: tree.roots.iter().map(|&port| self.link(port)).collect(),
-            branches: tree
-                .branches
-                .iter()
-                .take(100)
-                .map(|&(port, depth)| (depth, self.link(port)))
-                .collect(),
-            senders: names(&tree.senders),
-            victims: names(&tree.victims),
-            starved: names(&tree.starved),
-            jobs,
-            victim_jobs,
+    fn host_behind(&self, port: PortId) -> Option<EndpointId> {
+        match self.topology.fabric.far(port) {
+            Far::Endpoint(host) => Some(host),
+            _ => None,
         }
     }
 
-    pub fn cable(&self, key: (Guid, u8), trouble: &Trouble, names_jobs: bool) -> Option<Finding> {
-        let downs = trouble.downs.iter().map(Vec::len).max().unwrap_or(0);
-        let reseat = "drain it with hopweave route --avoid, then reseat or replace it";
-        let (link, jobs) = match &trouble.gone {
-            Some((_, link, jobs)) => (link.clone(), jobs.clone()),
-            None => self.topology.find(key).map(|port| {
-                (self.link(port), if names_jobs { self.jobs_on(port) } else { Vec::new() })
-            })?,
+    fn names(&self, hosts: &[EndpointId]) -> Vec<String> {
+        hosts.iter().map(|&host| self.topology.fabric.endpoint_name(host)).collect()
+    }
+
+    fn is_out_of_breath(&self, host: EndpointId) -> bool {
+        self.frame.machines.get(&host).is_some_and(|(_, [cpu, memory])| {
+            cpu.is_some_and(|cpu| cpu >= FULL) || memory.is_some_and(|used| used >= MEMORY_FULL)
+        })
+    }
+
+    fn collision(&self, tree: &Congestion, is_adaptive: bool) -> (String, &'static str) {
+        let fabric = &self.topology.fabric;
+        let root = tree.roots[0];
+        let switch = &fabric.owner(root).name;
+        let hosts = Vec::from_iter(tree.roots.iter().filter_map(|&port| self.host_behind(port)));
+        let trunks = tree.roots.iter().filter(|&&port| self.host_behind(port).is_none());
+        let numbers = Vec::from_iter(trunks.map(|&port| fabric.port(port).number));
+        if is_adaptive {
+            let doubt = if tree.is_certain { "" } else { ", though counters cannot settle that" };
+            return (
+                format!(
+                    "{} of {switch} are overloaded as a group{doubt}",
+                    counted(numbers.len(), "port")
+                ),
+                "adaptive routing already spreads over them: add cables, or place jobs closer",
+            );
+        }
+        let mut text = match numbers[..] {
+            [_] => format!("Routes collide on {}", fabric.link_name(root)),
+            _ => format!("Routes collide on some of the ports {} of {switch}", listed(numbers, 12)),
         };
-        let errors = trouble
-            .errors
-            .iter()
-            .map(|(counter, (_, count))| format!("{} +{count}", counter.name()));
-        let (kind, text, action) = match (downs, &trouble.gone) {
-            (2.., _) => {
-                ("flapping", format!("{} went down {downs} times in 10 minutes", link.name), reseat)
+        if !hosts.is_empty() {
+            let names = listed(self.names(&hosts), 3);
+            text += &format!(", or more is sent to {names} than a link carries");
+        } else if !tree.is_certain && tree.roots.len() == 1 {
+            text += ", or its flows are all for a host that is full";
+        }
+        if !tree.is_certain {
+            text += "; counters cannot tell which";
+        }
+        (text, "reroute with hopweave pilot or hopweave tune --traffic, or use more paths")
+    }
+
+    fn cause(&self, tree: &Congestion, is_adaptive: bool) -> Finding {
+        let hosts = Vec::from_iter(tree.roots.iter().filter_map(|&port| self.host_behind(port)));
+        let name = listed(self.names(&hosts), 4);
+        let (kind, (text, action)) = match tree.cause {
+            Cause::Collision => (Kind::Collision, self.collision(tree, is_adaptive)),
+            Cause::Incast => {
+                let (which, doubt) = match (tree.is_certain, hosts.len()) {
+                    (true, _) => ("", ""),
+                    (false, 1) => ("", ", or routes collide before it; counters cannot tell which"),
+                    (false, _) => ("one of ", "; counters cannot tell which"),
+                };
+                let text = format!("More is sent to {which}{name} than its link carries{doubt}");
+                let action = "give the flows to it a lane of their own, or throttle them; no \
+                              routing can help";
+                (Kind::Incast, (text, action))
             }
-            (_, Some(_)) => (
-                "link_down",
-                format!("{} is down", link.name),
-                "see whether it was pulled or its far end is off, and that the fabric was rerouted",
-            ),
-            _ if !trouble.errors.is_empty() => {
-                ("link_errors", format!("{} has errors: {}", link.name, listed(errors, 4)), reseat)
+            Cause::SlowReceiver if hosts.iter().any(|&host| self.is_out_of_breath(host)) => {
+                let text = format!(
+                    "{name} is out of CPU or memory, and takes in less than its link brings"
+                );
+                (Kind::BusyHost, (text, "look at the host, not the network"))
             }
-            _ => return None,
+            Cause::SlowReceiver => {
+                let action = "check its PCIe width, memory placement and load; a lane of their own \
+                              shields other flows";
+                (Kind::SlowReceiver, (format!("{name} takes in less than its link brings"), action))
+            }
         };
-        Some(Finding { kind, text, action, ports: vec![link], jobs, ..Finding::default() })
+        Finding {
+            is_certain: tree.is_certain,
+            ports: tree.roots.iter().map(|&port| self.link(port)).collect(),
+            ..Finding::new(kind, self.topology.key(tree.roots[0]), text, action)
+        }
+    }
+
+    /// Adds who waits for a root.
+    fn with_tree(&self, finding: Finding, tree: &Congestion) -> Finding {
+        let titles = |jobs: &[usize]| jobs.iter().map(|&job| self.jobs[job].title()).collect();
+        let branches = tree.branches.iter().take(MOST_BRANCHES);
+        Finding {
+            branches: branches.map(|&(port, depth)| (depth, self.link(port))).collect(),
+            senders: self.names(&tree.senders),
+            victims: self.names(&tree.victims),
+            starved: self.names(&tree.starved),
+            jobs: titles(&tree.jobs[0]),
+            victim_jobs: titles(&tree.jobs[1]),
+            ..finding
+        }
+    }
+
+    /// A cable that is slower than its peers is the cause of whatever waits for it, and a finding
+    /// even while nothing does.
+    pub fn congestion(&self, trees: &[Congestion], is_adaptive: bool) -> Vec<Finding> {
+        let fabric = &self.topology.fabric;
+        let slow_cables = self.topology.slow_cables();
+        let first_end = |port: PortId| fabric.port(port).peer.map_or(port, |peer| port.min(peer));
+        let is_slow = |&port: &PortId| {
+            self.loads[port.index()].is_full() && slow_cables.contains_key(&first_end(port))
+        };
+        let mut findings = Vec::new();
+        let mut held_up = BTreeMap::new();
+        for tree in trees {
+            match tree.roots.iter().copied().find(is_slow) {
+                Some(root) => _ = held_up.entry(first_end(root)).or_insert((root, tree)),
+                None => findings.push(self.with_tree(self.cause(tree, is_adaptive), tree)),
+            }
+        }
+        for (&cable, what) in slow_cables {
+            let slow = |port: PortId, text: String| Finding {
+                ports: vec![self.link(port)],
+                ..Finding::new(
+                    Kind::SlowLink,
+                    self.topology.cable_key(cable),
+                    text,
+                    "drain it with hopweave drain, then reseat or replace it, unless an end is of \
+                     an older generation",
+                )
+            };
+            findings.push(match held_up.get(&cable) {
+                Some(&(root, tree)) => self
+                    .with_tree(slow(root, format!("Traffic waits for a slow link: {what}")), tree),
+                None => Finding {
+                    jobs: self.jobs_on(cable),
+                    ..slow(cable, format!("A slow link: {what}"))
+                },
+            });
+        }
+        findings
     }
 
     /// What the monitor cannot see.
-    pub fn blind_spots(&self) -> impl Iterator<Item = Finding> {
+    pub fn blind_spots(&self) -> Vec<Finding> {
         let fabric = &self.topology.fabric;
-        let ports = |ports: &[PortId]| ports.iter().take(20).map(|&port| self.link(port)).collect();
-        let names = listed(self.frame.silent.iter().map(|&port| &fabric.owner(port).name), 3);
-        let silent = (!self.frame.silent.is_empty()).then(|| Finding {
-            kind: "silent",
-            text: format!("No counters from {}: {names}", counted(self.frame.silent.len(), "node")),
-            action: "its rates are unknown, not zero; if many are silent, check the tables",
-            ports: ports(&self.frame.silent),
-            ..Finding::default()
-        });
-        let stuck = |port: PortId| {
-            self.frame.ports[port.index()]
-                .all()
-                .filter(|(_, reading)| reading.saturated)
-                .map(|(counter, _)| counter.name())
+        let finding = |kind, ports: &[PortId], text, action| Finding {
+            ports: ports.iter().take(MOST_PORTS).map(|&port| self.link(port)).collect(),
+            // There is one of each kind, whatever its ports.
+            ..Finding::new(kind, (Guid(0), 0), text, action)
         };
-        let full = Vec::from_iter(
-            self.topology.cabled().filter(|port| self.frame.ports[port.index()].is_any_saturated()),
-        );
-        let saturated = full.first().map(|&first| Finding {
-            kind: "saturated_counter",
-            text: format!(
+        let mut findings = Vec::new();
+        let silent = &self.frame.silent;
+        if !silent.is_empty() {
+            let names = listed(silent.iter().map(|&port| &fabric.owner(port).name), 3);
+            let text = format!("No counters from {}: {names}", counted(silent.len(), "node"));
+            let action = "its rates are unknown, not zero; if many are silent, check the tables";
+            findings.push(finding(Kind::Silent, silent, text, action));
+        }
+        let readings = |port: PortId| &self.frame.ports[port.index()];
+        let full = self.topology.cabled().filter(|&port| readings(port).is_any_saturated());
+        let full = Vec::from_iter(full);
+        if let Some(&first) = full.first() {
+            let stuck = readings(first).all().filter(|(_, reading)| reading.saturated);
+            let text = format!(
                 "Saturated, rate unknown, on {}, such as {} of {}",
                 counted(full.len(), "port"),
-                listed(stuck(first), 4),
+                listed(stuck.map(|(counter, _)| counter.name()), 4),
                 fabric.port_name(first)
-            ),
-            action: "reset them yourself with perfquery -R; hopweave never does",
-            ports: ports(&full),
-            ..Finding::default()
-        });
-        silent.into_iter().chain(saturated)
-    }
-
-    pub fn job_views(&self) -> Vec<JobView> {
-        let fabric = &self.topology.fabric;
-        let view = |(name, hosts): &(String, Vec<EndpointId>)| {
-            let ports = || hosts.iter().map(|&host| fabric.endpoint(host).port);
-            let waiting =
-                ports().filter_map(|port| self.loads[port.index()].waiting).reduce(f32::max);
-            let cpu = hosts
-                .iter()
-                .filter_map(|host| self.frame.machines.get(host)?.1[0])
-                .reduce(f32::max);
-            let limited_by = match (waiting, cpu) {
-                (Some(WAITING..), _) => "network",
-                (Some(_), Some(FULL..)) => "hosts",
-                (Some(_), _) => "nothing",
-                (None, _) => "unknown",
-            };
-            let gbps = ports()
-                .filter_map(|port| {
-                    Some(f64::from(self.loads[port.index()].busy?) * fabric.rate(port).gbps())
-                })
-                .sum();
-            JobView { job: name.clone(), ports: hosts.len(), gbps, waiting, cpu, limited_by }
-        };
-        let mut views = Vec::from_iter(self.jobs.iter().map(view));
-        views.sort_by_key(|job| -(10.0 * job.waiting.unwrap_or(0.0)) as i32);
-        views
+            );
+            let action = "reset them yourself with perfquery -R; hopweave never does";
+            findings.push(finding(Kind::SaturatedCounter, &full, text, action));
+        }
+        findings
     }
 }

@@ -1,77 +1,21 @@
-//! What all sources share: the cabling, and the latest of everything that was read.
+//! What all sources share: the latest of everything that was read.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hopweave_model::{
-    Counter, Diagnostic, EndpointId, Fabric, Guid, Lfts, Lids, NameIndex, PortId, PortKey,
-    PortSample, Reading, Sample,
+    Counter, Diagnostic, EndpointId, Lfts, PortId, PortKey, PortSample, Reading, Sample,
 };
-use rustc_hash::FxHashMap;
 
-/// The cabling, with the ways in which sources name its ports.
-#[derive(Debug)]
-pub struct Topology {
-    /// The cabling.
-    pub fabric: Fabric,
-    /// The LIDs.
-    pub lids: Lids,
-    by_guid: FxHashMap<Guid, EndpointId>,
-    /// Ports by host name, and by `host/device`.
-    by_name: NameIndex,
-}
-
-impl Topology {
-    /// Indexes the cabling.
-    pub fn new(fabric: Fabric, lids: Lids) -> Arc<Self> {
-        let mut by_name = NameIndex::default();
-        for host in fabric.hosts() {
-            let mut words = fabric.node(fabric.node_of(host)).name.split_whitespace();
-            let machine = words.next().unwrap_or_default().split('.').next().unwrap_or_default();
-            let device = words.next().unwrap_or_default();
-            by_name.add(host, &[machine, &format!("{machine}/{device}")]);
-        }
-        Arc::new(Self { by_guid: fabric.by_guid(), fabric, lids, by_name })
-    }
-
-    /// The ports of a machine, or of its `host/device`. A domain or a port after the host name does
-    /// not count.
-    pub fn hosts(&self, name: &str) -> &[EndpointId] {
-        let (machine, device) = name.split_at(name.find('/').unwrap_or(name.len()));
-        let machine = machine.split(['.', ':']).next().unwrap_or_default();
-        self.by_name.matches(&format!("{machine}{device}"))
-    }
-
-    /// A port, by its node's or its own GUID or by `host/device`, and its number.
-    pub fn port(&self, owner: &str, number: u8) -> Option<PortId> {
-        let known = Guid::parse(owner)
-            .and_then(|guid| self.by_guid.get(&guid))
-            .or_else(|| self.hosts(owner).first().filter(|_| owner.contains('/')))?;
-        self.fabric.port_at(self.fabric.node_of(*known), number)
-    }
-
-    /// What names a port in every version of the cabling.
-    pub fn key(&self, port: PortId) -> (Guid, u8) {
-        (self.fabric.port_guid(port), self.fabric.port(port).number)
-    }
-
-    pub(crate) fn find(&self, (guid, number): (Guid, u8)) -> Option<PortId> {
-        self.fabric.port_at(self.fabric.node_of(*self.by_guid.get(&guid)?), number)
-    }
-
-    /// The ports that have a cable.
-    pub fn cabled(&self) -> impl Iterator<Item = PortId> + Clone {
-        self.fabric.ports().filter(|&port| self.fabric.port(port).peer.is_some())
-    }
-}
+use crate::Topology;
 
 /// One port's counters at one time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Readings {
     /// In seconds since 1970, or 0 if it has never been read.
     pub time: f64,
-    /// The symbol times in one tick of PortXmitWait, less one.
-    pub tick: u8,
+    /// The unit of PortXmitWait as PortSamplesControl gives it, if the node has told.
+    pub tick: Option<u8>,
     values: [u64; Counter::COUNT],
     /// By counter, as bits.
     present: u32,
@@ -100,6 +44,14 @@ impl Readings {
 
     pub(crate) fn is_any_saturated(&self) -> bool {
         self.saturated != 0
+    }
+
+    /// The counters whose values differ from an earlier reading's, each with both.
+    pub(crate) fn changes(&self, earlier: &Self) -> impl Iterator<Item = (Counter, [Reading; 2])> {
+        let values = Counter::all().zip(self.values.iter().zip(&earlier.values));
+        let changed = values.filter(|(_, (now, then))| now != then);
+        changed
+            .filter_map(|(counter, _)| Some((counter, [earlier.get(counter)?, self.get(counter)?])))
     }
 
     /// The counters that were read.

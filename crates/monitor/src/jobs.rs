@@ -1,5 +1,6 @@
 //! The jobs that run, from Slurm or from a file.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -12,14 +13,37 @@ use crate::Topology;
 /// Slurm's controller is shared with every user, so it is asked no more often.
 const PERIOD: Duration = Duration::from_secs(10);
 
+/// A job that runs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Job {
+    /// The scheduler's id, as one word.
+    pub id: String,
+    /// Its name, which may be empty.
+    pub name: String,
+    /// The ports of its hosts.
+    pub hosts: Vec<EndpointId>,
+}
+
+impl Job {
+    /// Its id and name.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.id, self.name).trim_end().to_owned()
+    }
+
+    /// The id in a title.
+    pub fn id_in(title: &str) -> &str {
+        title.split(' ').next().unwrap_or_default()
+    }
+}
+
 /// Lines of `ID|HOSTS|NAME`.
 pub enum JobList {
     /// There are none.
     None,
     /// Read at each sample.
     File(PathBuf),
-    /// What `squeue` last said, or why it failed.
-    Slurm(Arc<Mutex<Result<String, String>>>),
+    /// What `squeue` last said, or why it failed, once it has answered.
+    Slurm(Arc<Mutex<Option<Result<String, String>>>>),
 }
 
 fn squeue() -> Result<String, String> {
@@ -35,11 +59,11 @@ fn squeue() -> Result<String, String> {
 impl JobList {
     /// Asks in the background, so that a slow controller delays no sample.
     pub fn slurm() -> Self {
-        let latest = Arc::new(Mutex::new(Ok(String::new())));
+        let latest = Arc::new(Mutex::new(None));
         let shared = Arc::downgrade(&latest);
         std::thread::spawn(move || {
             while let (answer, Some(latest)) = (squeue(), shared.upgrade()) {
-                *latest.lock().unwrap_or_else(PoisonError::into_inner) = answer;
+                *latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(answer);
                 drop(latest);
                 std::thread::sleep(PERIOD);
             }
@@ -47,30 +71,30 @@ impl JobList {
         Self::Slurm(latest)
     }
 
-    /// Each job's name and host ports. What is not understood goes to `warnings`.
-    pub fn read(
-        &self,
-        topology: &Topology,
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Vec<(String, Vec<EndpointId>)> {
+    /// The jobs, unless they are not known. What is not understood goes to `warnings`.
+    pub fn read(&self, topology: &Topology, warnings: &mut Vec<Diagnostic>) -> Option<Vec<Job>> {
         let text = match self {
             Self::None => Ok(String::new()),
             Self::File(path) => std::fs::read_to_string(path)
                 .map_err(|error| format!("{}: {error}", path.display())),
-            Self::Slurm(latest) => latest.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            Self::Slurm(latest) => latest.lock().unwrap_or_else(PoisonError::into_inner).clone()?,
         };
-        let text = text.unwrap_or_else(|why| {
-            let message = format!("the jobs are not known: {why}");
-            let help = "findings then name only hosts; see --jobs";
-            warnings.push(Diagnostic::warning("jobs::unknown", message, help));
-            String::new()
-        });
-        let mut jobs = Vec::new();
+        let text = match text {
+            Ok(text) => text.replace("\r\n", "\n").replace('\r', "\n"),
+            Err(why) => {
+                let message = format!("the jobs are not known: {why}");
+                let help = "findings then name only hosts; see --jobs";
+                warnings.push(Diagnostic::warning("jobs::unknown", message, help));
+                return None;
+            }
+        };
+        let mut jobs = Vec::<Job>::new();
+        let mut places = HashMap::new();
         let mut unknown = Vec::new();
         for (line, number) in text.lines().zip(1..) {
             let mut fields = line.trim_start_matches('\u{feff}').splitn(3, '|').map(str::trim);
             let (Some(id), Some(list)) = (fields.next(), fields.next()) else { continue };
-            let mut ports = Vec::new();
+            let mut ports = Vec::<EndpointId>::new();
             // A header is no job.
             let is_header = ["hosts", "nodelist", "nodes"].contains(&&*list.to_lowercase());
             for host in expand_hosts(list, 100_000).unwrap_or_else(|| vec![list.to_owned()]) {
@@ -79,10 +103,23 @@ impl JobList {
                     own => ports.extend(own),
                 }
             }
-            let name = format!("{id} {}", fields.next().unwrap_or_default());
-            if !ports.is_empty() {
-                jobs.push((as_text(name.trim()).into_owned(), ports));
+            let id = as_text(id).replace(char::is_whitespace, "_");
+            // sacct ends each line with the separator.
+            let name =
+                as_text(fields.next().unwrap_or_default().trim_end_matches('|')).into_owned();
+            if ports.is_empty() {
+                continue;
             }
+            // A job may have a line for each of its hosts.
+            let nth = *places.entry(id.clone()).or_insert(jobs.len());
+            if nth == jobs.len() {
+                jobs.push(Job { id, name, hosts: Vec::new() });
+            }
+            jobs[nth].hosts.extend(ports);
+        }
+        for job in &mut jobs {
+            job.hosts.sort_unstable();
+            job.hosts.dedup();
         }
         let help =
             "write ID|HOSTS|NAME, with the names of the node descriptions or of --node-name-map";
@@ -99,6 +136,6 @@ impl JobList {
                 _ => warning,
             });
         }
-        jobs
+        Some(jobs)
     }
 }

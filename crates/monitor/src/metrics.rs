@@ -238,10 +238,12 @@ pub fn metrics(snapshot: &Snapshot) -> String {
     let findings = view.findings.iter().flat_map(|finding| {
         finding.ports.iter().map(|link| {
             format!(
-                "{},{},{}",
-                label("kind", finding.kind),
+                "kind=\"{}\",{},{},cable=\"{}\",certain=\"{}\"",
+                finding.kind,
                 place(&link.guid, link.port),
-                label("link", &link.name)
+                label("link", &link.name),
+                if link.is_trunk { "trunk" } else { "host" },
+                finding.is_certain
             )
         })
     });
@@ -250,9 +252,9 @@ pub fn metrics(snapshot: &Snapshot) -> String {
         "One for each port of each finding.",
         std::collections::BTreeSet::from_iter(findings).into_iter().map(|labels| (labels, 1)),
     );
-    let jobs = std::collections::BTreeMap::from_iter(
-        view.jobs.iter().map(|job| (label("slurm_job", &job.job), job)),
-    );
+    let jobs = std::collections::BTreeMap::from_iter(view.jobs.iter().map(|job| {
+        (format!("{},{}", label("slurm_job", &job.id), label("job_name", &job.name)), job)
+    }));
     page.family(
         "hopweave_job_waiting_ratio",
         "The most that any port of the job waits.",
@@ -275,6 +277,7 @@ pub fn metrics(snapshot: &Snapshot) -> String {
         ("mads_total", "Management datagrams sent.", frame.mads as f64),
         ("sample_duration_seconds", "What the last sample took.", view.sample_seconds),
         ("sample_timestamp_seconds", "When it ended.", view.time),
+        ("measured_ports", "Ports whose load is known.", view.measured_ports as f64),
         ("recording", "Whether history is being written.", f64::from(view.recording)),
     ] {
         page.family(&format!("hopweave_{name}"), help, [("", value)]);

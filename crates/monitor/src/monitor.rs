@@ -1,43 +1,29 @@
 //! Takes samples, and keeps what must be remembered between them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use hopweave_control::{Cause, Load, Observation, diagnose};
-use hopweave_load::Manager;
-use hopweave_model::{Counter, Diagnostic, Guid, Lfts, PortId, Time, counted, listed};
+use hopweave_control::{Cause, Congestion, Load, Observation, diagnose};
+use hopweave_load::{Manager, PluginReport};
+use hopweave_model::{Diagnostic, Lfts, PortId, Time, as_text, counted, listed};
 
-use crate::findings::{Scene, Trouble, link_view};
-use crate::rates::Meter;
-use crate::{Event, Finding, Frame, History, JobList, Source, Topology, View, now};
+use crate::cables::Cables;
+use crate::findings::Scene;
+use crate::history::Entry;
+use crate::rates::{Meter, WaitUnit, quantums};
+use crate::routes::links_of;
+use crate::{Clock, Event, Finding, Frame, History, Job, JobList, Key, Snapshot, Source, Topology};
 
-/// In seconds. Tables are read only while some port waits, and again when they are this old.
+/// In seconds. Tables of this age are read again if some port waits or the jobs have changed.
 const TABLES_AGE: f64 = 60.0;
+/// In seconds. After a change of cabling, a subnet manager has rerouted within this time.
+const REROUTING: f64 = 5.0;
+/// In seconds. What an agent said of its machine holds for this long.
+const MACHINE_AGE: f64 = 60.0;
 /// The events that a view holds, and those of one kind that one sample may add.
 const EVENTS: usize = 100;
 const BURST: usize = 10;
-const WORST: usize = 15;
-
-type Key = (Guid, u8);
-
-/// All of one sample.
-pub struct Snapshot {
-    /// The cabling.
-    pub topology: Arc<Topology>,
-    /// The counters. Those that are stale are left out.
-    pub frame: Frame,
-    /// By port.
-    pub loads: Vec<Load>,
-    /// The same in words.
-    pub view: View,
-    /// The events that came with this sample, in order.
-    pub news: Vec<Event>,
-    /// Why the fabric could not be read, if it could not.
-    pub failure: Option<Diagnostic>,
-    /// That, and all else that went wrong.
-    pub warnings: Vec<Diagnostic>,
-}
 
 /// Watches one fabric.
 pub struct Monitor {
@@ -45,36 +31,42 @@ pub struct Monitor {
     pub sources: Vec<Box<dyn Source>>,
     /// The jobs.
     pub jobs: JobList,
-    /// The tables, until a source has newer ones.
-    pub lfts: Option<Lfts>,
     /// Whether switches route adaptively.
     pub is_adaptive: bool,
     /// One tick of PortXmitWait, in place of what ports say.
     pub tick: Option<Time>,
     /// The master OpenSM, if it runs on this machine.
     pub manager: Option<Manager>,
-    /// The time, in seconds since 1970.
-    pub clock: fn() -> f64,
+    clock: Clock,
     history: Arc<History>,
     interval: f64,
     topology: Arc<Topology>,
+    /// By node: whether it seems to count its waits as a Quantum does.
+    quantums: Vec<bool>,
     frame: Frame,
     meters: Vec<Meter>,
-    tables_due: f64,
-    /// By a cable's lesser end.
-    troubles: BTreeMap<Key, Trouble>,
+    tables: Option<Arc<Lfts>>,
+    tables_read_at: f64,
+    /// Whether the cabling has changed, and the tables may not have settled yet.
+    is_rerouting: bool,
+    /// The times at which they must be read again, the latest first.
+    tables_due: Vec<f64>,
+    /// The jobs of the last sample, and whether they have changed since the tables were read.
+    running: Vec<Job>,
+    has_new_jobs: bool,
+    /// The ports on each job's routes, under the present tables.
+    job_links: HashMap<Job, Arc<[PortId]>>,
+    cables: Cables,
     /// The roots of the sample before. One must last for two to count.
     candidates: BTreeSet<(Cause, Key)>,
-    /// The findings of the sample before, by kind and place.
-    standing: BTreeMap<(&'static str, String, u8), String>,
+    /// The findings of the sample before by id, each with its start and its text.
+    standing: BTreeMap<String, (f64, String)>,
     warnings: BTreeSet<&'static str>,
+    /// What is to be said with the next sample.
+    pending: Vec<String>,
     events: VecDeque<Event>,
     samples: u64,
     discoveries: u64,
-}
-
-fn cable_key(topology: &Topology, port: PortId) -> Key {
-    topology.key(port).min(topology.key(topology.fabric.port(port).peer.unwrap_or(port)))
 }
 
 /// The first few, and a count of the rest.
@@ -83,341 +75,352 @@ fn capped(texts: Vec<String>) -> impl Iterator<Item = String> {
     texts.into_iter().take(BURST).chain(rest)
 }
 
+fn warning_text(warning: &Diagnostic) -> String {
+    let line = warning.line.map(|line| format!(":{line}")).unwrap_or_default();
+    let place = warning.file.as_ref().map(|file| format!("{file}{line}: ")).unwrap_or_default();
+    as_text(&format!("{place}{}; {}", warning.message, warning.help)).into_owned()
+}
+
 impl Monitor {
     /// It has no source yet.
-    pub fn new(topology: Arc<Topology>, interval: Duration, history: Arc<History>) -> Self {
-        Self {
+    pub fn new(
+        topology: Arc<Topology>,
+        interval: Duration,
+        history: Arc<History>,
+        clock: Clock,
+    ) -> Self {
+        let mut monitor = Self {
             sources: Vec::new(),
             jobs: JobList::None,
-            lfts: None,
             is_adaptive: false,
             tick: None,
             manager: None,
-            clock: now,
-            events: history.events(EVENTS).into(),
+            events: history.events(f64::MAX, EVENTS).unwrap_or_default().into(),
             history,
             interval: interval.as_secs_f64(),
+            quantums: quantums(&topology.fabric),
             frame: Frame::new(&topology),
             meters: vec![Meter::default(); topology.fabric.ports().len()],
-            topology,
-            tables_due: 0.0,
-            troubles: BTreeMap::new(),
+            tables: None,
+            tables_read_at: f64::MIN,
+            is_rerouting: false,
+            tables_due: vec![clock.now()],
+            running: Vec::new(),
+            has_new_jobs: false,
+            job_links: HashMap::new(),
+            cables: Cables::default(),
             candidates: BTreeSet::new(),
             standing: BTreeMap::new(),
             warnings: BTreeSet::new(),
+            pending: vec![format!("Watching {}", counted(topology.cabled().count(), "port"))],
             samples: 0,
             discoveries: 1,
-        }
+            topology,
+            clock,
+        };
+        monitor.resume();
+        monitor
     }
 
-    /// Goes on with new cabling, and returns what to say of cables that have come.
-    fn adopt(&mut self, new: Arc<Topology>, time: f64) -> Vec<String> {
-        let old = self.topology.clone();
-        let unknown = vec![Load::default(); self.meters.len()];
-        let ends = |topology: &Topology, port: PortId| {
-            Some([port, topology.fabric.port(port).peer?].map(|end| topology.key(end)))
+    /// Takes over the faults that the last monitor knew of, and adds what has changed since.
+    fn resume(&mut self) {
+        let Ok(Some((earlier, cables))) = self.history.last_state() else { return };
+        let has_stayed = |&switch: &_| {
+            let node = earlier.fabric.node(switch);
+            let now = self.topology.find((node.guid, 0));
+            now.is_some_and(|port| self.topology.fabric.owner(port).name == node.name)
         };
-        let [before, after] = [&old, &new].map(|topology| {
-            BTreeSet::from_iter(
-                topology
-                    .cabled()
-                    .filter_map(|port| ends(topology, port))
-                    .filter(|ends| ends[0] < ends[1]),
-            )
-        });
-        let jobs = self.jobs.read(&old, &mut Vec::new());
+        let lost = earlier.cables_not_in(&self.topology).count();
+        let come = self.topology.cables_not_in(&earlier).count();
+        let kept = earlier.fabric.cables().count() - lost;
+        if !earlier.fabric.switches().any(|switch| has_stayed(&switch)) || lost.min(come) > kept {
+            self.pending.push("The history before this is of another fabric".into());
+            return;
+        }
+        self.cables = Cables::from_json(&cables);
         let scene = Scene {
-            topology: &old,
-            frame: &self.frame,
-            loads: &unknown,
-            lfts: self.lfts.as_ref(),
-            jobs: &jobs,
+            topology: &earlier,
+            frame: &Frame::default(),
+            loads: &vec![Load::default(); earlier.fabric.ports().len()],
+            jobs: &[],
+            links: &[],
         };
-        for (nth, (key, port)) in before
-            .difference(&after)
-            .filter_map(|ends| Some((ends[0], old.find(ends[0])?)))
-            .enumerate()
-        {
-            let trouble = self.troubles.entry(key).or_default();
-            trouble.downs[2].push(time);
-            trouble.gone = Some((
-                time,
-                scene.link(port),
-                if nth < 100 { scene.jobs_on(port) } else { Vec::new() },
-            ));
-        }
-        let mut come = Vec::new();
-        for ends in after.difference(&before) {
-            let was_missed =
-                self.troubles.get_mut(&ends[0]).and_then(|trouble| trouble.gone.take()).is_some();
-            come.extend(
-                new.find(ends[0])
-                    .filter(|_| !was_missed)
-                    .map(|port| format!("A new cable: {}", new.fabric.link_name(port))),
-            );
-        }
-        let earlier = Vec::from_iter(new.fabric.ports().map(|port| old.find(new.key(port))));
-        self.meters = earlier
-            .iter()
-            .map(|port| port.map_or_else(Meter::default, |port| self.meters[port.index()]))
-            .collect();
-        self.frame.ports = earlier
-            .iter()
-            .map(|port| port.map_or_else(Default::default, |port| self.frame.ports[port.index()]))
-            .collect();
-        self.frame.silent =
-            self.frame.silent.iter().filter_map(|&port| new.find(old.key(port))).collect();
-        self.frame.machines.clear();
-        // The subnet manager may not have rerouted yet.
-        (self.topology, self.lfts, self.tables_due, self.discoveries) =
-            (new, None, time + self.interval / 2.0, self.discoveries + 1);
-        come
+        let texts = self.cables.recable(&scene, &self.topology, self.clock.now());
+        self.pending.extend(capped(texts));
     }
 
-    /// Works out the loads, and returns the errors of each port and what to say of resets.
-    fn meter(&mut self, time: f64) -> (Vec<Load>, Vec<u64>, Vec<String>) {
-        let topology = &self.topology;
-        let fabric = &self.topology.fabric;
-        let mut errors = vec![0_u64; self.meters.len()];
-        let mut resets = Vec::new();
-        for port in topology.cabled() {
-            let news = self.meters[port.index()].update(
-                &self.frame.ports[port.index()],
-                fabric.port(port).link,
-                self.tick,
-                time,
-                self.interval,
-            );
-            resets.extend((!news.resets.is_empty()).then(|| {
-                format!(
-                    "Something reset {} of {}",
-                    listed(news.resets.iter().map(|counter| counter.name()), 3),
-                    fabric.port_name(port)
-                )
-            }));
-            for (counter, count) in news.errors {
-                let key = cable_key(topology, port);
-                let trouble = self.troubles.entry(key).or_default();
-                errors[port.index()] = errors[port.index()].saturating_add(count);
-                if counter == Counter::LINK_DOWNED {
-                    let times = &mut trouble.downs[usize::from(key == topology.key(port))];
-                    times.extend(std::iter::repeat_n(
-                        time,
-                        count.min(1000 - times.len() as u64) as usize,
-                    ));
-                } else {
-                    let (last, sum) = trouble.errors.entry(counter).or_default();
-                    (*last, *sum) = (time, sum.saturating_add(count));
+    /// The clock, for a source.
+    pub fn clock(&self) -> Clock {
+        self.clock.clone()
+    }
+
+    /// Goes on with these tables, until a source has newer ones.
+    pub fn set_tables(&mut self, tables: Lfts) {
+        if let Some(known) =
+            self.tables.as_ref().filter(|own| own.addresses() == tables.addresses())
+        {
+            match tables.changes_from(known) {
+                0 => return,
+                // A subnet manager reroutes after every change of cabling, and that is no news.
+                _ if self.is_rerouting => {}
+                count => {
+                    self.pending.push(format!("The tables changed in {}", counted(count, "entry")))
                 }
             }
         }
+        self.tables = Some(tables.into());
+        self.job_links.clear();
+    }
+
+    /// The ports on the routes of each job that runs.
+    fn links(&mut self) -> Vec<Arc<[PortId]>> {
+        let mut known = std::mem::take(&mut self.job_links);
+        for job in &self.running {
+            let links = known.remove(job).unwrap_or_else(|| {
+                links_of(&self.topology.fabric, self.tables.as_deref(), &job.hosts).into()
+            });
+            self.job_links.insert(job.clone(), links);
+        }
+        self.running.iter().map(|job| self.job_links[job].clone()).collect()
+    }
+
+    /// Goes on with the cabling of a new discovery.
+    fn adopt(&mut self, new: Arc<Topology>) {
+        let time = self.clock.now();
+        let old = self.topology.clone();
+        let is_same = new.has_ids_of(&old);
+        let links = if is_same { Vec::new() } else { self.links() };
+        let scene = Scene {
+            topology: &old,
+            frame: &self.frame,
+            loads: &vec![Load::default(); self.meters.len()],
+            jobs: &self.running,
+            links: &links,
+        };
+        self.pending.extend(capped(self.cables.recable(&scene, &new, time)));
+        if is_same {
+            self.tables_due.push(time);
+        } else {
+            let earlier = Vec::from_iter(new.fabric.ports().map(|port| old.find(new.key(port))));
+            self.meters = carried_over(&self.meters, &earlier);
+            self.frame.ports = carried_over(&self.frame.ports, &earlier);
+            let silent = self.frame.silent.iter().filter_map(|&port| new.find(old.key(port)));
+            self.frame.silent = silent.collect();
+            self.frame.machines.clear();
+            self.tables = self.tables.as_ref().map(|tables| new.tables_from(&old, tables).into());
+            self.is_rerouting = true;
+            self.job_links.clear();
+            // The subnet manager may not have rerouted yet.
+            self.tables_due = vec![time + self.interval + REROUTING, time + self.interval / 2.0];
+        }
+        self.quantums = quantums(&new.fabric);
+        self.topology = new;
+        self.discoveries += 1;
+    }
+
+    /// Works out the loads, and the link errors of each port.
+    fn meter(&mut self, time: f64) -> (Vec<Load>, Vec<u64>) {
+        let topology = &self.topology;
+        let fabric = &topology.fabric;
+        let mut errors = vec![0_u64; self.meters.len()];
+        let mut resets = Vec::new();
+        for port in topology.cabled() {
+            let own = fabric.port(port);
+            let unit = match self.tick {
+                Some(tick) => WaitUnit::Given(tick),
+                None => WaitUnit::Own { is_quantum: self.quantums[own.node.index()] },
+            };
+            let readings = &self.frame.ports[port.index()];
+            let meter = &mut self.meters[port.index()];
+            let news = meter.update(readings, own.link, unit, time, self.interval);
+            if !news.resets.is_empty() {
+                let names = listed(news.resets.iter().map(|counter| counter.name()), 3);
+                resets.push(format!("Something reset {names} of {}", fabric.port_name(port)));
+            }
+            for rise in news.errors {
+                errors[port.index()] = errors[port.index()].saturating_add(rise.1);
+                self.cables.count(topology, port, rise, time);
+            }
+        }
+        self.pending.extend(capped(resets));
         // What one end sends, the other receives.
         let load = |port: PortId| {
             let Some(peer) = fabric.port(port).peer else { return Load::default() };
             let own = self.meters[port.index()].load;
             Load { busy: own.busy.or(self.meters[peer.index()].receiving), ..own }
         };
-        (fabric.ports().map(load).collect(), errors, resets)
+        (fabric.ports().map(load).collect(), errors)
     }
 
-    fn findings(&mut self, scene: &Scene) -> Vec<Finding> {
-        let hosts = Vec::from_iter(scene.jobs.iter().map(|job| job.1.clone()));
-        let trees = diagnose(Observation {
-            fabric: &scene.topology.fabric,
-            lfts: scene.lfts,
+    fn refresh_tables(&mut self, time: f64, loads: &[Load]) {
+        let is_due = self.tables_due.pop_if(|due| time >= *due).is_some();
+        let is_wanted =
+            || self.tables.is_none() || self.has_new_jobs || loads.iter().any(|load| load.waits());
+        let is_old = self.tables_due.is_empty() && time - self.tables_read_at >= TABLES_AGE;
+        if is_due || is_old && is_wanted() {
+            if let Some(tables) = self.sources.iter_mut().find_map(|source| source.tables()) {
+                self.set_tables(tables);
+            }
+            self.tables_read_at = time;
+            self.has_new_jobs = false;
+            self.is_rerouting &= !self.tables_due.is_empty();
+        }
+    }
+
+    /// The trees of congestion that were there in the sample before too.
+    fn lasting_trees(&mut self, loads: &[Load]) -> Vec<Congestion> {
+        let topology = &self.topology;
+        let mut trees = diagnose(Observation {
+            fabric: &topology.fabric,
+            lfts: self.tables.as_deref(),
             is_adaptive: self.is_adaptive,
-            loads: scene.loads,
-            jobs: &hosts,
+            loads,
+            jobs: &Vec::from_iter(self.running.iter().map(|job| job.hosts.clone())),
         });
-        let key =
-            |tree: &hopweave_control::Congestion| (tree.cause, scene.topology.key(tree.roots[0]));
-        let earlier = std::mem::replace(&mut self.candidates, trees.iter().map(key).collect());
-        let cables = self
-            .troubles
-            .iter()
-            .enumerate()
-            .filter_map(|(nth, (&key, trouble))| scene.cable(key, trouble, nth < 20));
-        cables
-            .chain(
-                trees
-                    .iter()
-                    .filter(|tree| earlier.contains(&key(tree)))
-                    .map(|tree| scene.congestion(tree)),
-            )
-            .chain(scene.blind_spots())
-            .collect()
-    }
-
-    /// What has begun and ended since the sample before.
-    fn changes(&mut self, findings: &[Finding]) -> Vec<String> {
-        let standing = BTreeMap::from_iter(findings.iter().map(|own| {
-            ((own.kind, own.ports[0].guid.clone(), own.ports[0].port), own.text.clone())
-        }));
-        let earlier = std::mem::replace(&mut self.standing, standing);
-        let begun = self
-            .standing
-            .iter()
-            .filter(|(key, _)| !earlier.contains_key(*key))
-            .map(|(_, text)| text.clone());
-        let ended = earlier
-            .iter()
-            .filter(|(key, _)| !self.standing.contains_key(*key))
-            .map(|(_, text)| format!("No longer: {text}"));
-        capped(ended.collect()).chain(capped(begun.collect())).collect()
-    }
-
-    /// Takes one sample.
-    pub fn sample(&mut self) -> Snapshot {
-        let start = Instant::now();
-        let mut texts = Vec::new();
-        let mut warnings = Vec::from_iter(
-            self.sources
-                .iter_mut()
-                .filter_map(|source| source.read(&self.topology, &mut self.frame).err()),
-        );
-        match self.sources.iter_mut().find_map(|source| source.rediscover()) {
-            Some(Ok(new)) => texts.extend(capped(self.adopt(new, (self.clock)()))),
-            Some(Err(error)) => warnings.push(error),
-            None => {}
-        }
-        let failure = warnings.first().cloned();
-        let time = (self.clock)();
-        let topology = self.topology.clone();
-        // A sample that takes longer than the interval stretches it.
-        let pace = self.interval.max(start.elapsed().as_secs_f64());
-        let (loads, errors, resets) = self.meter(time);
-        texts.extend(capped(resets));
-        self.troubles.retain(|_, trouble| trouble.age(time));
-        self.frame.machines.retain(|_, (heard_at, _)| time - *heard_at < 60.0 + pace);
-        if time >= self.tables_due && (self.lfts.is_none() || loads.iter().any(|load| load.waits()))
-        {
-            self.lfts =
-                self.sources.iter_mut().find_map(|source| source.tables()).or(self.lfts.take());
-            self.tables_due = time + TABLES_AGE;
-        }
-        let jobs = self.jobs.read(&topology, &mut warnings);
-        let mut frame = self.frame.clone();
-        let lfts = self.lfts.take();
-        frame
-            .ports
-            .iter_mut()
-            .zip(&self.meters)
-            .filter(|(_, meter)| !meter.is_fresh(time, pace))
-            .for_each(|(readings, _)| *readings = Default::default());
-        let scene = Scene {
-            topology: &topology,
-            frame: &frame,
-            loads: &loads,
-            lfts: lfts.as_ref(),
-            jobs: &jobs,
+        let keys = |tree: &Congestion| {
+            Vec::from_iter(tree.roots.iter().map(|&root| (tree.cause, topology.key(root))))
         };
-        let findings = self.findings(&scene);
-        let job_views = scene.job_views();
-        self.lfts = lfts;
-        texts.extend(self.changes(&findings));
+        let earlier =
+            std::mem::replace(&mut self.candidates, trees.iter().flat_map(keys).collect());
+        trees.retain(|tree| keys(tree).iter().any(|key| earlier.contains(key)));
+        trees
+    }
 
-        let routing = self.manager.as_mut().and_then(|manager| {
-            manager.is_ready();
-            manager.plugin_report()
-        });
-        if let Some(report) = routing.as_ref().filter(|report| !report.is_routing) {
+    fn findings(&mut self, snapshot: &Snapshot) -> Vec<Finding> {
+        let trees = self.lasting_trees(&snapshot.loads);
+        let are_sound = self.cables.is_empty() && self.topology.slow_cables().is_empty();
+        let links = if are_sound { Vec::new() } else { self.links() };
+        let scene = Scene {
+            topology: &snapshot.topology,
+            frame: &snapshot.frame,
+            loads: &snapshot.loads,
+            jobs: &snapshot.jobs,
+            links: &links,
+        };
+        let mut findings = self.cables.findings(&scene);
+        findings.extend(scene.congestion(&trees, self.is_adaptive));
+        findings.extend(scene.blind_spots());
+        findings.sort_by_key(Finding::urgency);
+        findings
+    }
+
+    /// Dates the findings, and returns what has begun and ended since the sample before.
+    fn changes(&mut self, findings: &mut [Finding], time: f64) -> Vec<String> {
+        let mut earlier = std::mem::take(&mut self.standing);
+        let mut begun = Vec::new();
+        for finding in findings {
+            let start = earlier.remove(&finding.id).map(|(start, _)| start);
+            if start.is_none() {
+                begun.push(finding.text.clone());
+            }
+            let since = *finding.since.get_or_insert(start.unwrap_or(time));
+            self.standing.insert(finding.id.clone(), (since, finding.text.clone()));
+        }
+        let ended = earlier.into_values().map(|(_, text)| format!("No longer: {text}"));
+        capped(ended.collect()).chain(capped(begun)).collect()
+    }
+
+    fn routing(&mut self, warnings: &mut Vec<Diagnostic>) -> Option<PluginReport> {
+        let manager = self.manager.as_mut()?;
+        manager.is_ready();
+        let report = manager.plugin_report()?;
+        if !report.is_routing {
             let reason = report.last.reason.as_deref().unwrap_or("weave has not been asked yet");
             let message = format!("OpenSM routes with its fallback: {reason}");
             warnings.push(Diagnostic::warning("status::fallback", message, "see hopweave status"));
         }
+        Some(report)
+    }
 
-        let mut news = Vec::from_iter(texts.into_iter().map(|text| Event { time, text }));
-        let recorded = self.history.record(time, &topology, &loads, &errors, &news);
-        warnings.extend(recorded.clone().err());
-        let known = std::mem::replace(
-            &mut self.warnings,
-            warnings.iter().map(|warning| warning.code).collect(),
-        );
-        news.extend(warnings.iter().filter(|warning| !known.contains(warning.code)).map(
-            |warning| {
-                let place = warning.file.as_ref().map(|file| {
-                    format!(
-                        "{file}{}: ",
-                        warning.line.map(|line| format!(":{line}")).unwrap_or_default()
-                    )
-                });
-                Event {
-                    time,
-                    text: hopweave_model::as_text(&format!(
-                        "{}{}; {}",
-                        place.unwrap_or_default(),
-                        warning.message,
-                        warning.help
-                    ))
-                    .into_owned(),
-                }
-            },
-        ));
-        if self.samples == 0 {
-            news.insert(
-                0,
-                Event {
-                    time,
-                    text: format!("Watching {}", counted(topology.cabled().count(), "port")),
-                },
-            );
+    /// Reads every source, and returns what went wrong.
+    fn read_sources(&mut self) -> Vec<Diagnostic> {
+        let mut warnings = Vec::new();
+        for source in &mut self.sources {
+            warnings.extend(source.read(&self.topology, &mut self.frame).err());
         }
-        news.iter().for_each(|event| self.events.push_front(event.clone()));
+        match self.sources.iter_mut().find_map(|source| source.rediscover()) {
+            Some(Ok(new)) => self.adopt(new),
+            Some(Err(error)) => warnings.push(error),
+            None => {}
+        }
+        warnings
+    }
+
+    /// The counters that still stand for the present. `pace` is the time between samples.
+    fn fresh_frame(&mut self, time: f64, pace: f64) -> Frame {
+        self.frame.machines.retain(|_, (heard_at, _)| time - *heard_at < MACHINE_AGE + pace);
+        let mut frame = self.frame.clone();
+        for (readings, meter) in frame.ports.iter_mut().zip(&self.meters) {
+            if !meter.is_fresh(time, pace) {
+                *readings = Default::default();
+            }
+        }
+        frame
+    }
+
+    /// An event for each warning that the sample before did not have.
+    fn news_of(&self, warnings: &[Diagnostic], time: f64) -> Vec<Event> {
+        let new = warnings.iter().filter(|warning| !self.warnings.contains(warning.code));
+        new.map(|warning| Event::new(time, warning_text(warning))).collect()
+    }
+
+    /// Takes one sample.
+    pub fn sample(&mut self) -> Snapshot {
+        let start = self.clock.now();
+        let mut warnings = self.read_sources();
+        let failure = warnings.first().cloned();
+        let time = self.clock.now();
+        let (loads, errors) = self.meter(time);
+        self.cables.age(time);
+        let jobs = self.jobs.read(&self.topology, &mut warnings);
+        let are_jobs_known = jobs.is_some();
+        let jobs = jobs.unwrap_or_default();
+        self.has_new_jobs |= jobs != self.running;
+        self.running.clone_from(&jobs);
+        self.refresh_tables(time, &loads);
+
+        // A sample that takes longer than the interval stretches it.
+        let frame = self.fresh_frame(time, self.interval.max(time - start));
+        let mut snapshot = Snapshot::new(self.topology.clone(), frame, loads, jobs, time);
+        snapshot.tables = self.tables.clone();
+        snapshot.is_adaptive = self.is_adaptive;
+        snapshot.view.findings = self.findings(&snapshot);
+        snapshot.view.routing = self.routing(&mut warnings);
+        let changes = self.changes(&mut snapshot.view.findings, time);
+        snapshot.news.extend(self.pending.drain(..).map(|text| Event::new(time, text)));
+        snapshot.news.extend(changes.into_iter().map(|text| Event::of_finding(time, text)));
+        snapshot.news.extend(self.news_of(&warnings, time));
+
+        let cables = self.cables.is_changed.then(|| self.cables.to_json());
+        let entry = Entry { snapshot: &snapshot, errors: &errors, are_jobs_known, cables };
+        match self.history.record(&entry) {
+            Ok(()) => {
+                self.cables.is_changed = false;
+                snapshot.view.recording = true;
+            }
+            Err(warning) => {
+                snapshot.news.extend(self.news_of(std::slice::from_ref(&warning), time));
+                warnings.push(warning);
+            }
+        }
+        self.warnings = warnings.iter().map(|warning| warning.code).collect();
+        for event in &snapshot.news {
+            self.events.push_front(event.clone());
+        }
         self.events.truncate(EVENTS);
         self.samples += 1;
-
-        let fabric = &topology.fabric;
-        let strain = |port: &PortId| {
-            loads[port.index()].busy.unwrap_or(0.0)
-                + 1.01 * loads[port.index()].waiting.unwrap_or(0.0)
-        };
-        let mut worst = Vec::from_iter(topology.cabled().filter(|port| strain(port) >= 0.005));
-        worst.sort_by_key(|port| (!loads[port.index()].is_full(), -(100.0 * strain(port)) as i32));
-        let sent = |host| {
-            Some(fabric.endpoint(host).port).and_then(|port| {
-                Some(f64::from(loads[port.index()].busy?) * fabric.rate(port).gbps())
-            })
-        };
-        let view = View {
-            time,
-            samples: self.samples,
-            discoveries: self.discoveries,
-            sample_seconds: start.elapsed().as_secs_f64(),
-            cabled_ports: topology.cabled().count(),
-            measured_ports: loads.iter().filter(|load| load.busy.is_some()).count(),
-            gbps: fabric.hosts().filter_map(sent).fold(0.0, |sum, gbps| sum + gbps),
-            recording: recorded.is_ok(),
-            findings,
-            busiest_links: worst
-                .iter()
-                .take(WORST)
-                .map(|&port| link_view(&topology, port, loads[port.index()]))
-                .collect(),
-            jobs: job_views,
-            events: self.events.iter().cloned().collect(),
-            decisions: Vec::new(),
-            routing,
-        };
-        Snapshot { topology, frame, loads, view, news, failure, warnings }
+        snapshot.view.events = self.events.iter().cloned().collect();
+        snapshot.view.samples = self.samples;
+        snapshot.view.discoveries = self.discoveries;
+        snapshot.view.interval_seconds = self.interval;
+        snapshot.view.sample_seconds = (self.clock.now() - start).max(0.0);
+        snapshot.failure = failure;
+        snapshot.warnings = warnings;
+        snapshot
     }
 }
 
-impl Snapshot {
-    /// Every cabled port, with its counters by name.
-    pub fn ports(&self) -> Vec<serde_json::Value> {
-        let port = |port: PortId| {
-            let mut value =
-                serde_json::json!(link_view(&self.topology, port, self.loads[port.index()]));
-            let readings = &self.frame.ports[port.index()];
-            value["counters"] =
-                readings.all().map(|(counter, reading)| (counter.name(), reading.value)).collect();
-            value["saturated"] = readings
-                .all()
-                .filter(|(_, reading)| reading.saturated)
-                .map(|(counter, _)| counter.name())
-                .collect();
-            value
-        };
-        self.topology.cabled().map(port).collect()
-    }
+/// What was known of each port, for a cabling whose ports had these ids before.
+fn carried_over<T: Copy + Default>(known: &[T], earlier: &[Option<PortId>]) -> Vec<T> {
+    earlier.iter().map(|port| port.map_or_else(T::default, |port| known[port.index()])).collect()
 }

@@ -4,7 +4,7 @@ use hopweave_load::{Site, Survey};
 use hopweave_mad::Mads;
 use hopweave_model::{Diagnostic, Sample, listed};
 
-use crate::{Frame, Poller, Source, Topology};
+use crate::{Clock, Frame, Poller, Source, Topology};
 
 /// Reads every port's counters, and warns of nodes that did not answer.
 pub fn read_counters_once(
@@ -12,7 +12,8 @@ pub fn read_counters_once(
     site: &Site,
 ) -> Result<(Sample, Option<Diagnostic>), Diagnostic> {
     let topology = Topology::new(survey.fabric.clone(), survey.lids.clone());
-    let mut poller = Poller::new(Mads::open(&site.access)?, survey.clone(), site.names.clone());
+    let mut poller =
+        Poller::new(Mads::open(&site.access)?, survey.clone(), site.names.clone(), Clock::system());
     let mut frame = Frame::new(&topology);
     poller.read(&topology, &mut frame)?;
     let warning = (!frame.silent.is_empty()).then(|| {

@@ -2,9 +2,45 @@
 //! zero.
 
 use hopweave_control::Load;
-use hopweave_model::{Counter, LinkType, Meaning, Rise, Time};
+use hopweave_model::{Counter, Fabric, LinkType, Meaning, Rise, Speed, Time};
 
 use crate::Readings;
+
+/// The ticks that NVIDIA's switches report: Quantum to Quantum-3, and SwitchX to Switch-IB 2.
+const QUANTUM_TICK: u8 = 7;
+const SWITCH_IB_TICK: u8 = 31;
+
+/// A port cannot send and wait for more than all the time. Readings that add up to this much are
+/// beyond any error of timing, and show that a guessed unit is too large.
+const IMPOSSIBLE: f64 = 1.5;
+
+/// What one count of PortXmitWait stands for.
+#[derive(Clone, Copy)]
+pub(crate) enum WaitUnit {
+    /// This time, on every port.
+    Given(Time),
+    /// What the port says, or else what is usual in its node's generation.
+    Own { is_quantum: bool },
+}
+
+/// By node: whether it is of Quantum's generation or a later one, by its fastest link or its
+/// description.
+pub(crate) fn quantums(fabric: &Fabric) -> Vec<bool> {
+    let is_quantum = |node| {
+        let mut ports = fabric.ports_of(node).map(|port| fabric.port(port));
+        ["Quantum", ":MQM"].iter().any(|mark| fabric.node(node).name.contains(mark))
+            || ports.any(|port| port.peer.is_some() && port.link.speed >= Speed::Hdr)
+    };
+    fabric.nodes().map(is_quantum).collect()
+}
+
+/// The bytes that a link could have sent in one count of PortXmitWait. The standard counts tick + 1
+/// on each lane, but a Quantum counts 8 for the port whatever its width (ibdiagnet's manual,
+/// "Congestion Assessment on InfiniBand Links").
+fn bytes_a_count(tick: u8, link: LinkType) -> f64 {
+    let lanes = if tick == QUANTUM_TICK { 1 } else { link.width };
+    (f64::from(tick) + 1.0) * f64::from(lanes)
+}
 
 /// What is known of one port between its last two readings.
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,6 +53,8 @@ pub(crate) struct Meter {
     pub load: Load,
     /// The part of the time in which it received.
     pub receiving: Option<f32>,
+    /// Whether its waits have risen faster than those of a Switch-IB can.
+    counts_fast: bool,
 }
 
 /// What rose that should not, and what else happened to the counters.
@@ -32,12 +70,12 @@ impl Meter {
         now - self.heard_at <= 2.5 * self.span.min(600.0).max(interval)
     }
 
-    /// `tick` is that of PortXmitWait, in place of the port's own.
+    /// Takes the port's latest reading, which may be the same as before.
     pub fn update(
         &mut self,
         new: &Readings,
         link: LinkType,
-        tick: Option<Time>,
+        unit: WaitUnit,
         now: f64,
         interval: f64,
     ) -> News {
@@ -50,32 +88,37 @@ impl Meter {
         }
         let last = std::mem::replace(&mut self.last, *new);
         // A clock that was set back gives no span.
-        (self.heard_at, self.span) =
-            (now, if last.time > 0.0 { (new.time - last.time).max(0.0) } else { 0.0 });
-        let rise = |counter| Some(new.get(counter)?.since(last.get(counter)?));
-        let part = |counter, seconds: f64| match rise(counter) {
-            Some(Rise::By(count)) if self.span > 0.0 => {
-                Some((count as f64 * seconds / self.span).min(1.0) as f32)
-            }
+        self.span = if last.time > 0.0 { (new.time - last.time).max(0.0) } else { 0.0 };
+        self.heard_at = now;
+        let per_second = |counter| match new.get(counter)?.since(last.get(counter)?) {
+            Rise::By(count) if self.span > 0.0 => Some(count as f64 / self.span),
             _ => None,
         };
-        let bit = 1e-9 / link.rate().gbps();
-        let tick = tick
-            .map_or(8.0 * bit * f64::from(link.width) * (f64::from(new.tick) + 1.0), |tick| {
-                tick.as_ns() * 1e-9
-            });
-        let busy = part(Counter::XMIT_DATA, 32.0 * bit);
-        self.load = Load {
-            busy,
-            waiting: part(Counter::XMIT_WAIT, tick)
-                .map(|waiting| waiting.min(1.0 - busy.unwrap_or(0.0))),
-        };
-        self.receiving = part(Counter::RCV_DATA, 32.0 * bit);
-        for (counter, reading) in new.all() {
-            let Some(before) = last.get(counter).filter(|before| before.value != reading.value)
-            else {
-                continue;
-            };
+        // In seconds.
+        let byte = 8e-9 / link.rate().gbps();
+        let part = |counter| per_second(counter).map(|words| (4.0 * byte * words).min(1.0) as f32);
+        let busy = part(Counter::XMIT_DATA);
+        let receiving = part(Counter::RCV_DATA);
+        let waiting = per_second(Counter::XMIT_WAIT).map(|counts| {
+            let by_tick = |tick| counts * bytes_a_count(tick, link) * byte;
+            match (unit, new.tick) {
+                (WaitUnit::Given(tick), _) => counts * tick.as_ns() * 1e-9,
+                (_, Some(tick)) => by_tick(tick),
+                (WaitUnit::Own { is_quantum }, None) => {
+                    let sum = f64::from(busy.unwrap_or(0.0)) + by_tick(SWITCH_IB_TICK);
+                    self.counts_fast |= sum > IMPOSSIBLE;
+                    by_tick(if is_quantum || self.counts_fast {
+                        QUANTUM_TICK
+                    } else {
+                        SWITCH_IB_TICK
+                    })
+                }
+            }
+        });
+        let waiting = waiting.map(|waiting| (waiting as f32).min(1.0 - busy.unwrap_or(0.0)));
+        self.load = Load { busy, waiting };
+        self.receiving = receiving;
+        for (counter, [before, reading]) in new.changes(&last) {
             news.resets.extend((reading.value < before.value).then_some(counter));
             if let (Meaning::LinkError, Rise::By(count @ 1..) | Rise::AtLeast(count @ 1..)) =
                 (counter.meaning(), reading.since(before))

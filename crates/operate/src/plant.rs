@@ -368,7 +368,7 @@ impl<'a> LivePlant<'a> {
             self.readings.clear();
         }
         self.are_own = false;
-        self.monitor.lfts = Some(read.clone());
+        self.monitor.set_tables(read.clone());
         self.tables = Some(read.into());
         Ok(true)
     }
@@ -391,8 +391,6 @@ impl<'a> LivePlant<'a> {
             Load { busy, ..snapshot.loads[port.index()] }.rounded()
         };
         let loads = fabric.ports().map(load).collect();
-        let jobs = self.monitor.jobs.read(&snapshot.topology, &mut Vec::new());
-
         Some(Sample {
             time: (1000.0 * now()).round() / 1000.0,
             cabling,
@@ -400,7 +398,7 @@ impl<'a> LivePlant<'a> {
             is_held: self.are_own,
             qos: self.qos(),
             loads,
-            jobs: jobs.into_iter().map(|job| job.1).collect(),
+            jobs: snapshot.jobs.iter().map(|job| job.hosts.clone()).collect(),
         })
     }
 
@@ -478,7 +476,7 @@ impl Plant for LivePlant<'_> {
         }
         self.install(plan, wanted)?;
         self.are_own = true;
-        self.monitor.lfts = Some(lfts.clone());
+        self.monitor.set_tables(lfts.clone());
         self.tables = Some(lfts.clone().into());
         Ok(())
     }

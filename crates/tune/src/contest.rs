@@ -138,7 +138,8 @@ impl<'a> Contest<'a> {
         }
     }
 
-    /// The same, once the packet engine has had its say. It is not asked about an entry that is out.
+    /// The same, once the packet engine has had its say. It is not asked about an entry that is
+    /// out.
     fn tried(&self, entry: &mut Entry) -> Result<Option<Outcome>, Diagnostic> {
         if self.outcome(entry).is_some() {
             self.simulate(entry)?;
@@ -195,7 +196,8 @@ impl<'a> Contest<'a> {
     }
 
     /// Static tables must beat the even split, and in all-to-all the best split too, unless given
-    /// traffic comes first. A plan cannot hold groups, so it has the static tables even if they lose.
+    /// traffic comes first. A plan cannot hold groups, so it has the static tables even if they
+    /// lose.
     fn beside_groups(&self, mut first: Entry) -> Result<Decision, Diagnostic> {
         let best = self.before.groups.as_ref().and_then(|groups| groups.best);
         let is_as_even =

@@ -1,9 +1,9 @@
 //! The proof for switches that choose among the ports of a group. Their rule of choice need not be
 //! known: any port may follow any other, the static one included, and no cycle may exist.
 //!
-//! Under full adaptivity, Duato's condition is enough: wherever a packet can come, the escape path delivers
-//! it, and its waits have no cycle. With cut-through a packet sits in one buffer, so only direct
-//! waits count.
+//! Under full adaptivity, Duato's condition is enough: wherever a packet can come, the escape path
+//! delivers it, and its waits have no cycle. With cut-through a packet sits in one buffer, so only
+//! direct waits count.
 
 use hopweave_model::{
     Adaptivity, Address, EndpointId, Fabric, PortId, Routing, Sl, Stop, SwitchId, Vl, step,
@@ -86,8 +86,8 @@ impl<'a> Spread<'a> {
         fault
     }
 
-    /// `escape` has followed the address, and `groups` are those of hosts whose packets to it arrive
-    /// by the static ports. Returns the blockages, each with the number of its group.
+    /// `escape` has followed the address, and `groups` are those of hosts whose packets to it
+    /// arrive by the static ports. Returns the blockages, each with the number of its group.
     pub fn follow<'g>(
         &mut self,
         aim: (&Trace, Address, EndpointId),

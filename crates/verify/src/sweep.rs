@@ -8,8 +8,8 @@ use crate::waits::{Channel, Waits};
 /// In place of a switch: the port leads to none.
 const NOWHERE: u32 = u32::MAX;
 
-/// The next ports, below 64, whose waits are recorded already for one port. It spares most visits to
-/// the shared graphs, which are too large for the cache.
+/// The next ports, below 64, whose waits are recorded already for one port. It spares most visits
+/// to the shared graphs, which are too large for the cache.
 type Recorded = u64;
 
 /// One thread's sweeps.

@@ -1,5 +1,5 @@
 //! Pages that open offline: one file each, with no script and nothing to fetch. The monitor's
-//! server gives the same kind of page.
+//! server gives the same kind of page, with a script that keeps it up to date.
 //!
 //! All text passes through the templates' escaping, since node descriptions are untrusted.
 //!
@@ -26,4 +26,7 @@ pub use ranking::{write_ranking_plot, write_ranking_report};
 pub use study::write_study;
 pub use tune::write_tune_report;
 #[cfg(feature = "server")]
-pub use {live::live_text, server::Server};
+pub use {
+    live::{finding_text, live_text, loads_text, percent},
+    server::Server,
+};

@@ -8,6 +8,7 @@ mod compare;
 mod congestion;
 mod design;
 mod groups;
+mod history;
 mod inspect;
 mod lanes;
 mod leaks;

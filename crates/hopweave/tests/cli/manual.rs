@@ -23,6 +23,7 @@ const ONLY_PARSED: [&str; 20] = [
     " release",
     " trial ",
     " agent ",
+    "hopweave history",
     "hopweave study",
     " probe judge",
     " sl run",

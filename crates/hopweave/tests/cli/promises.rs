@@ -85,6 +85,11 @@ fn all_that_the_help_and_the_manual_show_is_still_there() {
     for time in [0, 10] {
         crate::watch::feed(&desk, &monitor, &crate::watch::line_of(&desk, "02-words", time));
     }
+    keys(
+        "json history ".into(),
+        &desk.json("history --state data/history-v2 --job 12", 0),
+        &mut found,
+    );
     keys("route /api/state ".into(), &monitor.json("/api/state"), &mut found);
     found.extend(
         monitor

@@ -1,7 +1,7 @@
 //! `watch` and `agent`, with counters from lines of text.
 
-use std::io::Write;
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -122,6 +122,10 @@ fn a_busy_host_is_told_from_a_slow_receiver() {
     );
     assert_eq!(kinds(&state), ["slow_receiver"]);
     assert_eq!(state["findings"][0]["jobs"], json!(["7 solver"]));
+    assert_says(
+        &monitor.get("/metrics"),
+        &["hopweave_job_victim{slurm_job=\"7\",job_name=\"solver\"} 0"],
+    );
     assert_eq!(kinds(&feed(&desk, &monitor, "host wren01 cpu=0.99\n")), ["busy_host"]);
     desk.write("jobs", "7,wren[01-02],solver\n");
     assert_says(&monitor.after(2)["events"].to_string(), &["write ID|HOSTS|NAME"]);
@@ -198,6 +202,88 @@ fn a_disk_that_takes_no_more_stops_only_the_recording() {
     let monitor = Serving::start(&desk, shell, "monitor.log", "Serving http://");
     monitor.until(|state| state["recording"] == false);
     assert_says(&monitor.after(5)["events"].to_string(), &["history is not being recorded"]);
+}
+
+/// A monitor under these limits on open files, and this many agents that have each sent a line.
+fn crowded(desk: &Desk, limits: &str, agents: usize) -> (Serving, Vec<TcpStream>) {
+    let most = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
+    let limit = rustix::process::Rlimit { current: most, maximum: most };
+    rustix::process::setrlimit(rustix::process::Resource::Nofile, limit).unwrap();
+    let mut shell = Command::new("sh");
+    let script = format!(
+        "ulimit {limits}; exec \"$0\" watch fat-tree:radix=18,levels=3 --feed 0 --jobs none \
+         --interval 200ms --listen 0"
+    );
+    shell.args(["-c", &script, BINARY]);
+    let monitor = Serving::start(desk, shell, "monitor.log", "Serving http://");
+    let address = address_after(desk, "monitor.log", "Taking lines on ");
+    let streams = Vec::from_iter((0..agents).map(|_| TcpStream::connect(&address).unwrap()));
+    (monitor, streams)
+}
+
+#[test]
+fn the_usual_limit_on_open_files_stops_no_agent() {
+    let desk = Desk::new();
+    let (monitor, mut agents) = crowded(&desk, "-S -n 1024", 1200);
+    let mut time = 1000;
+    eventually(|| {
+        time += 10;
+        for (agent, host) in agents.iter_mut().zip(1..) {
+            writeln!(agent, "port node{host:04}/mlx5_0 1 time={time} PortXmitData=5").unwrap();
+        }
+        let state = monitor.after(1);
+        (state["measured_ports"] == 1200).then_some(()).ok_or(state["events"].to_string())
+    });
+}
+
+#[test]
+fn agents_beyond_the_hard_limit_are_named_and_leave_the_metrics_alone() {
+    let desk = Desk::new();
+    let (monitor, _agents) = crowded(&desk, "-n 400", 450);
+    monitor.until(|state| state["events"].to_string().contains("there is room for 80"));
+    assert_says(&monitor.get("/metrics"), &["hopweave_samples_total"]);
+}
+
+#[test]
+fn clients_that_never_read_hold_no_scrape_up() {
+    let desk = Desk::new();
+    let monitor =
+        Serving::hopweave(&desk, "watch fat-tree:radix=24,levels=3 --feed 0 --interval 50ms");
+    let stall = |_| {
+        let mut client = TcpStream::connect(&monitor.address).unwrap();
+        client.write_all(b"GET /metrics HTTP/1.1\r\nHost: monitor\r\n\r\n").unwrap();
+        client
+    };
+    let _stalled = Vec::from_iter((0..200).map(stall));
+    monitor.after(2);
+    assert!(monitor.get("/metrics").ends_with("hopweave_recording{} 1\n"));
+}
+
+#[test]
+fn a_token_is_sent_to_prometheus_and_never_shown() {
+    let desk = Desk::new();
+    desk.write("token", "\u{feff}s3cret.token\r\n");
+    // Prometheus leaves tokens to a proxy before it. This one refuses all.
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = proxy.local_addr().unwrap();
+    let headers = std::thread::spawn(move || {
+        let (mut stream, _) = proxy.accept().unwrap();
+        let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+        let headers = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+        stream.write_all(b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n").unwrap();
+        _ = std::io::read_to_string(stream);
+        headers
+    });
+    let watch =
+        format!("watch switch:ports=2 --samples 1 --jobs none --json --prometheus {address}");
+    let output = desk.run(&format!("{watch} --prometheus-token-file token"));
+    assert!(headers.join().unwrap().contains(&"authorization: Bearer s3cret.token".to_owned()));
+    assert_says(&output.err, &["401", "--prometheus-token-file"]);
+    assert!(!(output.out + &output.err).contains("s3cret"));
+    desk.write("token", "two words");
+    for flag in ["--prometheus-token-file", "--prometheus-ca"] {
+        assert_eq!(desk.run(&format!("{watch} {flag} token")).code, 2);
+    }
 }
 
 #[test]

@@ -3,6 +3,9 @@
 
 mod apply;
 mod audit;
+#[path = "../support/browser.rs"]
+mod browser;
+mod causes;
 mod dashboards;
 mod deployed;
 mod exports;
@@ -11,6 +14,7 @@ mod ibsim;
 mod lab;
 mod live;
 mod opensm;
+mod page;
 mod pilot;
 #[path = "../support/pins.rs"]
 mod pins;
@@ -59,6 +63,8 @@ fn main() -> std::process::ExitCode {
         pilot::TESTS,
         weave::TESTS,
         dashboards::TESTS,
+        causes::TESTS,
+        page::TESTS,
     ]
     .into_iter()
     .flatten()

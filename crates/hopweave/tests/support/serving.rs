@@ -67,6 +67,8 @@ impl Serving {
             .call()
             .unwrap()
             .into_body()
+            .into_with_config()
+            .limit(1 << 30)
             .read_to_string()
             .unwrap()
     }

@@ -85,7 +85,7 @@ impl Mender {
             !self.is_open(corner) && rest.all(|&third| self.spans(one, corner, third))
         };
         let is_straight = || self.has_rings && is_settled(a, b) && is_settled(b, a);
-        !self.spans(a, corner, b) && !is_straight()
+        !(self.spans(a, corner, b) || is_straight())
     }
 
     /// The open switches that a cable from this one could lead to, each with the squares that it

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use hopweave_model::Diagnostic;
 
+use crate::Clock;
+
 /// Each file in a port's `counters`, and its standard name. Data is in words of 4 bytes there too.
 const FILES: &str = "port_xmit_data:PortXmitData port_rcv_data:PortRcvData \
                      port_xmit_packets:PortXmitPkts port_rcv_packets:PortRcvPkts \
@@ -19,6 +21,7 @@ const FILES: &str = "port_xmit_data:PortXmitData port_rcv_data:PortRcvData \
 pub struct Agent {
     name: String,
     sysfs: PathBuf,
+    clock: Clock,
     /// Ticks of all CPUs at the last reading: all of them, and the idle ones.
     ticks: Option<[u64; 2]>,
 }
@@ -45,8 +48,13 @@ fn memory_used() -> Option<f64> {
 
 impl Agent {
     /// `sysfs` has a folder for each adapter.
-    pub fn new(name: &str, sysfs: &Path) -> Self {
-        Self { name: name.replace(char::is_whitespace, "_"), sysfs: sysfs.to_owned(), ticks: None }
+    pub fn new(name: &str, sysfs: &Path, clock: Clock) -> Self {
+        Self {
+            name: name.replace(char::is_whitespace, "_"),
+            sysfs: sysfs.to_owned(),
+            clock,
+            ticks: None,
+        }
     }
 
     /// Says so if there is no adapter.
@@ -78,7 +86,7 @@ impl Agent {
                 text += &format!(
                     "port {} {number} time={:.4}",
                     guid.map_or(format!("{}/{device}", self.name), |guid| guid.to_string()),
-                    crate::now()
+                    self.clock.now()
                 );
                 for (file, name) in FILES.split_whitespace().filter_map(|pair| pair.split_once(':'))
                 {

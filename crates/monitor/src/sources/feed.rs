@@ -6,18 +6,18 @@
 //! ```
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::net::TcpListener;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hopweave_model::{Counter, Diagnostic, counted};
 
-use crate::{Frame, Readings, Source, Topology, now};
+use super::senders::Senders;
+use crate::{Clock, Frame, Readings, Source, Topology};
 
-const MAX_LINE: u64 = 4096;
-const MAX_CONNECTIONS: usize = 8192;
+const MAX_LINE: usize = 4096;
 /// Ports and hosts between two samples.
-const MAX_KEYS: usize = 1_000_000;
+const MAX_KEYS: usize = 250_000;
 
 #[derive(Default)]
 struct Inbox {
@@ -25,10 +25,21 @@ struct Inbox {
     hosts: HashMap<String, (f64, [Option<f32>; 2])>,
     /// Lines that could not be read, and the first of them with its number.
     faults: (usize, Option<(u32, String)>),
+    /// The seats for senders, if one has been turned away for want of another.
+    outgrown: Option<usize>,
 }
 
 impl Inbox {
-    fn take(&mut self, line: &str) -> Option<()> {
+    /// Notes that the line at the cursor was left out.
+    fn refuse(&mut self, cursor: &Cursor) {
+        self.faults.0 += 1;
+        self.faults.1.get_or_insert_with(|| {
+            let line = String::from_utf8_lossy(&cursor.unfinished);
+            (cursor.lines.saturating_add(1), line.trim().chars().take(80).collect())
+        });
+    }
+
+    fn take(&mut self, line: &str, now: f64) -> Option<()> {
         let mut words = line.split_whitespace();
         let Some(kind) = words.next().filter(|word| !word.starts_with('#')).map(str::to_lowercase)
         else {
@@ -38,7 +49,7 @@ impl Inbox {
         let mut readings = Readings::default();
         let mut machine = [None; 2];
         let number = if kind == "port" { words.next()?.parse().ok()? } else { 0 };
-        readings.time = now();
+        readings.time = now;
         for field in words {
             let (key, value) = field.split_once('=')?;
             let part = || value.parse().ok().filter(|part| (0.0..=1.0).contains(part));
@@ -46,6 +57,7 @@ impl Inbox {
                 ("time", _) => {
                     readings.time = value.parse().ok().filter(|time| (1.0..1e11).contains(time))?
                 }
+                ("tick", _) => readings.tick = Some(value.parse().ok()?),
                 ("cpu", _) => machine[0] = Some(part()?),
                 ("memory", _) => machine[1] = Some(part()?),
                 (_, Some(counter)) => {
@@ -58,86 +70,94 @@ impl Inbox {
         (self.ports.len() + self.hosts.len() < MAX_KEYS).then_some(())?;
         match &*kind {
             "port" => _ = self.ports.insert((name, number), readings),
-            "host" => _ = self.hosts.insert(name, (now(), machine)),
+            "host" => _ = self.hosts.insert(name, (now, machine)),
             _ => return None,
         }
         Some(())
     }
 }
 
+/// How far one stream has been read.
+#[derive(Default)]
+pub(super) struct Cursor {
+    /// The lines that have ended.
+    lines: u32,
+    /// The start of the next.
+    unfinished: Vec<u8>,
+}
+
 /// Keeps the latest line of each port and host until the next sample.
 #[derive(Clone)]
 pub struct Feed {
     name: String,
+    clock: Clock,
     inbox: Arc<Mutex<Inbox>>,
 }
 
 impl Feed {
     /// It has no input yet. `name` is for messages.
-    pub fn new(name: impl ToString) -> Self {
-        Self { name: name.to_string(), inbox: Arc::default() }
+    pub fn new(name: impl ToString, clock: Clock) -> Self {
+        Self { name: name.to_string(), clock, inbox: Arc::default() }
+    }
+
+    fn inbox(&self) -> MutexGuard<'_, Inbox> {
+        self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes what a read of a stream gave, and returns whether to read on: not after its end, which
+    /// gives no bytes, and not after a line above the limit.
+    pub(super) fn take(&self, cursor: &mut Cursor, bytes: &[u8]) -> bool {
+        let now = self.clock.now();
+        let mut inbox = self.inbox();
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            cursor.unfinished.extend_from_slice(piece);
+            if cursor.unfinished.len() > MAX_LINE {
+                inbox.refuse(cursor);
+                return false;
+            }
+            if piece.ends_with(b"\n") {
+                let line = String::from_utf8_lossy(&cursor.unfinished);
+                if inbox.take(line.trim_start_matches('\u{feff}'), now).is_none() {
+                    inbox.refuse(cursor);
+                }
+                cursor.lines = cursor.lines.saturating_add(1);
+                cursor.unfinished.clear();
+            }
+        }
+        // A last line without an end may have been cut within a number.
+        if bytes.is_empty() && !cursor.unfinished.is_empty() {
+            inbox.refuse(cursor);
+        }
+        !bytes.is_empty()
+    }
+
+    pub(super) fn note_outgrown(&self, seats: usize) {
+        self.inbox().outgrown = Some(seats);
     }
 
     /// Reads to the end of a stream, or to a line above the limit.
-    pub fn drain(&self, stream: impl Read) {
-        let mut stream = BufReader::with_capacity(2048, stream);
-        let mut line = Vec::new();
-        for number in 1.. {
-            line.clear();
-            // A last line without an end may have been cut within a number.
-            if !stream
-                .by_ref()
-                .take(MAX_LINE)
-                .read_until(b'\n', &mut line)
-                .is_ok_and(|length| length > 0)
-            {
-                return;
-            }
-            let text = String::from_utf8_lossy(&line);
-            let mut inbox = self.inbox.lock().unwrap_or_else(PoisonError::into_inner);
-            if !line.ends_with(b"\n") || inbox.take(text.trim_start_matches('\u{feff}')).is_none() {
-                inbox.faults.0 += 1;
-                inbox
-                    .faults
-                    .1
-                    .get_or_insert_with(|| (number, text.trim().chars().take(80).collect()));
-            }
-            if !line.ends_with(b"\n") {
-                return;
+    pub fn drain(&self, mut stream: impl Read) {
+        let mut cursor = Cursor::default();
+        let mut buffer = [0; MAX_LINE];
+        loop {
+            match stream.read(&mut buffer) {
+                Ok(length) if self.take(&mut cursor, &buffer[..length]) => {}
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                _ => return,
             }
         }
     }
 
-    /// Takes lines from all that connect.
-    pub fn serve(&self, listener: TcpListener) {
-        let feed = self.clone();
-        let seats = Arc::new(());
-        std::thread::spawn(move || {
-            for stream in listener.incoming() {
-                // Out of descriptors, most likely.
-                let Ok(stream) = stream
-                    .inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(100)))
-                else {
-                    continue;
-                };
-                if Arc::strong_count(&seats) <= MAX_CONNECTIONS
-                    && stream.set_read_timeout(Some(std::time::Duration::from_secs(600))).is_ok()
-                {
-                    let feed = feed.clone();
-                    let seat = seats.clone();
-                    _ = std::thread::Builder::new()
-                        .stack_size(64 << 10)
-                        .spawn(move || (feed.drain(stream), drop(seat)));
-                }
-            }
-        });
+    /// Takes lines from all that connect, up to `seats` at a time, on one thread.
+    pub fn serve(&self, listener: TcpListener, seats: usize) -> io::Result<()> {
+        let senders = Senders::new(self.clone(), self.clock.clone(), listener, seats)?;
+        std::thread::Builder::new().spawn(move || senders.serve()).map(drop)
     }
 }
 
 impl Source for Feed {
     fn read(&mut self, topology: &Topology, frame: &mut Frame) -> Result<(), Diagnostic> {
-        let Inbox { ports, hosts, faults } =
-            std::mem::take(&mut *self.inbox.lock().unwrap_or_else(PoisonError::into_inner));
+        let Inbox { ports, hosts, faults, outgrown } = std::mem::take(&mut *self.inbox());
         let mut stranger = None;
         for ((owner, number), readings) in ports {
             match topology.port(&owner, number) {
@@ -148,6 +168,12 @@ impl Source for Feed {
         frame.machines.extend(hosts.iter().flat_map(|(name, &usage)| {
             topology.hosts(name).iter().map(move |&host| (host, usage))
         }));
+        if let Some(seats) = outgrown {
+            let message = format!("senders are turned away, since there is room for {seats}");
+            let help = "raise the hard limit on open files, as LimitNOFILE does in a unit, or have \
+                        one sender pass on the lines of many";
+            return Err(Diagnostic::warning("feed::full", message, help).in_file(&self.name));
+        }
         let warning = match (faults, stranger) {
             ((count, Some((number, text))), _) => Diagnostic::warning(
                 "feed::line",

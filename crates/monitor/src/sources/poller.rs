@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hopweave_formats::NameMap;
 use hopweave_load::Survey;
@@ -11,20 +11,21 @@ use hopweave_mad::{
 };
 use hopweave_model::{Counter, Diagnostic, Lfts, PortId};
 
-use crate::{Frame, Readings, Source, Topology, now};
+use crate::{Clock, Frame, Readings, Source, Topology};
 
 /// In one sample, the state of this many ports that receive nothing is asked for, in rotation.
 const PATROL: usize = 700;
 
-/// Names and LIDs can change with no sign at any port.
-const REDISCOVERY: Duration = Duration::from_secs(600);
+/// In seconds. Names, LIDs and tables can change with no sign at any port.
+const REDISCOVERY: f64 = 600.0;
 
 /// The performance agent of a switch, or of an adapter's port.
 struct Agent {
     lid: u16,
     ports: Vec<PortId>,
     abilities: Option<Abilities>,
-    tick: Option<u8>,
+    /// What it said when it was asked for the unit of PortXmitWait.
+    tick: Option<Result<u8, Failure>>,
     /// The samples in a row in which it has not answered.
     silences: u32,
 }
@@ -46,7 +47,8 @@ pub struct Poller {
     /// By port: whether it received anything in the sample before.
     was_receiving: Vec<bool>,
     next_patrol: usize,
-    surveyed: Instant,
+    clock: Clock,
+    surveyed_at: f64,
     /// Whether the next sample starts with a new discovery.
     pub has_changed: bool,
 }
@@ -78,7 +80,7 @@ fn agents(survey: &Survey) -> Vec<Agent> {
 
 impl Poller {
     /// Starts from a survey just made.
-    pub fn new(mads: Mads, survey: Survey, names: NameMap) -> Self {
+    pub fn new(mads: Mads, survey: Survey, names: NameMap, clock: Clock) -> Self {
         let agents = agents(&survey);
         let was_receiving = vec![false; survey.fabric.ports().len()];
         let patience = mads.access.timeout;
@@ -92,7 +94,8 @@ impl Poller {
             patience,
             was_receiving,
             next_patrol: 0,
-            surveyed: Instant::now(),
+            surveyed_at: clock.now(),
+            clock,
             has_changed: false,
         }
     }
@@ -125,7 +128,7 @@ impl Poller {
             }
             // The next sample asks again.
             (None, Err(_)) | (_, Err(Failure::Busy)) => {}
-            (Some(_), answer) => self.agents[nth].tick = Some(answer.map_or(0, tick_of)),
+            (Some(_), answer) => self.agents[nth].tick = Some(answer.map(tick_of)),
         });
     }
 
@@ -159,7 +162,8 @@ impl Poller {
             let each = attributes(&self.agents[nth]).len();
             if query % each == 0 {
                 *draft = Readings::default();
-                (draft.time, draft.tick) = (now(), agent.tick.unwrap_or(0));
+                draft.time = self.clock.now();
+                draft.tick = agent.tick.and_then(Result::ok);
             }
             match answer {
                 Ok(data) => counters_of(
@@ -252,9 +256,9 @@ impl Source for Poller {
     }
 
     fn rediscover(&mut self) -> Option<Result<Arc<Topology>, Diagnostic>> {
-        (std::mem::take(&mut self.has_changed) || self.surveyed.elapsed() > REDISCOVERY).then(
-            || {
-                self.surveyed = Instant::now();
+        (std::mem::take(&mut self.has_changed) || self.clock.now() - self.surveyed_at > REDISCOVERY)
+            .then(|| {
+                self.surveyed_at = self.clock.now();
                 self.survey = Survey::new(&mut self.mads, &self.names)?;
                 let known: rustc_hash::FxHashMap<_, _> =
                     std::mem::replace(&mut self.agents, agents(&self.survey))
@@ -266,8 +270,7 @@ impl Source for Poller {
                     .for_each(|agent| agent.silences = known.get(&agent.lid).copied().unwrap_or(0));
                 self.was_receiving = vec![false; self.survey.fabric.ports().len()];
                 Ok(Topology::new(self.survey.fabric.clone(), self.survey.lids.clone()))
-            },
-        )
+            })
     }
 
     fn tables(&mut self) -> Option<Lfts> {

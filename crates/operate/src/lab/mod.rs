@@ -1,12 +1,15 @@
 //! A fabric to try the live side on. ibsim carries no data, so a model runs on the tables that
-//! OpenSM has really programmed, and its rates are written into the counters as time passes.
+//! OpenSM has really programmed, and the counters rise at its rates.
 
+mod counters;
+mod relay;
 mod subnet;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -14,18 +17,20 @@ use hopweave_experiment::{Experiment, Loads, Network, by_flows, jobs_of, of_run}
 use hopweave_formats::Age;
 use hopweave_load::{Loaded, Site};
 use hopweave_model::{
-    Diagnostic, Fabric, Machines, NodeKind, PortId, Routing, Vl, VlMap, cables_named, listed,
+    Diagnostic, Fabric, Lids, LinkType, Machines, NodeKind, PortId, Routing, Vl, VlMap,
+    cables_named, listed,
 };
 use hopweave_report::Progress;
 use hopweave_traffic::Job;
 
+use self::counters::Counters;
 use self::subnet::{Simulated, failed};
 
-/// One tick of PortXmitWait. In those of a symbol, its 32 bits would fill within seconds.
-const TICK: &str = "1us";
+/// How often the lab looks for orders and for new tables.
+const PACE: Duration = Duration::from_millis(20);
 
-/// Lines that ibsim's console takes in a second, with room to spare.
-const LINES_A_SECOND: f64 = 100_000.0;
+/// A slow host's link holds traffic back once the model has it this busy.
+const BACKLOGGED: f64 = 0.95;
 
 /// What is set as a lab starts.
 pub struct LabOptions {
@@ -36,16 +41,8 @@ pub struct LabOptions {
     /// Whether the packet engine gives the loads, and not the flow model. By default, up to 2,000
     /// hosts.
     pub by_packets: Option<bool>,
-}
-
-/// What a port's counters have come to.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    words: f64,
-    ticks: f64,
-    errors: f64,
-    errors_a_second: f64,
-    downs: u8,
+    /// What it obeys before it has any traffic.
+    pub orders: Vec<String>,
 }
 
 /// Real ibsim and OpenSM, with simulated traffic.
@@ -56,15 +53,15 @@ pub struct Lab {
     subnet: Loaded,
     traffic: Experiment,
     cut: BTreeSet<PortId>,
-    loads: Loads,
-    tallies: Vec<Tally>,
+    /// The ports of hosts that move only what one lane of their link would.
+    slow: BTreeSet<PortId>,
+    counters: Arc<Mutex<Counters>>,
     /// The model, while it works on new traffic or tables.
     worker: Option<JoinHandle<Result<Loads, Diagnostic>>>,
     is_stale: bool,
     /// The length of OpenSM's log when the tables were last read.
     logged: u64,
     orders: usize,
-    counted_at: Instant,
 }
 
 /// A port as ibsim's console names it.
@@ -77,6 +74,18 @@ fn console_name(fabric: &Fabric, port: PortId) -> String {
         NodeKind::Adapter | NodeKind::Sharp => 'H',
     };
     format!("\"{letter}-{:016x}\"[{number}]", node.guid.0)
+}
+
+/// The model gives a slow host a link of one lane. This puts its loads on the real link, where the
+/// switch waits for credits in the time that the lane would have taken.
+fn widen(fabric: &Fabric, host_port: PortId, loads: &mut Loads) {
+    let lanes = f64::from(fabric.port(host_port).link.width);
+    loads[host_port.index()][0] /= lanes;
+    if let Some(port) = fabric.port(host_port).peer {
+        let [busy, _] = loads[port.index()];
+        let waiting = if busy >= BACKLOGGED { busy - busy / lanes } else { 0.0 };
+        loads[port.index()] = [busy / lanes, waiting];
+    }
 }
 
 /// Runs `hopweave export live` in the lab, into a file of that format's name.
@@ -105,7 +114,10 @@ impl Lab {
         whole.request()?;
         jobs_of(&scenario, &whole.fabric)?;
         progress("starting ibsim and OpenSM");
-        let mut simulated = Simulated::new(&whole.fabric)?;
+        // It has no LIDs, and so no counts, until OpenSM has given them out.
+        let counters =
+            Arc::new(Mutex::new(Counters::new(&whole.fabric, &Lids::none(&whole.fabric))));
+        let mut simulated = Simulated::new(&whole.fabric, counters.clone())?;
         simulated.start_opensm(&options.opensm)?;
         let deadline =
             Instant::now() + Duration::from_secs(60 + whole.fabric.hosts().len() as u64 / 10);
@@ -123,26 +135,26 @@ impl Lab {
             &export(simulated.client(&options.program), &simulated.path(""), "ibsim")?,
             &site,
         )?;
-        let loads = vec![[0.0; 2]; subnet.fabric.ports().len()];
-        let tallies = vec![Tally::default(); subnet.fabric.ports().len()];
         let mut lab = Self {
             simulated,
             options,
             subnet,
             traffic,
             cut: BTreeSet::new(),
-            loads,
-            tallies,
+            slow: BTreeSet::new(),
+            counters,
             worker: None,
             is_stale: true,
             logged: 0,
             orders: 0,
-            counted_at: Instant::now(),
         };
+        *lab.counters() = Counters::new(&lab.subnet.fabric, &lab.subnet.lids);
+        for order in lab.options.orders.clone() {
+            lab.obey(&order)?;
+        }
         progress("running the model");
         lab.start_model()?;
         lab.finish_model()?;
-        lab.counted_at = Instant::now();
         Ok(lab)
     }
 
@@ -157,7 +169,6 @@ impl Lab {
         client
             .env("HOPWEAVE_LAB", self.path(""))
             .env("HOPWEAVE_STATE", self.path("state"))
-            .env("HOPWEAVE_WAIT_TICK", TICK)
             .env("HOPWEAVE_JOBS", self.path("jobs"));
         client.envs(
             self.simulated
@@ -166,6 +177,10 @@ impl Lab {
                 .map(|opensm| ("HOPWEAVE_OPENSM_PID", opensm.0.id().to_string())),
         );
         client
+    }
+
+    fn counters(&self) -> MutexGuard<'_, Counters> {
+        self.counters.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn write_jobs(&self, jobs: &[(String, Job)]) -> Result<(), Diagnostic> {
@@ -195,6 +210,7 @@ impl Lab {
         let scenario = self.traffic.clone().only()?;
         let mut subnet = self.subnet.clone();
         let cut = self.cut.clone();
+        let slow = self.slow.clone();
         let jobs = jobs_of(&scenario, &subnet.fabric)?;
         let client = self.simulated.client(&self.options.program);
         let folder = self.path("");
@@ -212,25 +228,38 @@ impl Lab {
             subnet.subnet.fabric = subnet
                 .fabric
                 .without_cables(cut.iter().copied().filter(|&port| subnet.fabric.is_trunk(port)));
-            let network = Network::of(subnet, routing);
-            if by_packets {
-                network.run(&scenario).map(|run| of_run(&run, &network.subnet.fabric))
-            } else {
-                by_flows(&jobs, &network)
+            let real = subnet.fabric.clone();
+            for &port in &slow {
+                let narrow = LinkType { width: 1, ..real.port(port).link };
+                subnet.subnet.fabric = subnet.subnet.fabric.with_link(port, narrow);
             }
+            let network = Network::of(subnet, routing);
+            let mut loads = if by_packets {
+                of_run(&network.run(&scenario)?, &network.subnet.fabric)
+            } else {
+                by_flows(&jobs, &network)?
+            };
+            for &port in &slow {
+                widen(&real, port, &mut loads);
+            }
+            Ok(loads)
         }));
         Ok(())
     }
 
     fn finish_model(&mut self) -> Result<(), Diagnostic> {
         if let Some(worker) = self.worker.take() {
-            self.loads = worker.join().map_err(|_| failed("the model", "it has failed"))??;
+            let loads = worker.join().map_err(|_| failed("the model", "it has failed"))??;
+            let mut counters = self.counters();
+            for (port, load) in self.subnet.fabric.ports().zip(loads) {
+                counters.set_load(port, if self.cut.contains(&port) { [0.0; 2] } else { load });
+            }
         }
         Ok(())
     }
 
-    /// Takes one order: `traffic T`, `load X`, `scenario FILE`, `cut NAME`, `mend NAME` or `errors
-    /// NAME RATE`.
+    /// Takes one order: `traffic T`, `load X`, `scenario FILE`, `cut NAME`, `mend NAME`, `slow
+    /// HOST` or `errors NAME RATE`.
     pub fn obey(&mut self, order: &str) -> Result<(), Diagnostic> {
         let (word, rest) = order
             .trim()
@@ -243,8 +272,8 @@ impl Lab {
             Diagnostic::error(
                 "lab::order",
                 format!("\"{}\" is no order", order.trim()),
-                "give traffic T, load X, scenario FILE, cut NODE:PORT, mend NODE:PORT, errors \
-                 NODE:PORT RATE or quit",
+                "give traffic T, load X, scenario FILE, cut NODE:PORT, mend NODE:PORT, slow HOST, \
+                 errors NODE:PORT RATE or quit",
             )
         };
         let ports =
@@ -257,48 +286,24 @@ impl Lab {
                 traffic.set("fabric", "lab");
             }
             "errors" => {
-                let (name, rate) = rest
-                    .rsplit_once(' ')
-                    .and_then(|(name, rate)| {
-                        Some((name, rate.parse().ok().filter(|rate| (0.0..=1e4).contains(rate))?))
-                    })
-                    .ok_or_else(unknown)?;
-                ports(name.trim())?
-                    .iter()
-                    .for_each(|port| self.tallies[port.index()].errors_a_second = rate);
+                let (name, rate) = rest.rsplit_once(' ').ok_or_else(unknown)?;
+                let rate = rate.parse().ok().filter(|rate| (0.0..=1e4).contains(rate));
+                let rate = rate.ok_or_else(unknown)?;
+                for port in ports(name.trim())? {
+                    self.counters().set_errors(port, rate);
+                }
                 return Ok(());
             }
-            "cut" | "mend" => {
-                let is_cut = word == "cut";
-                let mut lines = String::new();
-                for (port, peer) in ports(rest)?
-                    .into_iter()
-                    .filter_map(|port| Some((port, fabric.port(port).peer?)))
-                {
-                    if self.cut.contains(&port) == is_cut {
-                        continue;
-                    }
-                    _ = writeln!(
-                        lines,
-                        "{} {}",
-                        if is_cut { "Unlink" } else { "ReLink" },
-                        console_name(fabric, port)
-                    );
-                    for end in [port, peer] {
-                        let downs = &mut self.tallies[end.index()].downs;
-                        *downs = downs.saturating_add(u8::from(is_cut));
-                        // Hardware counts this, and ibsim does not.
-                        _ = writeln!(
-                            lines,
-                            "PerformanceSet {} PortCounters.LinkDownedCounter={downs}",
-                            console_name(fabric, end)
-                        );
-                        _ = if is_cut { self.cut.insert(end) } else { self.cut.remove(&end) };
-                    }
+            "slow" => {
+                let ports = ports(rest)?;
+                if ports.iter().any(|&port| fabric.as_switch(fabric.port(port).node).is_some()) {
+                    let message = format!("{rest} is no host");
+                    let help = "name a host; for a slow cable, give it 1x in the file of cabling";
+                    return Err(Diagnostic::error("lab::order", message, help));
                 }
-                self.orders += 1;
-                self.simulated.tell(&format!("order{}", self.orders), &lines)?;
+                self.slow.extend(ports);
             }
+            "cut" | "mend" => self.plug(&ports(rest)?, word == "mend")?,
             _ => return Err(unknown()),
         }
         jobs_of(&traffic.clone().only()?, &self.subnet.fabric)?;
@@ -306,63 +311,46 @@ impl Lab {
         Ok(())
     }
 
-    /// Brings the counters up to now, and returns how long to wait before the next call. A warning
-    /// leaves the loads as they were.
-    pub fn advance(&mut self) -> Result<(Duration, Option<Diagnostic>), Diagnostic> {
-        self.simulated.check()?;
-        let mut warning = self
-            .worker
-            .as_ref()
-            .is_some_and(JoinHandle::is_finished)
-            .then(|| self.finish_model().err())
-            .flatten();
-        if self.worker.is_none()
-            && (self.is_stale
-                || self.path("opensm.log").metadata().is_ok_and(|log| log.len() != self.logged))
-        {
-            warning = warning.or(self.start_model().err());
-        }
+    /// Pulls cables, or puts them back and heals their hosts.
+    fn plug(&mut self, ports: &[PortId], is_in: bool) -> Result<(), Diagnostic> {
         let fabric = &self.subnet.fabric;
         let mut lines = String::new();
-        let seconds =
-            std::mem::replace(&mut self.counted_at, Instant::now()).elapsed().as_secs_f64();
-        for (port, peer) in fabric
-            .ports()
-            .filter_map(|port| Some((port, fabric.port(port).peer?)))
-            .filter(|(port, _)| !self.cut.contains(port))
-        {
-            let tally = &mut self.tallies[port.index()];
-            let [busy, waiting] = self.loads[port.index()];
-            let mut set = |port, name: &str, value: f64| {
-                _ = writeln!(
-                    lines,
-                    "PerformanceSet {} {name}={}",
-                    console_name(fabric, port),
-                    value as u64
-                )
-            };
-            if busy > 0.0 {
-                // ibsim adds its own MADs between two settings, so the count starts above those.
-                tally.words =
-                    tally.words.max(1e9) + busy * seconds * fabric.rate(port).gbps() * 1e9 / 32.0;
-                set(port, "PortCountersExtended.PortXmitData", tally.words);
-                set(peer, "PortCountersExtended.PortRcvData", tally.words);
+        for &port in ports {
+            let Some(peer) = fabric.port(port).peer else { continue };
+            self.slow.remove(&port);
+            if self.cut.contains(&port) != is_in {
+                continue;
             }
-            // Each is cleared before it fills, as OpenSM's performance manager would do.
-            for (count, rate, most, name) in [
-                (&mut tally.ticks, waiting * 1e6, 4e9, "PortCounters.PortXmitWait"),
-                (&mut tally.errors, tally.errors_a_second, 6e4, "PortCounters.SymbolErrorCounter"),
-            ] {
-                if rate > 0.0 {
-                    *count = (*count + rate * seconds) % most;
-                    set(port, name, *count);
+            let verb = if is_in { "ReLink" } else { "Unlink" };
+            _ = writeln!(lines, "{verb} {}", console_name(fabric, port));
+            for end in [port, peer] {
+                if is_in {
+                    self.cut.remove(&end);
+                } else {
+                    self.cut.insert(end);
+                    // Hardware counts this, and ibsim does not.
+                    self.counters().count_down(end);
+                    self.counters().set_load(end, [0.0; 2]);
                 }
             }
         }
-        self.simulated.tell("counters", &lines)?;
-        Ok((
-            Duration::from_secs_f64((lines.lines().count() as f64 / LINES_A_SECOND).max(0.01)),
-            warning,
-        ))
+        self.orders += 1;
+        self.simulated.tell(&format!("order{}", self.orders), &lines)
+    }
+
+    /// Follows new traffic and tables, and returns how long to wait before the next call. A warning
+    /// leaves the loads as they were.
+    pub fn advance(&mut self) -> Result<(Duration, Option<Diagnostic>), Diagnostic> {
+        self.simulated.check()?;
+        let mut warning = None;
+        if self.worker.as_ref().is_some_and(JoinHandle::is_finished) {
+            warning = self.finish_model().err();
+        }
+        let has_swept =
+            self.path("opensm.log").metadata().is_ok_and(|log| log.len() != self.logged);
+        if self.worker.is_none() && (self.is_stale || has_swept) {
+            warning = warning.or(self.start_model().err());
+        }
+        Ok((PACE, warning))
     }
 }

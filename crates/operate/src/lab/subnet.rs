@@ -5,11 +5,15 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hopweave_formats::write_topology;
 use hopweave_model::{Diagnostic, Fabric, Lids};
 use tempfile::TempDir;
+
+use super::counters::Counters;
+use super::relay;
 
 /// A process that ends when this is dropped.
 pub(super) struct Daemon(pub Child);
@@ -25,6 +29,7 @@ impl Drop for Daemon {
 pub(super) struct Simulated {
     pub opensm: Option<Daemon>,
     ibsim: Daemon,
+    /// The name by which clients reach it.
     socket: String,
     folder: TempDir,
 }
@@ -49,8 +54,8 @@ fn tethered(program: &str) -> Command {
 }
 
 impl Simulated {
-    /// Starts ibsim. Clients attach at the first host.
-    pub fn new(fabric: &Fabric) -> Result<Self, Diagnostic> {
+    /// Starts ibsim, behind a relay that adds these counters. Clients attach at the first host.
+    pub fn new(fabric: &Fabric, counters: Arc<Mutex<Counters>>) -> Result<Self, Diagnostic> {
         let start = || {
             let folder = tempfile::Builder::new().prefix("hopweave-lab-").tempdir()?;
             let mut net = io::BufWriter::new(File::create(folder.path().join("fabric.net"))?);
@@ -77,11 +82,13 @@ impl Simulated {
         let mut simulated = start().map_err(|error| failed("cannot start ibsim", error))?;
         // A client that starts before its simulator waits for ever.
         while !fs::read_to_string("/proc/net/unix")
-            .is_ok_and(|sockets| sockets.contains(&simulated.socket))
+            .is_ok_and(|sockets| sockets.contains(&format!("{}:ctl", simulated.socket)))
         {
             simulated.check()?;
             std::thread::sleep(Duration::from_millis(10));
         }
+        simulated.socket = relay::start(&simulated.socket, counters)
+            .map_err(|error| failed("cannot reach ibsim", error))?;
         Ok(simulated)
     }
 

@@ -234,8 +234,8 @@ impl Lanes {
         Some(Self { endpoints, rows, sls, shared: vls(shared), turns })
     }
 
-    /// Where all paths share SL 0: the VLs in use, and the VL of each turn by the switch's GUID, the
-    /// input and the output.
+    /// Where all paths share SL 0: the VLs in use, and the VL of each turn by the switch's GUID,
+    /// the input and the output.
     pub fn by_turn(&self) -> Option<(usize, impl Fn(Guid, u8, u8) -> Vl + Sync + use<>)> {
         self.sls.iter().all(|&sl| sl == 0).then_some(())?;
         let turn = |&(output, input, vls): &(End, u8, [u8; 16])| ((output, input), vls[0]);

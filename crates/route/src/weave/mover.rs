@@ -97,8 +97,8 @@ impl<'a> Mover<'a> {
 
     /// Visits each of these hosts, in a new order, until the work reaches `most_work`.
     pub fn pass(&mut self, targets: &[Target], most_work: u64, lfts: &mut Lfts) {
-        // Neighbouring hosts have neighbouring steps, so on a large fabric runs of them stay together
-        // for the cache's sake.
+        // Neighbouring hosts have neighbouring steps, so on a large fabric runs of them stay
+        // together for the cache's sake.
         let run = (targets.len() / 1_000).pow(2).clamp(1, 64);
         let mut runs = Vec::from_iter(targets.chunks(run));
         self.random.shuffle(&mut runs);

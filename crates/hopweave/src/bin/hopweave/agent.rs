@@ -48,8 +48,9 @@ fn connect(address: &str) -> io::Result<TcpStream> {
 
 impl Agent {
     pub fn run(self, terminal: &Terminal) -> Result<Answer, Diagnostic> {
+        let name = self.name.unwrap_or_else(host_name);
         let mut agent =
-            hopweave_monitor::Agent::new(&self.name.unwrap_or_else(host_name), &self.sysfs);
+            hopweave_monitor::Agent::new(&name, &self.sysfs, hopweave_monitor::Clock::system());
         let mut clock = Clock::start();
         let mut stream = None;
         let mut has_failed = false;

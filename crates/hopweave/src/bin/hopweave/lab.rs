@@ -19,7 +19,7 @@ use crate::scenario::ScenarioFlags;
 use crate::terminal::{Answer, Terminal};
 
 const ORDERS: &str = "Type an order: traffic T, load X, scenario FILE, cut NODE:PORT, mend \
-                      NODE:PORT, errors NODE:PORT RATE or quit.";
+                      NODE:PORT, slow HOST, errors NODE:PORT RATE or quit.";
 
 const APPEND: &str = "A command of your own appends them to $HOPWEAVE_LAB/orders.";
 
@@ -41,6 +41,9 @@ pub struct Lab {
     /// OpenSM's routing engine [default: that of --opensm-conf, or minhop]
     #[arg(long, value_name = "NAME")]
     engine: Option<String>,
+    /// Obey this order from the start, such as "slow node01"
+    #[arg(long, value_name = "ORDER")]
+    order: Vec<String>,
     /// As for watch
     #[arg(long, value_name = "ADDR", conflicts_with = "command")]
     listen: Option<String>,
@@ -94,6 +97,7 @@ impl Lab {
             program: program.clone(),
             opensm,
             by_packets: self.model.as_ref().map(|model| model == "packet"),
+            orders: self.order.clone(),
         };
         let mut lab = hopweave_operate::Lab::start(
             ScenarioFlags::of([("traffic", &self.traffic), ("load", &self.load)])

@@ -7,6 +7,7 @@ mod clock;
 mod design;
 mod diff;
 mod export;
+mod history;
 mod inspect;
 mod journal;
 mod lab;
@@ -136,6 +137,8 @@ enum Command {
     Study(study::Study),
     /// Sample every port each second, name the cause of congestion, and serve a page and /metrics
     Watch(watch::Watch),
+    /// Ask what the monitor has recorded: what was wrong at some time, or why a job was slow
+    History(history::AskHistory),
     /// Read this host's port counters, CPU and memory, for watch --feed
     Agent(agent::Agent),
     /// Build the plugin by which OpenSM has weave route at every sweep, and print its set-up
@@ -196,6 +199,7 @@ fn run(Cli { command, common }: Cli, terminal: &Terminal) -> Result<Answer, Diag
         Command::Design(command) => command.run(&common, terminal),
         Command::Study(command) => command.run(&common, terminal),
         Command::Watch(command) => command.run(&common, terminal),
+        Command::History(command) => command.run(terminal),
         Command::Agent(command) => command.run(terminal),
         Command::Lab(command) => command.run(&common, terminal),
         Command::Apply(command) => command.run(&common, terminal),

@@ -42,6 +42,7 @@ const EXAMPLES: &[&str] = &[
     "design --radix 64",
     "study all --quick --out studies",
     "watch live --state /var/lib/hopweave",
+    "history --state /var/lib/hopweave --job 1234",
     "agent --to monitor:9317",
     "plugin --out /usr/lib",
     "status",

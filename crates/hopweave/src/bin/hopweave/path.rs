@@ -97,8 +97,8 @@ fn describe(report: &PathReport) -> String {
         };
         let summary = format!(
             "That is the static route. On this SL, {groups} let packets take {} between switches. \
-             In all-to-all the pair gets {even:.3} of line rate under the even split, and {best:.3} \
-             under the best.",
+             In all-to-all the pair gets {even:.3} of line rate under the even split, and \
+             {best:.3} under the best.",
             counted(report.ways.len(), "link")
         );
         text += &format!("\n{}{ways}{}", paragraph("", &summary), more(report.ways.len(), SHOWN));

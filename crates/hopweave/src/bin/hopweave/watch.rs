@@ -11,8 +11,11 @@ use clap::Args;
 use hopweave_load::{Inputs, Site, Survey};
 use hopweave_mad::Mads;
 use hopweave_model::{Diagnostic, Time, parse_bytes};
-use hopweave_monitor::{Feed, History, JobList, Monitor, Poller, Prometheus, Snapshot, Topology};
+use hopweave_monitor::{
+    Feed, History, JobList, Monitor, Poller, Prometheus, PrometheusAccess, Snapshot, Topology,
+};
 use hopweave_web::{Server, live_text};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::Common;
 use crate::clock::Clock;
@@ -20,6 +23,13 @@ use crate::options::{TableFiles, interval};
 use crate::terminal::{Answer, Terminal};
 
 const LISTEN: &str = "127.0.0.1:9316";
+
+/// The most senders on one feed.
+const MOST_SENDERS: usize = 16_384;
+/// The descriptors for all but connections: the history, the adapter, `squeue` and their like.
+const OTHER_FILES: usize = 64;
+/// Connections that may wait to be accepted. All agents come at once when the monitor restarts.
+const BACKLOG: i32 = 4096;
 
 #[derive(Args)]
 pub struct Watch {
@@ -47,6 +57,12 @@ pub struct Watch {
     /// Also take counters from this Prometheus server
     #[arg(long, value_name = "URL")]
     prometheus: Option<String>,
+    /// Send it the bearer token in this file
+    #[arg(long, requires = "prometheus", value_name = "FILE")]
+    prometheus_token_file: Option<PathBuf>,
+    /// For HTTPS, trust the certificates in this PEM file [default: the system's]
+    #[arg(long, requires = "prometheus", value_name = "FILE")]
+    prometheus_ca: Option<PathBuf>,
     /// Also take lines from agents or another monitor: on a TCP port, or from a file, a pipe or -
     #[arg(long, value_name = "ADDR|FILE")]
     feed: Vec<String>,
@@ -69,7 +85,8 @@ pub struct Senses {
     /// squeue, none, or a file of ID|HOSTS|NAME [default: squeue, if it is installed]
     #[arg(long, env = "HOPWEAVE_JOBS", value_name = "SOURCE")]
     jobs: Option<PathBuf>,
-    /// One tick of PortXmitWait [default: what each node says, or one byte's time on a lane]
+    /// One tick of PortXmitWait [default: what each node says, or else that of NVIDIA's
+    /// switches of its speed]
     #[arg(long, env = "HOPWEAVE_WAIT_TICK", value_name = "T", value_parser = Time::parse)]
     wait_tick: Option<Time>,
 }
@@ -108,8 +125,10 @@ pub fn bind(address: &str) -> Result<(TcpListener, SocketAddr), Diagnostic> {
         .trim_start_matches(':')
         .parse::<u16>()
         .map_or(address.to_owned(), |port| format!("127.0.0.1:{port}"));
-    let bound = TcpListener::bind(&whole)
-        .and_then(|listener| listener.local_addr().map(|address| (listener, address)));
+    let bound = TcpListener::bind(&whole).and_then(|listener| {
+        rustix::net::listen(&listener, BACKLOG)?;
+        listener.local_addr().map(|address| (listener, address))
+    });
     bound.map_err(|error| {
         Diagnostic::error(
             "watch::listen",
@@ -119,8 +138,30 @@ pub fn bind(address: &str) -> Result<(TcpListener, SocketAddr), Diagnostic> {
     })
 }
 
-fn feed(name: &str, notes: &mut Vec<String>) -> Result<Feed, Diagnostic> {
-    let feed = Feed::new(name);
+/// Raises the limit on open files as far as it goes, and returns how many senders that leaves room
+/// for on each feed. The server's share is set aside, so that agents cannot shut it out.
+fn seats_for_senders(feeds: usize) -> usize {
+    let most = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let files = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize);
+    let left = files.saturating_sub(Server::MOST_CLIENTS + OTHER_FILES);
+    (left / feeds.max(1)).clamp(1, MOST_SENDERS)
+}
+
+fn cannot_serve(error: io::Error) -> Diagnostic {
+    Diagnostic::error(
+        "watch::listen",
+        format!("cannot serve: {error}"),
+        "raise the limit on open files",
+    )
+}
+
+fn open_feed(
+    feed: Feed,
+    name: &str,
+    seats: usize,
+    notes: &mut Vec<String>,
+) -> Result<Feed, Diagnostic> {
     let path = PathBuf::from(name);
     let reader = feed.clone();
     if name == "-" {
@@ -135,7 +176,7 @@ fn feed(name: &str, notes: &mut Vec<String>) -> Result<Feed, Diagnostic> {
     } else {
         let (listener, address) = bind(name)?;
         notes.push(format!("Taking lines on {address}"));
-        feed.serve(listener);
+        feed.serve(listener, seats).map_err(cannot_serve)?;
     }
     Ok(feed)
 }
@@ -162,13 +203,24 @@ impl Watch {
             Topology::new(subnet.subnet.fabric, subnet.subnet.lids),
             self.interval,
             history,
+            hopweave_monitor::Clock::system(),
         );
-        monitor.lfts = subnet.installed.map(|installed| installed.routing.lfts);
-        monitor.is_adaptive = is_adaptive;
-        for name in &self.feed {
-            monitor.sources.push(Box::new(feed(name, notes)?));
+        if let Some(installed) = subnet.installed {
+            monitor.set_tables(installed.routing.lfts);
         }
-        monitor.sources.extend(self.prometheus.map(|url| Box::new(Prometheus::new(&url)) as _));
+        monitor.is_adaptive = is_adaptive;
+        let seats = seats_for_senders(self.feed.len());
+        for name in &self.feed {
+            let feed = open_feed(Feed::new(name, monitor.clock()), name, seats, notes)?;
+            monitor.sources.push(Box::new(feed));
+        }
+        if let Some(url) = &self.prometheus {
+            let access = PrometheusAccess {
+                token_file: self.prometheus_token_file,
+                ca_file: self.prometheus_ca,
+            };
+            monitor.sources.push(Box::new(Prometheus::new(url, access, monitor.clock())?));
+        }
         let managers = hopweave_load::Manager::find(None).unwrap_or_default();
         monitor.manager = subnet
             .survey
@@ -177,8 +229,9 @@ impl Watch {
         let survey = subnet.survey.filter(|_| self.poll != "none");
         let mut poller = survey
             .map(|survey| {
-                Mads::open(&site.access)
-                    .map(|mads| Poller::new(mads, Survey::clone(&survey), site.names.clone()))
+                Mads::open(&site.access).map(|mads| {
+                    Poller::new(mads, Survey::clone(&survey), site.names.clone(), monitor.clock())
+                })
             })
             .transpose()?;
         self.senses.equip(&mut monitor, poller.as_mut(), self.interval);
@@ -221,13 +274,7 @@ impl Watch {
         let server = listener
             .map(|(listener, _)| Server::start(listener, snapshot.clone(), history))
             .transpose();
-        let server = server.map_err(|error| {
-            Diagnostic::error(
-                "watch::listen",
-                format!("cannot serve: {error}"),
-                "raise the limit on open files",
-            )
-        })?;
+        let server = server.map_err(cannot_serve)?;
         notes.iter().for_each(|note| _ = writeln!(io::stderr(), "{note}"));
         loop {
             let Snapshot { view, news, .. } = &*snapshot;

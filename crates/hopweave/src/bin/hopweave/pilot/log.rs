@@ -32,7 +32,7 @@ pub struct Log {
 
 /// Prints a line with its time of day. The loop must go on, whoever listens.
 pub fn say(time: f64, text: &str, is_quiet: bool) {
-    let clock = hopweave_monitor::Event { time, text: String::new() }.clock();
+    let clock = hopweave_monitor::Event::new(time, String::new()).clock();
     let line = format!("{clock}  {}\n", as_text(text));
     _ = match is_quiet {
         true => io::stderr().write_all(line.as_bytes()),

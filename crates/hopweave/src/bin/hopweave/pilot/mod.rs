@@ -318,9 +318,11 @@ impl FlyPilot {
             Topology::new(fabric.clone(), attached.subnet.lids.clone()),
             glance,
             history.clone(),
+            hopweave_monitor::Clock::system(),
         );
+        let mads = Mads::open(&site.access)?;
         let mut poller =
-            Poller::new(Mads::open(&site.access)?, attached.survey().clone(), site.names.clone());
+            Poller::new(mads, attached.survey().clone(), site.names.clone(), monitor.clock());
         self.senses.equip(&mut monitor, Some(&mut poller), glance);
         let mut console = Console {
             clock: Clock::start(),

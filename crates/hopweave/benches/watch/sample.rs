@@ -1,22 +1,10 @@
 //! What a sample costs under ibsim, beside ibqueryerrors, and whether memory stays flat.
-//!
-//! `cargo bench --bench watch`
-
-#[path = "../tests/support/cost.rs"]
-#[expect(dead_code, reason = "other benchmarks use the rest")]
-mod cost;
-#[path = "../tests/support/ibsim.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod ibsim;
-#[path = "../tests/support/run.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod run;
 
 use std::time::Instant;
 
-use cost::{TIMED, cost};
-use ibsim::Ibsim;
-use run::{BINARY, Desk};
+use crate::cost::{TIMED, cost};
+use crate::ibsim::{self, Ibsim};
+use crate::run::{BINARY, Desk};
 
 const WATCH: &str =
     "watch live --interval 1ms --mad-rate 0 --jobs none --state state --history-size 64MiB";
@@ -41,23 +29,31 @@ fn timed(desk: &Desk, sim: &Ibsim, line: &str) -> [f64; 3] {
     [start.elapsed().as_secs_f64(), cpu, memory]
 }
 
-fn main() {
+/// `other` is another build of hopweave, to measure in turn with this one.
+pub fn measure(other: Option<&str>) {
     let desk = Desk::new();
     let sim = bring_up(&desk, "fat-tree:radix=36,levels=3,pods=18");
     let peer = timed(&desk, &sim, "ibqueryerrors --skip-sl --counters");
     println!("ibqueryerrors --counters: {:.2} s, {:.2} CPU s", peer[0], peer[1]);
     for counters in ["all", "data"] {
-        // The difference leaves the discovery out.
-        let [few, many] = [2, 12].map(|samples| {
-            timed(&desk, &sim, &format!("{BINARY} {WATCH} --poll {counters} --samples {samples}"))
-        });
-        let [clock, cpu] = [0, 1].map(|nth| (many[nth] - few[nth]) / 10.0);
-        println!(
-            "a sample of {counters} counters: {clock:.2} s, {cpu:.2} CPU s: {:.1} and {:.1} times \
-             cheaper",
-            peer[0] / clock,
-            peer[1] / cpu
-        );
+        for program in [BINARY].into_iter().chain(other) {
+            // The difference leaves the discovery out.
+            let [few, many] = [2, 32].map(|samples| {
+                _ = std::fs::remove_dir_all(desk.path("state"));
+                timed(
+                    &desk,
+                    &sim,
+                    &format!("{program} {WATCH} --poll {counters} --samples {samples}"),
+                )
+            });
+            let [clock, cpu] = [0, 1].map(|nth| (many[nth] - few[nth]) / 30.0);
+            println!(
+                "{program}, a sample of {counters} counters: {clock:.2} s, {cpu:.3} CPU s: {:.1} and \
+                 {:.1} times cheaper",
+                peer[0] / clock,
+                peer[1] / cpu
+            );
+        }
     }
     let desk = Desk::new();
     let sim = bring_up(&desk, "fat-tree:radix=8");

@@ -7,7 +7,7 @@ use hopweave_formats::NameMap;
 use hopweave_load::Survey;
 use hopweave_mad::{Access, Envelope, MAD, Mads, Reply, Transport};
 use hopweave_model::{Counter, Sl, Vl};
-use hopweave_monitor::{Frame, Poller, Source, Topology};
+use hopweave_monitor::{Clock, Frame, Poller, Source, Topology};
 
 const BUSY: u16 = 0x01;
 const UNSUPPORTED: u16 = 0x0c;
@@ -102,7 +102,7 @@ fn no_host_vanishes_behind_a_busy_port() {
 fn a_busy_agent_does_not_stay_on_narrow_counters() {
     let (found, mads) = survey(busy_for(CLASS_PORT_INFO, 6));
     let topology = Topology::new(found.fabric.clone(), found.lids.clone());
-    let mut poller = Poller::new(mads, found, NameMap::default());
+    let mut poller = Poller::new(mads, found, NameMap::default(), Clock::system());
     let mut frame = Frame::new(&topology);
     for _ in 0..3 {
         poller.read(&topology, &mut frame).unwrap();
