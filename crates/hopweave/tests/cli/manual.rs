@@ -11,7 +11,7 @@ use crate::serving::eventually;
 
 /// These need a fabric, a scheduler or minutes, and have tests of their own. Here only their flags
 /// are checked.
-const ONLY_PARSED: [&str; 20] = [
+const ONLY_PARSED: [&str; 21] = [
     "hopweave plugin",
     "hopweave status",
     "hopweave drain",
